@@ -158,6 +158,8 @@ def _image(path: Path, tensor: TensorInfo) -> Array:
     channels_first = axis == len(dims) - 3
     height, width = dims[-2:] if channels_first else dims[-3:-1]
     with Image.open(path) as opened:
+        if opened.mode.startswith(("I", "F")):
+            raise NnportError(f"{path} has more than 8 bits a pixel, so its range is unclear. Give arrays instead.")
         picture = ImageOps.exif_transpose(opened).convert({1: "L", 3: "RGB", 4: "RGBA"}[tensor.size(axis)])
     size = [dim if isinstance(dim, int) else own for dim, own in zip((width, height), picture.size)]
     pixels: Array = np.atleast_3d(np.asarray(picture.resize((size[0], size[1]), Image.Resampling.BILINEAR)))

@@ -11,7 +11,7 @@ from nnport.errors import InvalidOperation, NnportError, NotKnown
 from nnport.ir import dtypes
 from nnport.ir.builder import Builder
 from nnport.ir.graph import OperationInfo, TensorInfo, UGraph
-from nnport.ir.ops import folding, inference
+from nnport.ir.ops import canonical, folding, inference, schemas
 from nnport.ir.patterns import Bindings, Pattern
 from nnport.ir.shapes import Shape
 
@@ -91,7 +91,8 @@ def replace(
         _check_alike(old, new)
         users, sharper = old.consumers, _tells_more(new, old.shape, old.elements)
         if old.shape is not None:
-            new.shape = _merged(new.shape, old.shape)
+            gains_a_rank, new.shape = new.shape is None, _merged(new.shape, old.shape)
+            affected += _infer_again(new.consumers) if gains_a_rank else []
         new.name = new.name or old.name
         graph.redirect(old, new, spare)
         affected += users + (_infer_again(users) if sharper else [])
@@ -142,9 +143,10 @@ def _infer_again(operations: Sequence[OperationInfo]) -> list[OperationInfo]:
     for operation in reached:
         if operation.domain or operation.is_erased or operation.subgraphs:
             continue
-        arguments = operation.op_type, list(operation.inputs), operation.attrs
+        op_type, inputs = operation.op_type, list(operation.inputs)
         try:
-            types = inference.infer(*arguments, len(operation.outputs))
+            operation.attrs = canonical.attributes(op_type, schemas.signature(op_type), inputs, operation.attrs)
+            types = inference.infer(op_type, inputs, operation.attrs, len(operation.outputs))
         except InvalidOperation:  # A branch that these shapes never take.
             continue
         for tensor, kind in zip(operation.outputs, types):
@@ -152,7 +154,7 @@ def _infer_again(operations: Sequence[OperationInfo]) -> list[OperationInfo]:
             if kind.shape is not None:
                 tensor.shape = _merged(shape, kind.shape)
             if tensor is operation.output:
-                tensor.elements = folding.follow_shapes(*arguments, tensor.type) or elements
+                tensor.elements = folding.follow_shapes(op_type, inputs, operation.attrs, tensor.type) or elements
             if _tells_more(tensor, shape, elements):
                 reached += tensor.consumers
     return reached

@@ -35,6 +35,14 @@ def test_images_are_resized_to_the_input(cli):
     assert 0 < json.loads(run.out)["quantization"]["error"] < 0.02
 
 
+def test_an_image_with_more_than_eight_bits_is_not_clipped(cli):
+    Path("scans").mkdir()
+    Image.fromarray(ints(16, 16, low=0, high=60000, dtype=np.uint16)).save("scans/deep.png")
+    run = cli(*INT8, "--calibration", "scans")
+    assert run.status == 1
+    assert "deep.png has more than 8 bits" in run.err
+
+
 @pytest.mark.parametrize(
     ("data", "cause"),
     [(CALIBRATION[:, :, :5], "has the shape"), (CALIBRATION[:0], "is empty"), (CALIBRATION * np.nan, "NaN")],

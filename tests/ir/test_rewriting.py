@@ -2,6 +2,8 @@ import pytest
 
 import nnport
 from nnport import NnportError, TransformerPipeline, op, rule
+from nnport.ir import Builder
+from nnport.ir.rewriting import replace
 from tests.harness import check, onnx_model, ops
 
 
@@ -74,6 +76,17 @@ def test_a_rule_that_changes_the_shape_stops_the_conversion():
 
     with pytest.raises(NnportError, match=r"widen failed .* float32\[2\], but its replacement is float32\[4\]"):
         transformed(widen)
+
+
+@pytest.mark.parametrize("read", ["r", "s"], ids=["readers of the old tensor", "readers of the new one"])
+def test_attributes_get_their_one_spelling_when_a_rank_becomes_known(read):
+    b = Builder()
+    x, y = b.input("x", "float32", (2, 3)), b.input("y", "float32")
+    tensors = {"r": b.Add(x, y), "s": y}
+    tensors["r"].shape = (2, 3) if read == "s" else None
+    graph = b.finish(tensors["r"], b.Transpose(tensors[read]), b.Softmax(tensors[read]))
+    replace(tensors["r"].producer, b.Relu(x) if read == "r" else y)
+    assert (graph.find("Transpose")[0].attrs["perm"], graph.find("Softmax")[0].attrs["axis"]) == ((1, 0), 1)
 
 
 def test_a_pipeline_leaves_the_given_graph_alone():

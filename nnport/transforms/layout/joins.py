@@ -28,7 +28,7 @@ def detection_heads(b: Builder, root: OperationInfo) -> TensorInfo | None:
             return None
         heads.append((x, way))
     pointwise = [[step for step in way if step.kind not in families.RESHAPES] for _, way in heads]
-    recipes = [[(step.kind, step.inputs[1:], step.attrs) for step in steps] for steps in pointwise]
+    recipes = [[(step.kind, step.input(0).dtype, step.inputs[1:], step.attrs) for step in each] for each in pointwise]
     channels = {x.size(1) for x, _ in heads}
     if len(heads) < 2 or len(channels) > 1 or any(recipe != recipes[0] for recipe in recipes):
         return None
@@ -84,7 +84,9 @@ def _split_without_reshapes(split: OperationInfo) -> bool:
     """Steps of length 1 that all lose their axis are cut from a tensor in which it is merged with the next."""
     x, axis = split.input(0), split.attrs["axis"]
     reshapes = [user for part in split.outputs for user in part.consumers]
-    if len(reshapes) < 3 or x.shape is None or x.shape[axis] != len(split.outputs) or axis == x.rank - 1:
+    if len(reshapes) < 3 or x.shape is None or axis == x.rank - 1:
+        return False
+    if any(part.shape is None or part.shape[axis] != 1 for part in split.outputs):
         return False
     step = x.dims[:axis] + x.dims[axis + 1 :]
     if any(user.kind not in families.RESHAPES or user.output.shape != step for user in reshapes):

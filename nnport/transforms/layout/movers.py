@@ -7,6 +7,7 @@ from nnport.errors import NotKnown
 from nnport.ir import Builder, OperationInfo, TensorInfo
 from nnport.ir.ops import families
 from nnport.transforms.analysis.quantization import is_per_tensor
+from nnport.transforms.analysis.statistics import reduced_axes
 from nnport.transforms.layout.permutations import Labels, Permutation, permuted, reshape_labels
 from nnport.transforms.layout.reshapes import inferred_dim, reshape_to, spell_reshape
 
@@ -59,7 +60,9 @@ def _quantization(b: Builder, move: Move, inputs: Inputs) -> list[TensorInfo]:
 
 
 def _axes_of(operation: OperationInfo, position: int) -> list[int]:
-    """The axes that an input lists; where it is left out, they are the first ones, or all."""
+    """The axes that an input lists, or those that are meant where it is left out."""
+    if operation.kind in families.REDUCTIONS:
+        return reduced_axes(operation)
     if (axes := operation.optional_input(position)) is not None:
         return [axis % operation.input(0).rank for axis in axes.ints]
     return list(range(operation.input(1).size(0) if operation.kind == "Slice" else operation.input(0).rank))
@@ -76,7 +79,7 @@ def _listing_axes_at(position: int) -> Mover:
     return Mover(rebuild, allows=lambda move: bool(_axes_of(move.operation, position)))
 
 
-def _reduced_axes(operation: OperationInfo) -> tuple[Labels, Labels] | None:
+def _labels_of_reduction(operation: OperationInfo) -> tuple[Labels, Labels] | None:
     labels = tuple(range(operation.input(0).rank))
     if operation.output.rank == len(labels):
         return labels, labels
@@ -143,13 +146,13 @@ def _keeps_the_last_axis(move: Move) -> bool:
 
 _BY_ROWS = Mover(_as_it_is, allows=_keeps_the_last_axis)
 _ALONG_AXIS = Mover(_with_axis)
-_TO_INDICES = Mover(_with_axis, _reduced_axes)
+_TO_INDICES = Mover(_with_axis, _labels_of_reduction)
 _QUANTIZATION = Mover(_quantization, allows=lambda move: not move.operation.attrs.get("block_size"))
 _RESHAPE = Mover(_reshape, lambda each: reshape_labels(each.input(0).dims, each.output.dims), _can_be_spelled)
 
 MOVERS: dict[str, Mover] = {
     **dict.fromkeys(families.ELEMENTWISE - {"Identity"}, Mover(_as_it_is, variadic=True)),
-    **dict.fromkeys(families.REDUCTIONS, _listing_axes_at(1)._replace(labels=_reduced_axes)),
+    **dict.fromkeys(families.REDUCTIONS, _listing_axes_at(1)._replace(labels=_labels_of_reduction)),
     **dict.fromkeys(families.RESHAPES, _RESHAPE),
     **dict.fromkeys(["Hardmax", "LogSoftmax", "LpNormalization", "Softmax", "Split", "TopK"], _ALONG_AXIS),
     **dict.fromkeys(["LayerNormalization", "MatMul", "RMSNormalization"], _BY_ROWS),

@@ -3,7 +3,7 @@ import pytest
 import tensorflow as tf
 
 import nnport
-from tests.harness import check_tf, floats, ops
+from tests.harness import check, check_tf, floats, ops
 from tests.transforms.cases import IMAGE, LAST, SIZES, assert_leaves, conv, conv_last, rounded, table, to_first, to_last
 from tests.transforms.formulas import build, rewritten
 
@@ -30,6 +30,7 @@ BETWEEN = {
     "cumsum": lambda b, x: b.CumSum(x, np.int32(1)),
     "argmax": lambda b, x: b.Mul(x, b.cast(b.ArgMax(x, axis=3), np.float32)),
     "dropped axis": lambda b, x: b.Unsqueeze(b.Softmax(b.ReduceSum(x, [2], keepdims=0)), [1]),
+    "empty axes for all": lambda b, x: b.Mul(x, b.ReduceMax(x, [])),
     "merged axes": lambda b, x: b.Reshape(x, [0, -1, 2, 4]),
     "resize": lambda b, x: b.Resize(x, None, [1.0, 2.0, 3.0, 1.0], mode="linear"),
     "per-channel quantization": per_channel,
@@ -45,6 +46,16 @@ def test_transposes_cancel_across(between, shape):
     """The width equals the number of channels, so that a constant on the wrong axis still broadcasts."""
     left = rewritten(lambda b, x: conv(b, to_first(b, between(b, to_last(b, x)))), shape, sizes=SIZES)
     assert "Transpose" not in left
+
+
+@pytest.mark.parametrize("reduction", ["ReduceL1", "ReduceL2", "ReduceSumSquare", "ReduceLogSumExp", "ReduceMax"])
+def test_a_reduction_over_no_axes_stays_one(reduction):
+    def formula(b, x):
+        return b.Add(x, to_first(b, b.apply(reduction, [to_last(b, x)], {"noop_with_empty_axes": 1})[0]))
+
+    graph, x = nnport.TransformerPipeline().transform(build(formula, *IMAGE)), floats(*IMAGE[0])
+    each = {"ReduceL1": abs(x), "ReduceL2": abs(x), "ReduceSumSquare": x * x}.get(reduction, x)
+    check(graph, {"x0": x}, want=[[x + each]])
 
 
 def residual(b, x):

@@ -1,9 +1,11 @@
 """Chains of transposes and reshapes, and the operators that take a transpose in."""
 
+import numpy as np
+
 import nnport
 from tests.harness import floats
 from tests.transforms.cases import IMAGE, assert_leaves, conv, table, to_first, to_last
-from tests.transforms.formulas import build
+from tests.transforms.formulas import build, rewritten
 
 DYNAMIC = [("N", 4, "H", "W")]
 SEQUENCE = [("N", "H", 4)]
@@ -15,6 +17,17 @@ MAPS = [("N", 4, 3, 2)]
 def heads(b, x, channels):
     maps = [conv(b, x, size, count) for size, count in zip((1, 3), channels)]
     return b.Concat(*[b.Sigmoid(b.Reshape(to_last(b, each), [0, -1, 2])) for each in maps], axis=1)
+
+
+def cast_heads(b, x):
+    maps = [b.cast(b.Floor(x), dtype) for dtype in (np.int32, np.int8)]
+    maps = [b.Tile(each, [1, 1, 2, 1]) for each in maps]
+    return b.Concat(*[b.cast(b.Reshape(to_last(b, each), [0, -1, 2]), np.float32) for each in maps], axis=1)
+
+
+def uneven_steps(b, x):
+    first, _, third, _ = b.apply("Split", [x, [1, 0, 1, 2]], {"axis": 1}, 4)
+    return [b.Neg(b.Reshape(first, [2, 5])), b.Relu(b.Squeeze(third, [1])), b.Tanh(b.Flatten(third))]
 
 
 def steps(b, x, shape):
@@ -92,6 +105,14 @@ def cuts(b, x, *bounds):
 )
 def test_rules(shapes, formula, left):
     assert_leaves(shapes, formula, left)
+
+
+def test_heads_of_different_types_are_not_joined_before_their_casts():
+    assert rewritten(cast_heads, *IMAGE, transforms="share_transposes")["Transpose"] == 2
+
+
+def test_parts_of_other_lengths_than_one_are_not_steps():
+    assert rewritten(uneven_steps, (2, 4, 5), transforms="share_reshapes")["Reshape"] == 1
 
 
 def test_an_activation_moves_next_to_its_layer():
