@@ -8,9 +8,6 @@ from nnport.ir.ops import families
 
 Entry: TypeAlias = int | TensorInfo  # A number, or a tensor of one element that holds it at run time.
 
-TO_THE_END = 2**63 - 1
-TO_THE_START = -(2**63)
-
 
 def entries(b: Builder, tensor: TensorInfo, count: int | None = None) -> list[Entry]:
     """A tensor's elements in row-major order: numbers where they are known now, and otherwise int64 vectors of one.
@@ -50,22 +47,6 @@ def positions(b: Builder, count: Entry, dtype: dtypes.DType = dtypes.INT64) -> T
 def rank_of(b: Builder, x: TensorInfo) -> TensorInfo:
     """The rank, as a vector of one int64."""
     return b.Shape(b.Shape(x)) if x.shape is None else b.vector(x.rank)
-
-
-def with_trailing_axes(b: Builder, x: TensorInfo, count: int) -> TensorInfo:
-    return b.Unsqueeze(x, list(range(-count, 0))) if count else x
-
-
-def moved_axis(b: Builder, x: TensorInfo, source: int, target: int) -> TensorInfo:
-    source, target = shapes.positive_axis(source, x.rank), shapes.positive_axis(target, x.rank)
-    perm = [axis for axis in range(x.rank) if axis != source]
-    perm.insert(target, source)
-    return x if source == target else b.Transpose(x, perm=perm)
-
-
-def reversed_along(b: Builder, x: TensorInfo, *axes: int) -> TensorInfo:
-    count = len(axes)
-    return b.Slice(x, [-1] * count, [TO_THE_START] * count, axes, [-1] * count) if count else x
 
 
 def filled(b: Builder, shape: TensorInfo, value: TensorInfo) -> TensorInfo:

@@ -8,8 +8,8 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from nnport.errors import Unsupported
-from nnport.frontends.lowering.vectors import TO_THE_END
 from nnport.ir import Builder, DType, TensorInfo, dtypes, shapes
+from nnport.ir.ops.steps import END
 
 
 class TensorList:
@@ -169,7 +169,7 @@ class Ragged(TensorList):
     def write(self, b: Builder, index: TensorInfo, item: TensorInfo) -> TensorList:
         rows = _opened_to(b, self.rows, item) if self.is_open else self.rows
         before = b.Slice(rows, [0], self._start(b, index), [0])
-        after = b.Slice(rows, self._start(b, b.Add(index, 1)), [TO_THE_END], [0])
+        after = b.Slice(rows, self._start(b, b.Add(index, 1)), [END], [0])
         lengths = b.ScatterElements(self.lengths, index, b.dim(item, 0))
         return replace(self, rows=b.Concat(before, item, after, axis=0), lengths=lengths)
 

@@ -1,13 +1,15 @@
-"""Small steps that expansions, version rules and rewrites share."""
+"""Small steps that frontends, expansions, version rules and rewrites share."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 from nnport.errors import Unsupported
-from nnport.ir import Builder, Constant, Operand, TensorInfo, dtypes
+from nnport.ir import Builder, Constant, Operand, TensorInfo, dtypes, shapes
 
-END = np.iinfo(np.int64).max
+# The ends of a Slice that goes as far as it can, forwards or backwards.
+END = 2**63 - 1
+START = -(2**63)
 
 
 def refuse(**features: object) -> None:
@@ -54,13 +56,18 @@ def along(b: Builder, vector: TensorInfo, axis: int, x: TensorInfo) -> TensorInf
 
 def trailing(b: Builder, x: TensorInfo, count: int) -> TensorInfo:
     """With so many more axes of size 1 at the end."""
-    return b.Unsqueeze(x, list(range(x.rank, x.rank + count))) if count else x
+    return b.Unsqueeze(x, list(range(-count, 0))) if count else x
 
 
 def part(
     b: Builder, x: TensorInfo, axis: int, start: TensorInfo | int, end: TensorInfo | int = END, step: int = 1
 ) -> TensorInfo:
     return b.Slice(x, b.vector(start), b.vector(end), [axis], [step])
+
+
+def reversed_along(b: Builder, x: TensorInfo, *axes: int) -> TensorInfo:
+    count = len(axes)
+    return b.Slice(x, [-1] * count, [START] * count, axes, [-1] * count) if count else x
 
 
 def padded(
@@ -78,7 +85,7 @@ def permuted(b: Builder, x: TensorInfo, perm: Sequence[int]) -> TensorInfo:
 def moved(b: Builder, x: TensorInfo, source: int, destination: int) -> TensorInfo:
     """With one axis in another place, as numpy's moveaxis."""
     perm = list(range(x.rank))
-    perm.insert(destination % x.rank, perm.pop(source))
+    perm.insert(shapes.positive_axis(destination, x.rank), perm.pop(shapes.positive_axis(source, x.rank)))
     return permuted(b, x, perm)
 
 

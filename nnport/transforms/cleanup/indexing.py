@@ -2,6 +2,7 @@
 
 from nnport.ir import Builder, OperationInfo, TensorInfo, dtypes, shapes
 from nnport.ir.ops import families
+from nnport.ir.ops.steps import END, START
 from nnport.ir.patterns import op
 from nnport.ir.rewriting import rule
 from nnport.transforms.analysis.operands import same_shape, sole
@@ -9,7 +10,6 @@ from nnport.transforms.analysis.pieces import Piece, piece, slices, spans
 from nnport.transforms.layout.reshapes import any_reshape
 from nnport.transforms.registry import simplification
 
-_END = 2**63 - 1
 _MOST_PARTS = 64  # Or a long chain of Concats would be rebuilt at every link, and a wide one read for every reader.
 
 
@@ -20,10 +20,10 @@ def slice_of_slice(b: Builder, x: TensorInfo, inner: OperationInfo, root: Operat
         if axis not in taken:
             taken[axis] = later
         elif indices := range(x.size(axis))[taken[axis]][later]:
-            taken[axis] = slice(indices.start, indices.stop if indices.stop >= 0 else -_END, indices.step)
+            taken[axis] = slice(indices.start, indices.stop if indices.stop >= 0 else START, indices.step)
         else:
             return None
-    bounds = [(each.start, _END if each.stop is None else each.stop, axis, each.step) for axis, each in taken.items()]
+    bounds = [(each.start, END if each.stop is None else each.stop, axis, each.step) for axis, each in taken.items()]
     return b.Slice(x, *zip(*bounds)) if bounds else x
 
 

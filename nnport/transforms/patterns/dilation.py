@@ -10,6 +10,7 @@ from nnport.ir import Array, Builder, OperationInfo, TensorInfo, dtypes, shapes
 from nnport.ir.calling import keywords_for
 from nnport.ir.ops import kernels
 from nnport.ir.ops.families import RESHAPES, UNARY
+from nnport.ir.ops.steps import END
 from nnport.ir.patterns import op
 from nnport.ir.rewriting import rule
 from nnport.transforms.analysis.operands import sole
@@ -135,7 +136,7 @@ def dilated_conv(b: Builder, result: TensorInfo, block: TensorInfo, crops: Tenso
     x = b.Unsqueeze(x, added) if added else x
     if pads.min() < 0:
         cut = np.minimum(pads, 0)
-        x = b.Slice(x, -cut[0], np.where(cut[1], cut[1], np.iinfo(np.int64).max), list(range(2, x.rank)))
+        x = b.Slice(x, -cut[0], np.where(cut[1], cut[1], END), list(range(2, x.rank)))
     changed = {"pads": np.maximum(pads, 0).ravel().tolist(), "dilations": (factors * conv.attrs["dilations"]).tolist()}
     before, after = ([step for step in chain if step.kind not in _MOVES] for chain in (before, after))
     y = replay(b, after, b.repeat(conv, [replay(b, before, x), *conv.inputs[1:]], **changed)[0])

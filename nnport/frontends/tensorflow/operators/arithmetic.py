@@ -5,9 +5,10 @@ import math
 
 import numpy as np
 
-from nnport.frontends.lowering.vectors import rank_of, with_trailing_axes
+from nnport.frontends.lowering.vectors import rank_of
 from nnport.frontends.registry import lowerings
 from nnport.ir import Builder, TensorInfo, dtypes, shapes
+from nnport.ir.ops.steps import trailing
 
 lowers = lowerings("tensorflow").register
 
@@ -19,7 +20,7 @@ def add_n(b: Builder, *terms: TensorInfo) -> TensorInfo:
 
 @lowers("BiasAdd", "BiasAddV1")
 def bias_add(b: Builder, x: TensorInfo, bias: TensorInfo, *, data_format: str = "NHWC") -> TensorInfo:
-    return b.Add(x, with_trailing_axes(b, bias, x.rank - 2) if data_format.startswith("NC") else bias)
+    return b.Add(x, trailing(b, bias, x.rank - 2) if data_format.startswith("NC") else bias)
 
 
 @lowers("SquaredDifference")
@@ -174,5 +175,5 @@ def select(b: Builder, condition: TensorInfo, x: TensorInfo, y: TensorInfo) -> T
         if missing.constant is None:
             condition = b.reshape(condition, b.Shape(condition), b.full(missing, 1, dtypes.INT64))
         else:
-            condition = with_trailing_axes(b, condition, missing.ints[0])
+            condition = trailing(b, condition, missing.ints[0])
     return b.Where(condition, x, y)

@@ -16,9 +16,10 @@ from nnport.frontends.lowering.convolution import (
     to_channels_first,
     to_channels_last,
 )
-from nnport.frontends.lowering.vectors import TO_THE_END, entries, positions, with_trailing_axes
+from nnport.frontends.lowering.vectors import entries, positions
 from nnport.frontends.registry import lowerings
 from nnport.ir import Builder, DType, TensorInfo, dtypes
+from nnport.ir.ops.steps import END, trailing
 
 lowers = lowerings("tensorflow").register
 
@@ -154,7 +155,7 @@ def _taps(
         x = b.Pad(x, b.vector(b.Div(total, 2), b.Sub(total, b.Div(total, 2))), fill, axes)
     taps = []
     for starts in itertools.product(*[range(0, last + 1, rate) for last, rate in zip(reach, rates)]):
-        ends = [start - last or TO_THE_END for start, last in zip(starts, reach)]
+        ends = [start - last or END for start, last in zip(starts, reach)]
         taps.append(b.Slice(x, starts, ends, axes, strides))
     return taps
 
@@ -198,5 +199,5 @@ def max_pool_with_argmax(
     flat = b.Add(b.Mul(b.Mod(indices, area), channels), positions(b, channels))
     if include_batch_in_index:
         firsts = b.Mul(positions(b, b.dim(planes, 0)), b.Mul(area, channels))
-        flat = b.Add(flat, with_trailing_axes(b, firsts, 3))
+        flat = b.Add(flat, trailing(b, firsts, 3))
     return [b.cast(y, x.dtype), b.cast(flat, Targmax)]

@@ -3,9 +3,10 @@
 import math
 from collections.abc import Callable
 
-from nnport.frontends.lowering.vectors import positions, scalar, with_trailing_axes
+from nnport.frontends.lowering.vectors import positions, scalar
 from nnport.frontends.registry import lowerings
 from nnport.ir import Builder, TensorInfo, dtypes
+from nnport.ir.ops.steps import trailing
 
 lowers = lowerings("tensorflow").register
 
@@ -146,7 +147,7 @@ def crop_and_resize(
 ) -> TensorInfo:
     height, width = b.dim(image, 1), b.dim(image, 2)
     pixels = b.reshape(b.cast(image, dtypes.FLOAT32), -1, b.dim(image, 3))
-    first_rows = with_trailing_axes(b, b.Mul(b.cast(box_images, dtypes.INT64), height), 2)
+    first_rows = trailing(b, b.Mul(b.cast(box_images, dtypes.INT64), height), 2)
     places, outside = [], []
     for axis, length in enumerate((height, width)):
         last = b.cast(b.Sub(length, 1), dtypes.FLOAT32)

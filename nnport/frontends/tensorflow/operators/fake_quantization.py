@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from nnport.frontends.lowering.vectors import with_trailing_axes
 from nnport.frontends.registry import lowerings
 from nnport.ir import Builder, TensorInfo, dtypes
 from nnport.ir.calling import keywords_for
+from nnport.ir.ops.steps import trailing
 
 lowers = lowerings("tensorflow").register
 
@@ -22,7 +22,7 @@ def round_half_away(b: Builder, x: TensorInfo) -> TensorInfo:
 
 def along_axis(b: Builder, values: TensorInfo, x: TensorInfo, axis: int) -> TensorInfo:
     """One value for each index of an axis, shaped to broadcast against `x`. Axis -1 means one value for all."""
-    return values if axis == -1 else with_trailing_axes(b, values, x.rank - 1 - axis)
+    return values if axis == -1 else trailing(b, values, x.rank - 1 - axis)
 
 
 @lowers("FakeQuantWithMinMaxVars", "FakeQuantWithMinMaxVarsPerChannel")

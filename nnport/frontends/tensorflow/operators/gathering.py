@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
-from nnport.frontends.lowering.vectors import moved_axis, positions
+from nnport.frontends.lowering.vectors import positions
 from nnport.frontends.registry import lowerings
 from nnport.frontends.tensorflow.operators.slicing import strided_slice
 from nnport.ir import Builder, TensorInfo, dtypes, shapes
 from nnport.ir.calling import keywords_for
+from nnport.ir.ops.steps import moved
 
 lowers = lowerings("tensorflow").register
 
@@ -26,7 +27,7 @@ def gather(
         return b.Gather(x, _indices(b, indices), axis=axis)
     axis = shapes.positive_axis(axis, x.rank)
     rows = b.Unsqueeze(b.cast(indices, dtypes.INT64), [-1])
-    y = b.GatherND(moved_axis(b, x, axis, batch_dims), rows, batch_dims=batch_dims)
+    y = b.GatherND(moved(b, x, axis, batch_dims), rows, batch_dims=batch_dims)
     if axis == batch_dims:
         return y
     # The axes that the gathered one jumped over go back in front of the indices' axes.

@@ -1,8 +1,9 @@
 """Matrix products and small linear algebra."""
 
-from nnport.frontends.lowering.vectors import TO_THE_END, moved_axis, positions, scalar
+from nnport.frontends.lowering.vectors import positions, scalar
 from nnport.frontends.registry import lowerings
 from nnport.ir import Builder, DType, TensorInfo, dtypes
+from nnport.ir.ops.steps import END, moved
 
 lowers = lowerings("tensorflow").register
 
@@ -26,7 +27,7 @@ def batch_matmul(
         x, y = b.cast(x, Tout), b.cast(y, Tout)
     if (adj_x and x.shape is None) or (adj_y and y.shape is None):  # Unlike Transpose, Einsum needs no rank.
         return b.Einsum(x, y, equation=f"...{'ji' if adj_x else 'ij'},...{'kj' if adj_y else 'jk'}->...ik")
-    return b.MatMul(moved_axis(b, x, -1, -2) if adj_x else x, moved_axis(b, y, -1, -2) if adj_y else y)
+    return b.MatMul(moved(b, x, -1, -2) if adj_x else x, moved(b, y, -1, -2) if adj_y else y)
 
 
 @lowers("Einsum")
@@ -63,9 +64,9 @@ def solve(b: Builder, matrix: TensorInfo, sides: TensorInfo, *, adjoint: bool = 
         unit_row = b.Div(pivot_row, column(pivot_row))
         return [going, b.Where(b.Equal(rows, step), unit_row, b.Sub(swapped, b.Mul(column(swapped), unit_row)))]
 
-    system = b.Concat(moved_axis(b, matrix, -1, -2) if adjoint else matrix, sides, axis=-1)
+    system = b.Concat(moved(b, matrix, -1, -2) if adjoint else matrix, sides, axis=-1)
     (solved,) = b.loop(scalar(b, size), b.constant(True), [system], eliminate)
-    return b.reshape(b.Slice(solved, size, [TO_THE_END], [-1]), b.Shape(sides))
+    return b.reshape(b.Slice(solved, size, [END], [-1]), b.Shape(sides))
 
 
 @lowers("MatrixTriangularSolve")

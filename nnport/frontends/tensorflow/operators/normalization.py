@@ -1,9 +1,10 @@
 """Normalizations, and the losses that inference graphs often keep."""
 
 from nnport.frontends.lowering.convolution import to_channels_first, to_channels_last
-from nnport.frontends.lowering.vectors import positions, with_trailing_axes
+from nnport.frontends.lowering.vectors import positions
 from nnport.frontends.registry import lowerings
 from nnport.ir import Builder, TensorInfo
+from nnport.ir.ops.steps import trailing
 
 lowers = lowerings("tensorflow").register
 
@@ -26,7 +27,7 @@ def fused_batch_norm(
     planes = to_channels_first(b, b.cast(x, scale.dtype), rank, channels_last)
     if is_training:
         y, *statistics = _normalized_by_batch(b, planes, rank, epsilon)
-        y = b.Add(b.Mul(y, with_trailing_axes(b, scale, rank - 2)), with_trailing_axes(b, offset, rank - 2))
+        y = b.Add(b.Mul(y, trailing(b, scale, rank - 2)), trailing(b, offset, rank - 2))
         if (share := exponential_avg_factor) != 1:
             statistics = [
                 b.Add(b.Mul(old, 1 - share), b.Mul(new, share)) for old, new in zip((mean, variance), statistics)

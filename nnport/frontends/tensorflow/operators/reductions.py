@@ -3,9 +3,10 @@
 import math
 from collections.abc import Callable
 
-from nnport.frontends.lowering.vectors import reversed_along, scalar
+from nnport.frontends.lowering.vectors import scalar
 from nnport.frontends.registry import lowerings
 from nnport.ir import Builder, DType, TensorInfo, dtypes, shapes
+from nnport.ir.ops.steps import reversed_along
 
 lowers = lowerings("tensorflow").register
 

@@ -6,11 +6,12 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from nnport.frontends.lowering.convolution import to_channels_first, to_channels_last
-from nnport.frontends.lowering.vectors import TO_THE_END, positions, with_trailing_axes
+from nnport.frontends.lowering.vectors import positions
 from nnport.frontends.registry import lowerings
 from nnport.frontends.tensorflow.operators.elementwise import polynomial
 from nnport.ir import Builder, Dim, TensorInfo, dtypes, shapes
 from nnport.ir.ops.shape_rules import contents
+from nnport.ir.ops.steps import END, trailing
 
 lowers = lowerings("tensorflow").register
 
@@ -107,7 +108,7 @@ def resize_bicubic(
         if half_pixel_centers:
             weights = b.Where(b.Equal(taps, wanted), weights, 0)
             weights = b.Div(weights, b.ReduceSum(weights, [1]))
-        terms = b.Mul(b.Gather(x, taps, axis=axis), with_trailing_axes(b, weights, 3 - axis))
+        terms = b.Mul(b.Gather(x, taps, axis=axis), trailing(b, weights, 3 - axis))
         x = b.ReduceSum(terms, [axis + 1], keepdims=0)
     return x
 
@@ -125,7 +126,7 @@ def resize_area(b: Builder, x: TensorInfo, size: TensorInfo, *, align_corners: b
         step = _step(b, before, after, align_corners)
         cells, pixels = b.Unsqueeze(positions(b, after, dtypes.FLOAT32), [1]), positions(b, before, dtypes.FLOAT32)
         # The last pixel also covers whatever lies beyond the image.
-        pixel_ends = b.Concat(b.Slice(pixels, [1], [TO_THE_END]), [math.inf], axis=0)
+        pixel_ends = b.Concat(b.Slice(pixels, [1], [END]), [math.inf], axis=0)
         overlaps = b.Sub(b.Min(b.Mul(b.Add(cells, 1), step), pixel_ends), b.Max(b.Mul(cells, step), pixels))
         return b.Div(b.Relu(overlaps), step)
 

@@ -4,9 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from nnport.frontends.lowering.vectors import positions, scalar, with_trailing_axes
+from nnport.frontends.lowering.vectors import positions, scalar
 from nnport.frontends.registry import lowerings
 from nnport.ir import Builder, DType, TensorInfo, dtypes
+from nnport.ir.ops.steps import trailing
 
 lowers = lowerings("tensorflow").register
 
@@ -39,7 +40,7 @@ def _sorted_segments(b: Builder, x: TensorInfo, ids: TensorInfo, count: TensorIn
     if kind in ("Sum", "Prod"):
         return totals
     sizes = reduce_segments(b, b.full(b.Shape(ids), 1, dtypes.INT32), ids, count)
-    sizes = with_trailing_axes(b, sizes, x.rank - 1)
+    sizes = trailing(b, sizes, x.rank - 1)
     if kind in ("Max", "Min"):
         return b.Where(b.Equal(sizes, 0), 0, totals)
     divisor = b.cast(b.Max(sizes, 1), x.dtype)

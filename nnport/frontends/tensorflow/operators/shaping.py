@@ -2,9 +2,10 @@
 
 from nnport.errors import Unsupported
 from nnport.frontends.lowering.convolution import to_channels_first, to_channels_last
-from nnport.frontends.lowering.vectors import filled, positions, rank_of, scalar, with_trailing_axes
+from nnport.frontends.lowering.vectors import filled, positions, rank_of, scalar
 from nnport.frontends.registry import lowerings
 from nnport.ir import Builder, DType, TensorInfo, dtypes, shapes
+from nnport.ir.ops.steps import trailing
 
 lowers = lowerings("tensorflow").register
 
@@ -113,7 +114,7 @@ def one_hot(
 ) -> TensorInfo:
     """A comparison, since the core OneHot counts negative indices from the end, and TensorFlow leaves them off."""
     indices = b.Unsqueeze(indices if indices.dtype == dtypes.INT64 else b.cast(indices, dtypes.INT32), [axis])
-    classes = with_trailing_axes(b, positions(b, depth, indices.dtype), 0 if axis == -1 else indices.rank - 1 - axis)
+    classes = trailing(b, positions(b, depth, indices.dtype), 0 if axis == -1 else indices.rank - 1 - axis)
     hot = b.Equal(indices, classes)
     if on.constant is not None and off.constant is not None and (on.value.item(), off.value.item()) == (1, 0):
         return b.cast(hot, on.dtype)

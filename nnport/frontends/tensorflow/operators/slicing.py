@@ -4,16 +4,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from nnport.errors import InvalidOperation
-from nnport.frontends.lowering.vectors import (
-    TO_THE_END,
-    TO_THE_START,
-    Entry,
-    entries,
-    reversed_along,
-    scalar,
-)
+from nnport.frontends.lowering.vectors import Entry, entries, scalar
 from nnport.frontends.registry import lowerings
 from nnport.ir import Builder, TensorInfo, dtypes, shapes
+from nnport.ir.ops.steps import END, START, reversed_along
 
 lowers = lowerings("tensorflow").register
 
@@ -32,7 +26,7 @@ def _sliced(b: Builder, x: TensorInfo, cuts: Sequence[_Cut]) -> TensorInfo:
 
 def _simplified(x: TensorInfo, cut: _Cut) -> _Cut | None:
     """The cut in plain terms, or None if it keeps everything."""
-    if (cut.start, cut.end, cut.step) == (0, TO_THE_END, 1):
+    if (cut.start, cut.end, cut.step) == (0, END, 1):
         return None
     if x.shape is None:
         return cut
@@ -43,7 +37,7 @@ def _simplified(x: TensorInfo, cut: _Cut) -> _Cut | None:
         kept = range(size)[slice(*numbers)]
         if kept == range(size):
             return None
-        end = kept.stop if kept.stop >= 0 else TO_THE_START
+        end = kept.stop if kept.stop >= 0 else START
         return _Cut(kept.start, end, cut.axis, kept.step) if kept else _Cut(0, 0, cut.axis)
     return cut
 
@@ -59,7 +53,7 @@ def slice_by_size(b: Builder, x: TensorInfo, begin: TensorInfo, size: TensorInfo
         return b.Slice(x, b.vector(begin), end_of(b.vector(begin), b.vector(size)))
     cuts = []
     for axis, (start, length) in enumerate(zip(entries(b, begin), entries(b, size), strict=True)):
-        end = b.vector(TO_THE_END) if length == -1 else end_of(b.vector(start), b.vector(length))
+        end = b.vector(END) if length == -1 else end_of(b.vector(start), b.vector(length))
         cuts.append(_Cut(start, entries(b, end)[0], axis))
     return _sliced(b, x, cuts)
 
@@ -89,7 +83,7 @@ def strided_slice(
             picks[axis] = start
         else:
             start = _by_direction(b, step, 0, -1) if begin_mask >> index & 1 else start
-            stop = _by_direction(b, step, TO_THE_END, TO_THE_START) if end_mask >> index & 1 else stop
+            stop = _by_direction(b, step, END, START) if end_mask >> index & 1 else stop
             cuts.append(_guarded(b, x, _Cut(start, stop, axis, step)))
     y = _indexed(b, x, cuts, picks)
     output_axes = _axes(len(bounds), ellipsis_mask, absent=shrink_axis_mask)
@@ -127,7 +121,7 @@ def _indexed(b: Builder, x: TensorInfo, cuts: list[_Cut], picks: dict[int, Entry
             return b.Gather(_sliced(b, x, cuts), scalar(b, index), axis=axis)
     for axis, index in picks.items():
         if isinstance(index, int):
-            cuts = [*cuts, _Cut(index, index + 1 or TO_THE_END, axis)]
+            cuts = [*cuts, _Cut(index, index + 1 or END, axis)]
         else:
             x = b.Gather(x, index, axis=axis)
     y = _sliced(b, x, cuts)
@@ -232,5 +226,5 @@ def reverse_sequence(b: Builder, x: TensorInfo, lengths: TensorInfo, *, seq_dim:
 def roll(b: Builder, x: TensorInfo, shifts: TensorInfo, axes: TensorInfo) -> TensorInfo:
     for shift, axis in zip(entries(b, shifts, len(axes.ints)), axes.ints):
         seam = b.Mod(b.Neg(b.vector(shift)), b.Max(b.dim(x, axis), 1))
-        x = b.Concat(b.Slice(x, seam, [TO_THE_END], [axis]), b.Slice(x, [0], seam, [axis]), axis=axis)
+        x = b.Concat(b.Slice(x, seam, [END], [axis]), b.Slice(x, [0], seam, [axis]), axis=axis)
     return x

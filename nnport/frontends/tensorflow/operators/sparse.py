@@ -1,11 +1,12 @@
 """Sparse tensors, which are their indices, their values and their dense shape, and the operators that make them."""
 
-from nnport.frontends.lowering.vectors import TO_THE_END, filled, positions
+from nnport.frontends.lowering.vectors import filled, positions
 from nnport.frontends.registry import lowerings
 from nnport.frontends.tensorflow.operators.searching import invert_permutation, where
 from nnport.frontends.tensorflow.operators.segments import bincount, reduce_segments
 from nnport.ir import Builder, TensorInfo, dtypes
 from nnport.ir.ops.expansions import ctc
+from nnport.ir.ops.steps import END
 
 lowers = lowerings("tensorflow").register
 
@@ -32,9 +33,7 @@ def ctc_greedy_decoder(
 
 
 def _strides(b: Builder, shape: TensorInfo) -> TensorInfo:
-    return b.vector(
-        *[b.ReduceProd(b.Slice(b.vector(shape, 1), [axis + 1], [TO_THE_END])) for axis in range(shape.size(0))]
-    )
+    return b.vector(*[b.ReduceProd(b.Slice(b.vector(shape, 1), [axis + 1], [END])) for axis in range(shape.size(0))])
 
 
 @lowers("SparseReshape")

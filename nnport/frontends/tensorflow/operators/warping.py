@@ -1,10 +1,11 @@
 """Projective transforms of images."""
 
 from nnport.errors import InvalidOperation
-from nnport.frontends.lowering.vectors import positions, with_trailing_axes
+from nnport.frontends.lowering.vectors import positions
 from nnport.frontends.registry import lowerings
 from nnport.frontends.tensorflow.operators.fake_quantization import round_half_away
 from nnport.ir import Builder, TensorInfo, dtypes
+from nnport.ir.ops.steps import trailing
 
 lowers = lowerings("tensorflow").register
 
@@ -41,7 +42,7 @@ def projective_transform(
     fill_mode: str = "CONSTANT",
 ) -> TensorInfo:
     rows, columns = (positions(b, b.Gather(size, axis), dtypes.FLOAT32) for axis in (0, 1))
-    factors = [with_trailing_axes(b, b.Gather(transforms, index, axis=1), 2) for index in range(8)]
+    factors = [trailing(b, b.Gather(transforms, index, axis=1), 2) for index in range(8)]
 
     def plane(by_column: TensorInfo, by_row: TensorInfo, offset: TensorInfo | int) -> TensorInfo:
         return b.Add(b.Add(b.Mul(by_column, columns), b.Mul(by_row, b.Unsqueeze(rows, [1]))), offset)
@@ -55,7 +56,7 @@ def projective_transform(
 
     filler = b.cast(b.cast(fill or b.constant(0.0), images.dtype), dtypes.FLOAT32)
     pixels = b.reshape(b.cast(images, dtypes.FLOAT32), -1, b.dim(images, 3))
-    first_rows = with_trailing_axes(b, b.Mul(positions(b, b.dim(images, 0)), b.dim(images, 1)), 2)
+    first_rows = trailing(b, b.Mul(positions(b, b.dim(images, 0)), b.dim(images, 1)), 2)
 
     def pixel(y: TensorInfo, x: TensorInfo) -> TensorInfo:
         row, column = b.Max(b.Min(y, b.Sub(height, 1)), 0), b.Max(b.Min(x, b.Sub(width, 1)), 0)

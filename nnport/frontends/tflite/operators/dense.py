@@ -3,10 +3,10 @@
 import numpy as np
 
 from nnport.errors import Unsupported, log
-from nnport.frontends.lowering.vectors import with_trailing_axes
 from nnport.frontends.tflite import quantization
 from nnport.frontends.tflite.operators.shared import lowers, tensorflow
 from nnport.ir import Builder, OperationInfo, TensorInfo, dtypes, shapes
+from nnport.ir.ops.steps import trailing
 
 
 @lowers("FULLY_CONNECTED")
@@ -56,7 +56,7 @@ def embedding_lookup(b: Builder, ids: TensorInfo, table: TensorInfo, *, op: Oper
     rows = b.Gather(table, ids)
     if not grid.scale.shape:
         return quantization.real_input(b, op, rows, grid)
-    scales = with_trailing_axes(b, b.Gather(grid.scale, ids), table.rank - 1)
+    scales = trailing(b, b.Gather(grid.scale, ids), table.rank - 1)
     return b.Mul(b.cast(b.cast(rows, np.int8), dtypes.FLOAT32), scales)
 
 
@@ -78,7 +78,7 @@ def embedding_lookup_sparse(
         zeros = b.full(b.vector(bags, b.Shape(values, start=1)), 0, values.dtype)
         return b.ScatterND(zeros, b.cast(places, dtypes.INT64), values, reduction="add")
 
-    weights = with_trailing_axes(b, weights, table.rank - 1)
+    weights = trailing(b, weights, table.rank - 1)
     combined = total(b.Mul(b.Gather(table, ids), weights))
     if combiner != "SUM":
         divisor = total(weights) if combiner == "MEAN" else b.Sqrt(total(b.Mul(weights, weights)))
@@ -92,5 +92,5 @@ def hashtable_lookup(b: Builder, wanted: TensorInfo, keys: TensorInfo, values: T
     matches = b.cast(b.Equal(b.Unsqueeze(wanted, [1]), keys), dtypes.INT32)
     hits = b.ReduceMax(matches, [1], keepdims=0)
     rows = b.Gather(values, b.ArgMax(matches, axis=1, keepdims=0))
-    found = with_trailing_axes(b, b.cast(hits, dtypes.BOOL), values.rank - 1)
+    found = trailing(b, b.cast(hits, dtypes.BOOL), values.rank - 1)
     return [b.Where(found, rows, 0), b.cast(hits, dtypes.UINT8)]

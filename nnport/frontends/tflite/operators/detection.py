@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from nnport.errors import Unsupported
-from nnport.frontends.lowering.vectors import TO_THE_END, scalar
+from nnport.frontends.lowering.vectors import scalar
 from nnport.frontends.tensorflow.operators.detection import counted, non_max_suppression, overlaps_with, pick_greedily
 from nnport.frontends.tflite.operators.shared import lowers
 from nnport.ir import Builder, TensorInfo, dtypes
+from nnport.ir.ops.steps import END
 
 _JUST_BELOW_ONE = 1 - 2.0**-24
 
@@ -62,7 +63,7 @@ def detection_post_process(
         raise Unsupported(f"{max_classes_per_detection} classes for each detection do not fit {num_classes} classes")
     boxes = _decoded(b, encodings, anchors, [options[f"{axis}_scale"] for axis in "yxhw"])
     # The background comes first, if at all.
-    scores = b.Squeeze(b.Slice(scores, [-num_classes], [TO_THE_END], [2]), [0])
+    scores = b.Squeeze(b.Slice(scores, [-num_classes], [END], [2]), [0])
     thresholds = np.float32(nms_iou_threshold), _just_below(nms_score_threshold)
     if use_regular_nms:
         limits = min(detections_per_class, max_detections), *thresholds

@@ -2,10 +2,11 @@
 
 from typing import Any
 
-from nnport.frontends.lowering.vectors import entries, positions, scalar, with_trailing_axes
+from nnport.frontends.lowering.vectors import entries, positions, scalar
 from nnport.frontends.tflite import quantization
 from nnport.frontends.tflite.operators.shared import lowers, tensorflow
 from nnport.ir import Builder, OperationInfo, TensorInfo, dtypes, shapes
+from nnport.ir.ops.steps import trailing
 
 
 @lowers("RESHAPE")
@@ -62,6 +63,6 @@ def dynamic_update_slice(b: Builder, x: TensorInfo, update: TensorInfo, starts: 
             steps.append((x, places, axis))
             x = b.Gather(x, places, axis=axis)
     for whole, places, axis in reversed(steps):
-        indices = b.Expand(with_trailing_axes(b, places, update.rank - 1 - axis), b.Shape(update))
+        indices = b.Expand(trailing(b, places, update.rank - 1 - axis), b.Shape(update))
         update = b.ScatterElements(whole, indices, update, axis=axis)
     return update

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from nnport.errors import Unsupported
-from nnport.frontends.lowering.vectors import TO_THE_END, reversed_along
 from nnport.frontends.tflite import quantization
 from nnport.frontends.tflite.activations import activate
 from nnport.frontends.tflite.operators.cells import Cell, LstmCell, RnnCell, times
 from nnport.frontends.tflite.operators.shared import lowers
 from nnport.ir import Builder, OperationInfo, TensorInfo
+from nnport.ir.ops.steps import END, reversed_along
 
 _NO_NORMS = (None,) * 4
 
@@ -122,7 +122,7 @@ def svdf(
     features = b.Gemm(x, feature_weights, transB=1)
     if (grid := quantization.recorded(op, "input", 4)) is not None:
         features = grid.snap(b, features)
-    kept = b.Slice(b.reshape(state, -1, filters, memory), [1], [TO_THE_END], [2])
+    kept = b.Slice(b.reshape(state, -1, filters, memory), [1], [END], [2])
     state = b.Concat(kept, b.Unsqueeze(features, [2]), axis=2)
     y = b.ReduceSum(b.reshape(b.Mul(state, time_weights), -1, filters // rank, rank * memory), [2], keepdims=0)
     y = y if bias is None else b.Add(y, bias)

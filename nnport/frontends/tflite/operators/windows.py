@@ -3,9 +3,10 @@
 import functools
 
 from nnport.errors import InvalidOperation
-from nnport.frontends.lowering.vectors import TO_THE_END, scalar
+from nnport.frontends.lowering.vectors import scalar
 from nnport.frontends.tflite.operators.shared import lowers
 from nnport.ir import Builder, TensorInfo
+from nnport.ir.ops.steps import END
 
 _COMBINED_BY = {"ADD": "Add", "MUL": "Mul", "MINIMUM": "Min", "MAXIMUM": "Max", "ALL": "And", "ANY": "Or"}
 _MOST_WINDOW = 4096  # Each place along a window's axis costs operations.
@@ -39,6 +40,6 @@ def reduce_window(
             raise InvalidOperation(f"a window of {size} is empty or too large")
         last = (size - 1) * dilation
         offsets = range(0, last + 1, dilation)
-        x = functools.reduce(combine, [b.Slice(x, [at], [at - last or TO_THE_END], [axis], [stride]) for at in offsets])
+        x = functools.reduce(combine, [b.Slice(x, [at], [at - last or END], [axis], [stride]) for at in offsets])
     result: TensorInfo = combine(x, scalar(b, initial, x.dtype))
     return result

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from nnport.ir.builder import Builder
 from nnport.ir.graph import OperationInfo, TensorInfo
 from nnport.ir.ops import families
+from nnport.ir.ops.steps import reversed_along
 from nnport.ir.ops.versions.axes import axis_mask, without_axes
 from nnport.ir.ops.versions.rules import Inexpressible, Spelling, decomposes, respells, upgrades
 
@@ -54,6 +55,5 @@ def last_index_by_reversing(b: Builder, op: OperationInfo) -> TensorInfo | None:
     x, axis = op.input(0), op.attrs["axis"]
     if not op.attrs["select_last_index"]:
         return None
-    backwards = b.Slice(x, [-1], [-(2**63)], [axis], [-1])
     last = b.Sub(b.Gather(b.Shape(x), axis), 1)
-    return b.Sub(last, b.repeat(op, [backwards], select_last_index=0)[0])
+    return b.Sub(last, b.repeat(op, [reversed_along(b, x, axis)], select_last_index=0)[0])
