@@ -69,6 +69,15 @@ class Drawing:
         except Unsuitable:
             del self.program.steps[count:], self.pool[known:]
 
+    def between_transposes(self, x, transpose):
+        """Any part, with transposes before and after it that cancel if one of them is moved past it."""
+        order, known = self.shuffled(range(x.rank)), len(self.pool)
+        self.grow(transpose(x, order))
+        require(len(self.pool) > known)
+        y = self.pool.pop()
+        require(y.rank > 1)
+        return transpose(y, np.argsort(order).tolist() if y.rank == x.rank else self.shuffled(range(y.rank)))
+
     def step(self, code, names):
         """Add a step that assigns to these names."""
         operands = self.program.named_in(code)

@@ -169,6 +169,11 @@ def transpose(g, x):
     return g.Transpose(x, perm=g.maybe(*[g.shuffled(range(x.rank))] * 3, [0, *g.shuffled(range(1, x.rank))]))
 
 
+@part(ranks=range(2, 7), weight=4, smooth=False)
+def transposed_part(g, x):
+    return g.between_transposes(x, lambda y, order: g.Transpose(y, perm=order))
+
+
 def size_of(g, x, axis):
     """One dimension, as a vector."""
     if g.opset >= 15 and g.chance():

@@ -154,6 +154,11 @@ def transpose(g, x):
     return g(f"tf.transpose({x}, {g.pick(None, *[g.shuffled(range(x.rank))] * 3, [0, *g.shuffled(range(1, x.rank))])})")
 
 
+@part(ranks=range(2, 7), weight=4, smooth=False)
+def transposed_part(g, x):
+    return g.between_transposes(x, lambda y, order: g(f"tf.transpose({y}, {order})"))
+
+
 @part(weight=3)
 def reshape(g, x):
     if x.rank < 2 or g.chance():
