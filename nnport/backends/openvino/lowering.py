@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from nnport.backends.openvino import vocabulary
-from nnport.backends.openvino.barriers import add_barriers, spread_offsets
+from nnport.backends.openvino.barriers import add_barriers
 from nnport.backends.openvino.decompression import choose_decompression
 from nnport.backends.openvino.layers import DOMAIN, MAPPINGS, LayerBuilder
 from nnport.backends.openvino.lifetimes import protect_results
+from nnport.backends.openvino.low_precision import guard_scales
 from nnport.backends.openvino.mappings.randomness import separate_streams
 from nnport.backends.openvino.quantized_moves import move_floats
 from nnport.backends.openvino.ranks import settle_ranks
@@ -45,7 +46,7 @@ def lower(graph: UGraph) -> None:
     choose_decompression(graph)
     protect_results(graph)
     add_barriers(graph)
-    spread_offsets(graph)
+    guard_scales(graph)
     separate_streams(graph)
     keep_state_in_variables(graph)
 

@@ -5,6 +5,7 @@ import pytest
 import tensorflow as tf
 
 import nnport
+from tests import harness
 from tests.harness import check, check_tf, floats, ints, load, load_onnx, onnx_model
 
 BRANCHES = """t = If(c) <then_branch = a () => (float[?, ?] u) { u = Neg(x) },
@@ -12,7 +13,14 @@ BRANCHES = """t = If(c) <then_branch = a () => (float[?, ?] u) { u = Neg(x) },
 LOOP = """t = Loop(two, "", x) <body = body (int64 i, bool go, float[?, ?] u) => (bool on, float[?, ?] v) {
               on = Identity(go)  v = Sin(u) }>"""
 QUANTIZED = "q = QuantizeLinear(x, scale, zero) d = DequantizeLinear(q, scale, zero)"
+HALVES = "r = Relu(x) n = Neg(x) m = Relu(n) s = Mul(m, slope) y = Sub(r, s)"
 GRID = {"scale": np.float32(0.034), "zero": np.int8(0)}
+
+
+@pytest.fixture(autouse=True)
+def _low_precision_transforms(monkeypatch):
+    """They stay on for any processor, as no model here has weights that could overflow."""
+    monkeypatch.setattr(harness, "integer_kernels_overflow", lambda: False)
 
 
 @pytest.mark.parametrize("block", [BRANCHES, LOOP], ids=["If", "Loop"])
@@ -49,6 +57,18 @@ CASES = {
         b=floats(1, 1, 3),
         **GRID,
     ),
+    "a slope that widens the result": onnx_model(
+        f"g (float[2, 1, 1] x) => (float[2, 3, 3] y) {{ {HALVES} }}", slope=floats(1, 3, 3)
+    ),
+    "a slope along the last axis": onnx_model(
+        f"g (float[2, 3, 3] x) => (float[2, 3, 3] y) {{ {HALVES} }}", slope=floats(3)
+    ),
+    "a new axis behind a reduced one": onnx_model(
+        "g (float[2, 7] x) => (float[1, 7, 1] y) { u = Unsqueeze(x, new) y = ReduceMax(u, axes) }", new=[2], axes=[0]
+    ),
+    "a reshape that adds an axis behind a reduced one": onnx_model(
+        "g (float[2, 7] x) => (float[1, 7, 1] y) { u = Reshape(x, to) y = ReduceSum(u, axes) }", to=[2, 7, 1], axes=[0]
+    ),
     "a single factor that adds an axis": onnx_model(
         "g (float[N, 4] x) => (float[1, 4, N] y) { t = Transpose(x) y = Mul(t, a) }", a=floats(1, 1, 1)
     ),
@@ -58,6 +78,35 @@ CASES = {
 @pytest.mark.parametrize("case", CASES)
 def test_the_numbers_are_the_sources(case):
     check(CASES[case], pipeline="none")
+
+
+@pytest.mark.parametrize("arithmetic", ["Add", "Sub", "Mul", "Div"])
+@pytest.mark.parametrize("activation", ["Clip(t, low, high)", "Identity(t)"])
+def test_each_channel_keeps_its_constant_before_a_quantization_of_dynamic_shape(arithmetic, activation):
+    text = f"""g (float[N, 4] u) => (float[N, 4] d) {{ t = {arithmetic}(u, c)  x = {activation}  {QUANTIZED} }}"""
+    check(onnx_model(text, c=np.float32([2, -1, 0.5, -3]), low=np.float32(-1), high=np.float32(2), **GRID))
+
+
+@pytest.mark.parametrize(
+    "normalization",
+    [
+        "y = LayerNormalization<epsilon = 0.5>(d, c)",
+        "y = InstanceNormalization<epsilon = 0.5>(d, c, c)",
+        "y = GroupNormalization<epsilon = 0.5, num_groups = 2>(d, c, c)",
+        "m = ReduceMean(d, axes) e = Sub(d, m) f = Mul(e, e) v = ReduceMean(f, axes) w = Add(v, half) r = Sqrt(w)"
+        " y = Div(e, r)",
+    ],
+    ids=["layer", "instance", "group", "spelled out"],
+)
+def test_a_normalization_of_quantized_values_keeps_its_epsilon(normalization):
+    text = f"g (float[2, 4, 4] x) => (float[2, 4, 4] y) {{ {QUANTIZED} {normalization} }}"
+    check(onnx_model(text, 21, c=floats(4), axes=[2], half=np.float32(0.5), **GRID), pipeline="none")
+
+
+def test_a_squeeze_that_leaves_the_rank_open_is_warned_of(tmp_path, caplog):
+    model = onnx_model("g (float[N, 1, 5] x) => (float[?, ?] y) { s = Squeeze(x) y = Relu(s) }")
+    nnport.convert(model, tmp_path / "model.xml")
+    assert "give the inputs' shapes with --inputs" in caplog.text
 
 
 @pytest.mark.parametrize("function", [lambda x: tf.pow(x, 3), lambda x: tf.reduce_sum(x, 1)], ids=["power", "sum"])

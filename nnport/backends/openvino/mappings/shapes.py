@@ -1,6 +1,7 @@
 """Reading shapes, changing them, and making tensors of a shape."""
 
 from nnport.backends.openvino.layers import LayerBuilder, maps, sole_producer
+from nnport.errors import log
 from nnport.ir import Constant, TensorInfo, TensorType, dtypes, shapes
 
 
@@ -61,6 +62,11 @@ def flatten(b: LayerBuilder, x: TensorInfo, *, axis: int) -> TensorInfo:
 def squeeze(b: LayerBuilder, x: TensorInfo, axes: TensorInfo | None = None) -> TensorInfo:
     if axes is not None and axes.constant is None and x.shape is not None:
         return b.reshape(x, sizes_without(b, x, axes))
+    if axes is None and b.op.output.shape is None:
+        log.warning(
+            f"{b.op.label} drops every axis of size 1, and its sizes are not all known. "
+            "OpenVINO's CPU plugin loads the model only once they are: give the inputs' shapes with --inputs."
+        )
     return x if shapes.same(x.shape, b.op.output.shape) else b.layer("Squeeze", x, axes)
 
 

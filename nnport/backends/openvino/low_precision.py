@@ -1,0 +1,57 @@
+"""Keeping the numbers where the runtime moves a quantized model's scales towards its outputs. They pass barriers."""
+
+import math
+
+import numpy as np
+
+from nnport.backends.openvino.layers import add_layer
+from nnport.backends.openvino.neighbours import ARITHMETIC, chain, is_fixed, is_made_by, reads_a_vector
+from nnport.ir import Builder, OperationInfo, TensorInfo, UGraph, dtypes, shapes
+
+_WEIGHTED = ("Convolution", "ConvolutionBackpropData", "GroupConvolution", "GroupConvolutionBackpropData", "MatMul")
+
+
+def guard_scales(graph: UGraph) -> None:
+    if not graph.find("FakeQuantize"):
+        return
+    for op in graph.find("Add", "Subtract"):
+        _spread_offsets(op)
+    normalized = [op.input(0) for op in graph.walk() if _normalizes(op)]
+    shifted = [op.output for op in graph.find(*ARITHMETIC) if _shifts_a_dynamic_quantization(op)]
+    for x in dict.fromkeys(normalized + shifted):
+        _stop_scale(x)
+
+
+def _spread_offsets(op: OperationInfo) -> None:
+    """Offsets that are as many as the factors before them are taken to lie along the same axis, so repeat them."""
+    for index, offsets in enumerate(op.reads()):
+        product = op.input(1 - index).producer
+        if offsets.constant is None or product is None or product.op_type not in ("Divide", "Multiply"):
+            continue
+        for factors in filter(is_fixed, product.reads()):
+            both = np.broadcast_shapes(factors.sizes, offsets.sizes)
+            if math.prod(factors.sizes) == offsets.constant.size < math.prod(both):
+                op.set_input(index, Builder(op.graph).constant(np.broadcast_to(offsets.value, both)))
+
+
+def _normalizes(op: OperationInfo) -> bool:
+    """Whether this starts a normalization, which would take the integers with an epsilon meant for the floats."""
+    if op.op_type == "ReduceMean":
+        return any(user.op_type == "Subtract" and user.input(0) is op.input(0) for user in op.output.consumers)
+    return op.op_type in ("GroupNormalization", "MVN")
+
+
+def _shifts_a_dynamic_quantization(op: OperationInfo) -> bool:
+    """Whether a vector would move into a FakeQuantize of dynamic shape, which then applies one channel's to all."""
+    if shapes.is_static(op.output.shape) or not reads_a_vector(op):
+        return False
+    is_bias = any(is_made_by(each, *_WEIGHTED) and len(each.uses) == 1 for each in op.reads())
+    return not is_bias and any(each.op_type == "FakeQuantize" for each in chain(op.output))
+
+
+def _stop_scale(x: TensorInfo) -> None:
+    """No scale passes a Maximum, not even one that changes nothing."""
+    if x.producer is not None and dtypes.is_float(x.dtype):
+        b = Builder(x.producer.graph, x.producer.origin)
+        (same,) = add_layer(b, "Maximum", [x, b.constant(-np.inf, x.dtype)], [x.type], {})
+        b.graph.redirect(x, same, spare=b.created)

@@ -1,0 +1,39 @@
+"""What stands before and after a layer, as the runtime's fusions see it."""
+
+import math
+from collections.abc import Iterator
+
+from nnport.ir import OperationInfo, TensorInfo
+
+ARITHMETIC = frozenset({"Add", "Divide", "FloorMod", "Maximum", "Minimum", "Mod", "Multiply", "Power", "Subtract"})
+ELEMENTWISE = ARITHMETIC | {
+    *("Abs", "Clamp", "Convert", "Elu", "Exp", "FakeQuantize", "Gelu", "HSigmoid", "HSwish", "Mish", "Negative"),
+    *("PReLU", "ReLU", "Round", "Sigmoid", "SoftPlus", "Sqrt", "Swish", "Tanh"),
+}
+LONGEST_CHAIN = 16
+
+
+def is_fixed(x: TensorInfo) -> bool:
+    """Whether a layer's input is a constant, quantized or not."""
+    for layers in (("Divide", "Multiply"), ("Subtract",), ("Convert",)):
+        if x.producer and x.producer.op_type in layers and all(each.constant for each in x.producer.reads()[1:]):
+            x = x.producer.input(0)
+    return x.constant is not None
+
+
+def chain(x: TensorInfo) -> Iterator[OperationInfo]:
+    """The elementwise layers after a result that could be computed with it."""
+    for _ in range(LONGEST_CHAIN):
+        user, *others = x.consumers
+        if others or user.op_type not in ELEMENTWISE:
+            return
+        yield user
+        x = user.output
+
+
+def reads_a_vector(op: OperationInfo) -> bool:
+    return any(is_fixed(each) and math.prod(each.sizes) > 1 for each in op.reads())
+
+
+def is_made_by(x: TensorInfo, *layers: str) -> bool:
+    return x.producer is not None and x.producer.op_type in layers
