@@ -34,7 +34,8 @@ def fake_quant(
     scale = b.Where(is_empty, 1, b.Div(b.Sub(high, low), last - first))
     inverse = b.Where(is_empty, 1, b.Div(last - first, b.Sub(high, low)))
     # The range is nudged until zero is one of its steps.
-    zero = round_half_up(b, b.Clip(b.Sub(first, b.Div(low, scale)), first, last))
+    exact_zero = b.Clip(b.Sub(first, b.Div(low, scale)), first, last)
+    zero = round_half_up(b, exact_zero)
     low, high = b.Mul(b.Sub(first, zero), scale), b.Where(is_empty, 0, b.Mul(b.Sub(last, zero), scale))
     clamped = b.Max(b.Min(x, high), low)
     steps = round_half_up(b, b.Sub(b.Mul(b.Sub(clamped, low), inverse), b.Sub(zero, first)))
@@ -42,7 +43,8 @@ def fake_quant(
     if (num_bits != 8 and x.constant is None) or num_bits > 8 or scale.constant is None or is_empty.value.any():
         return b.Mul(steps, scale)
     zero_point, axis = b.cast(zero, dtypes.UINT8), -1 if scale.rank else None
-    if x.constant is not None:
+    # A range such as -1 to 1 moves by half a step. Its ends are then ties, and so is every saturated value.
+    if x.constant is not None or np.isclose(exact_zero.value % 1, 0.5, atol=1e-3).any():
         codes = b.cast(b.Add(steps, zero), dtypes.UINT8)
     else:
         codes = b.QuantizeLinear(x if (first, last) == (0, 255) else clamped, scale, zero_point, axis=axis)

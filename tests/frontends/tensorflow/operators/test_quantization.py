@@ -57,6 +57,13 @@ test_quantization = matches_tensorflow(
                 X,
             ),
             (
+                lambda x: [
+                    quantization.fake_quant_with_min_max_args(tf.clip_by_value(x * 20, -end, end), -end, end)
+                    for end in (1.0, 2.5, 6.0)
+                ],
+                X,
+            ),
+            (
                 lambda x, r: [
                     quantization.fake_quant_with_min_max_vars(x, *each) for each in ((r[0], r[1]), (0.0, 0.0))
                 ],
