@@ -14,7 +14,7 @@ from nnport.errors import InvalidOperation
 from nnport.ir import shapes
 from nnport.ir.constants import Constant
 from nnport.ir.graph import TensorInfo
-from nnport.ir.ops import protos, windows
+from nnport.ir.ops import choices, protos, windows
 from nnport.ir.ops.schemas import Signature
 
 # The operators whose `axis` counts the axes of the first input.
@@ -39,6 +39,7 @@ def attributes(
             raise InvalidOperation(f"its input {signature.schema.inputs[index].name} is missing")
     if not attrs.keys() <= signature.attribute_types.keys():
         raise InvalidOperation(f"{op_type} has no attribute {min(attrs.keys() - signature.attribute_types.keys())!r}")
+    choices.check(op_type, attrs)
     attrs = signature.defaults | attrs
     for name in protos.TYPE_ATTRIBUTES.intersection(attrs):
         if not isinstance(value := attrs.pop(name), int):

@@ -33,6 +33,8 @@ def same_padding(size: Dim, extent: int, stride: int) -> int | None:
 
 
 def make_explicit(op_type: str, inputs: Sequence[TensorInfo | None], attrs: dict[str, Any]) -> None:
+    if attrs["auto_pad"] not in ("", "NOTSET", "SAME_LOWER", "SAME_UPPER", "VALID"):
+        raise InvalidOperation(f"{attrs['auto_pad']!r} is no kind of auto_pad")
     position = WEIGHTS_AT[op_type]
     weights = None if position is None else inputs[position]
     if weights is not None and weights.shape is not None and shapes.is_static(weights.shape[2:]):

@@ -195,6 +195,14 @@ BAD_MODELS = {
     "its input A is missing": 'g (float[2] x) => (float[2] y) { y = Add("", x) }',
     "axis is not of type INT": "g (float[2] x) => (float[2] y) { y = Softmax<axis=[0]>(x) }",
     "opset 99": '<ir_version: 10, opset_import: ["": 99]> g (float[2] x) => (float[2] y) { y = Relu(x) }',
+    "it is of opset 98": f"{FUNCTIONS} g (float[2] x) => (float[2] y) {{ y = local.F(x) }} "
+    '<domain: "local", opset_import: ["": 98]> F(a) => (b) { b = Relu(a) }',
+    "'CDR', which is none of DCR, CRD": "g (float[1, 4, 1, 1] x) => (float[1, 1, 2, 2] y) "
+    '{ y = DepthToSpace<blocksize = 2, mode = "CDR">(x) }',
+    "'area', which is none of nearest": "g (float[1, 1, 2] x, float[3] s) => (float[1, 1, 4] y) "
+    '{ y = Resize<mode = "area">(x, , s) }',
+    "'FULL' is no kind of auto_pad": "g (float[1, 1, 3] x) => (float[1, 1, 2] y) "
+    '{ y = MaxPool<kernel_shape = [2], auto_pad = "FULL">(x) }',
     "calls itself": f"{FUNCTIONS} g (float[2] x) => (float[2] y) {{ y = local.F(x) }} "
     f"{FUNCTION} F(a) => (b) {{ b = local.F(a) }}",
     "expand to more than": doubling_functions(40),

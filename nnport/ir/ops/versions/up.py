@@ -47,8 +47,10 @@ def upgrade(
 @functools.cache
 def _signature(op_type: str, opset: int) -> schemas.Signature:
     """An operator that a runtime offered before ONNX adopted it is read as ONNX's first version."""
-    opsets = range(max(opset, 1), schemas.CORE_OPSET + 1)
-    return next(filter(None, (schemas.signature(op_type, each) for each in opsets)))
+    for each in range(max(opset, 1), schemas.CORE_OPSET + 1):
+        if signature := schemas.signature(op_type, each):
+            return signature
+    raise InvalidOperation(f"it is of opset {opset}, and the newest that nnport knows is {schemas.CORE_OPSET}")
 
 
 def _check(signature: schemas.Signature, inputs: Sequence[TensorInfo | None], attrs: Mapping[str, Any]) -> None:
