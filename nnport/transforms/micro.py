@@ -3,8 +3,8 @@
 import numpy as np
 
 from nnport.ir import Builder, OperationInfo, TensorInfo, UGraph
+from nnport.ir.ops.expansions.conv_pool import fuse
 from nnport.ir.ops.families import POOLS, RESHAPES, UNARY
-from nnport.ir.ops.fused import Step
 from nnport.ir.patterns import op
 from nnport.ir.rewriting import replace, rule
 from nnport.transforms.registry import simplification
@@ -76,23 +76,12 @@ def _conv_to_pool(conv: OperationInfo) -> list[OperationInfo] | None:
     return dequantized + chain
 
 
-def _fused(b: Builder, operations: list[OperationInfo]) -> TensorInfo:
-    results = [operation.output for operation in operations]
-    inputs = list({each: None for operation in operations for each in operation.inputs if each and each not in results})
-    places: dict[TensorInfo | None, int] = {tensor: place for place, tensor in enumerate(inputs + results)}
-    steps: list[Step] = [
-        (operation.op_type, tuple(map(places.get, operation.inputs)), tuple(sorted(operation.attrs.items())))
-        for operation in operations
-    ]
-    return b.ConvPool(*inputs, steps=steps)
-
-
 def fuse_conv_pool(graph: UGraph) -> int:
     count = 0
     for conv in graph.find("Conv", "ConvInteger", "QLinearConv"):
         if not conv.domain and (operations := _conv_to_pool(conv)):
             origin = tuple({label: None for operation in operations for label in operation.origin})
-            replace(operations[-1], _fused(Builder(conv.graph, origin), operations))
+            replace(operations[-1], fuse(Builder(conv.graph, origin), operations))
             count += 1
     return count
 

@@ -95,4 +95,6 @@ def test_int8_conv_pool(tmp_path):
     assert set(ops(graph)) == {"ConvPool", "Transpose"}
     assert fused.output.dtype == np.int8
     nnport.save(graph, tmp_path / "model.onnx")
-    assert len(onnx.load(tmp_path / "model.onnx").functions) == 1
+    written = onnx.load(tmp_path / "model.onnx")
+    assert len(written.functions) == 1
+    assert [each.data_type for each in written.graph.initializer if len(each.dims) == 4] == [onnx.TensorProto.UINT8]

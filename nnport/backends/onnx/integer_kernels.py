@@ -7,6 +7,8 @@ the writer, and from opset 21 on it fails to load a model in which it has moved 
 import numpy as np
 
 from nnport.ir import Array, Builder, Constant, OperationInfo, TensorInfo, UGraph, dtypes
+from nnport.ir.ops import fused
+from nnport.ir.ops.expansions.conv_pool import fuse
 from nnport.ir.overflow import large_weights
 from nnport.ir.patterns import op
 from nnport.ir.quantized import MOVES, Grid, Region, before_moves, grid_of, regions
@@ -28,12 +30,31 @@ def prepare(graph: UGraph, opset: int | None) -> None:
 def _make_large_weights_unsigned(graph: UGraph) -> None:
     """The kernels for uint8 weights are slower, but overflow on no processor."""
     for layer in graph.find(*_LAYERS):
-        if (stored := large_weights(layer)) is not None and (grid := grid_of(stored)) is not None:
-            weights, scale = stored.reads()[:2]
-            assert weights.constant is not None
-            zero = Constant.of(np.broadcast_to(grid.zero.array(), scale.sizes))
-            b = Builder(stored.graph, stored.origin)
-            stored.set_inputs([b.constant(_unsigned(weights.constant)), scale, b.constant(_unsigned(zero))])
+        if (stored := large_weights(layer)) and (unsigned := _unsigned_inputs(stored)):
+            stored.set_inputs(unsigned)
+    for conv_pool in graph.find("ConvPool"):
+        _make_fused_weights_unsigned(conv_pool)
+
+
+def _unsigned_inputs(stored: OperationInfo) -> list[TensorInfo] | None:
+    (weights, scale), grid = stored.reads()[:2], grid_of(stored)
+    if grid is None or weights.constant is None:
+        return None
+    zero = Constant.of(np.broadcast_to(grid.zero.array(), scale.sizes))
+    return [TensorInfo(constant=_unsigned(weights.constant)), scale, TensorInfo(constant=_unsigned(zero))]
+
+
+def _make_fused_weights_unsigned(conv_pool: OperationInfo) -> None:
+    """onnxruntime runs a ConvPool's steps as operations of their own."""
+    b = Builder(conv_pool.graph)
+    fused.expand(b, "ConvPool", conv_pool.inputs, conv_pool.attrs)
+    stored = next(filter(None, map(large_weights, b.created)), None)
+    if stored and (unsigned := _unsigned_inputs(stored)):
+        stored.set_inputs(unsigned)
+        conv_pool.graph.redirect(conv_pool.output, fuse(Builder(conv_pool.graph, conv_pool.origin), list(b.created)))
+        conv_pool.graph.erase(conv_pool)
+    for step in reversed(b.created):
+        b.graph.erase(step)
 
 
 def _prepare_activations(graph: UGraph, opset: int | None) -> None:

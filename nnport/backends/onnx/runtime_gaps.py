@@ -18,6 +18,7 @@ from nnport.ir.ops.versions.windows import average_by_convolving
 _Results: TypeAlias = TensorInfo | Sequence[TensorInfo] | None
 
 QUANTIZATION = frozenset({"DequantizeLinear", "QuantizeLinear"})  # Spelled out as arithmetic, these lose their point.
+_TYPES_THAT_TAKE_RELU = {"Clip": ("float16", "float32"), "QuantizeLinear": ("int8", "int16", "uint8", "uint16")}
 
 
 def work_around(b: Builder, op: OperationInfo, opset: int) -> Sequence[TensorInfo] | None:
@@ -85,6 +86,14 @@ def _power(b: Builder, op: OperationInfo, opset: int) -> _Results:
 def _clip(b: Builder, op: OperationInfo, opset: int) -> _Results:
     """The kernel for opset 11 takes only floats."""
     return arithmetic.clip_by_extremes(b, op) if opset == 11 and op.output.dtype == dtypes.FLOAT64 else None
+
+
+def _relu(b: Builder, op: OperationInfo, opset: int) -> _Results:
+    """onnxruntime folds it into a Clip or a QuantizeLinear, and fails or loses it where their type is a rare one."""
+    for user in op.output.consumers:
+        if user.kind in _TYPES_THAT_TAKE_RELU and user.output.dtype.name not in _TYPES_THAT_TAKE_RELU[user.kind]:
+            return b.Max(op.input(0), 0)
+    return None
 
 
 def _resize(b: Builder, op: OperationInfo, opset: int) -> _Results:
@@ -207,6 +216,7 @@ _REFUSED_FORMS: dict[str, Callable[[Builder, OperationInfo, int], _Results]] = {
     "MeanVarianceNormalization": lambda b, op, opset: _expanded(b, op),  # The kernel leaves the epsilon out.
     "OneHot": _one_hot,
     "Pow": _power,
+    "Relu": _relu,
     "Resize": _resize,
     "ScatterND": _scatter_with_reduction,
 } | dict.fromkeys(("GRU", "LSTM", "RNN"), lambda b, op, opset: recurrent.time_first(b, op))

@@ -12,6 +12,7 @@ from nnport.backends.openvino.neighbours import (
     chain,
     is_fixed,
     is_made_by,
+    readers_of_memory,
     reads_a_vector,
 )
 from nnport.ir import Builder, OperationInfo, TensorInfo, UGraph, dtypes, shapes
@@ -67,6 +68,8 @@ def _is_misfused(op: OperationInfo) -> bool:
             return _only_adds_axes(op) and any(user.attrs.get("keep_dims") for user in y.consumers)
         case "Slice":  # It would be dropped, although GatherElements needs equal sizes.
             return any(user.op_type == "GatherElements" and user.input(0) is y for user in y.consumers)
+        case "Transpose":  # It would become a view of the wrong part of the Concat that holds its input.
+            return _moves_channels(op) and any(map(_joins_in_place, readers_of_memory(op.input(0))))
         case "GRUCell" | "LSTMCell":  # A chain of cells becomes a sequence, even where one's result is the next's data.
             return any(user.op_type == op.op_type and user.input(1) is y for user in y.consumers)
         case "FakeQuantize":
@@ -90,6 +93,16 @@ def _only_adds_axes(op: OperationInfo) -> bool:
     if not shapes.is_static(x.shape) or x.rank >= y.rank:
         return False
     return [dim for dim in x.dims if dim != 1] == [dim for dim in y.dims if dim != 1]
+
+
+def _joins_in_place(op: OperationInfo) -> bool:
+    shape = op.outputs[0].shape if op.op_type == "Concat" else None
+    return shape is not None and all(dim == 1 for dim in shape[: op.attrs["axis"]])
+
+
+def _moves_channels(transpose: OperationInfo) -> bool:
+    order, rank = list(transpose.input(1).ints), transpose.output.rank
+    return rank > 2 and order in ([0, *range(2, rank), 1], [0, rank - 1, *range(1, rank - 1)])
 
 
 def _joins_small_products(op: OperationInfo) -> bool:

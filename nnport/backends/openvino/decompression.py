@@ -53,8 +53,8 @@ def _mishandles(user: OperationInfo, index: int, scaling: OperationInfo, on_inte
         return True
     if "Convolution" in user.op_type and not _suits_integer_convolutions(scaling.input(0), user):
         return True
-    if user.op_type == "Convolution":  # It becomes a MatMul, without its strides and pads, unless the model is int8.
-        return not on_integers and (weights.shape or ())[2:] == (1, 1)
+    if user.op_type == "Convolution":  # It may become a MatMul, without its strides and pads.
+        return (weights.shape or ())[2:] == (1, 1) and (not on_integers or _skips_beside_a_transpose(user))
     if math.prod(scale.sizes) == 1:
         return False
     if user.op_type == "Gather":
@@ -62,6 +62,15 @@ def _mishandles(user: OperationInfo, index: int, scaling: OperationInfo, on_inte
     if user.op_type == "MatMul":
         return index != 1 or not _scales_each_output(scaling, weights, 0 if user.attrs["transpose_b"] else -1)
     return False
+
+
+def _skips_beside_a_transpose(conv: OperationInfo) -> bool:
+    """Even an int8 model's convolution becomes a MatMul there, if the integer kernels are turned off."""
+    if set(conv.attrs["strides"]) == {1} and not any((*conv.attrs["pads_begin"], *conv.attrs["pads_end"])):
+        return False
+    results = [conv.output, *[user.output for user in conv.output.consumers if user.op_type == "Add"]]
+    neighbours = [conv.input(0).producer, *[user for each in results for user in each.consumers]]
+    return any(each is not None and each.op_type in ("Reshape", "Transpose") for each in neighbours)
 
 
 def _suits_integer_convolutions(weights: TensorInfo, user: OperationInfo) -> bool:

@@ -18,7 +18,8 @@ def guard_scales(graph: UGraph) -> None:
         _spread_offsets(op)
     normalized = [op.input(0) for op in graph.walk() if _normalizes(op)]
     shifted = [op.output for op in graph.find(*ARITHMETIC) if _shifts_a_dynamic_quantization(op)]
-    for x in dict.fromkeys(normalized + shifted):
+    gathered = [op.input(0) for op in graph.find("Gather") if _displaces_scales(op)]
+    for x in dict.fromkeys(normalized + shifted + gathered):
         _stop_scale(x)
 
 
@@ -47,6 +48,13 @@ def _shifts_a_dynamic_quantization(op: OperationInfo) -> bool:
         return False
     is_bias = any(is_made_by(each, *_WEIGHTED) and len(each.uses) == 1 for each in op.reads())
     return not is_bias and any(each.op_type == "FakeQuantize" for each in chain(op.output))
+
+
+def _displaces_scales(gather: OperationInfo) -> bool:
+    """Whether the rank changes, so that a scale for each channel would land on another axis."""
+    x, indices = gather.reads()[:2]
+    has_one_scale = x.producer is not None and x.producer.op_type == "FakeQuantize" and not reads_a_vector(x.producer)
+    return len(indices.shape or ()) != 1 and not is_fixed(x) and not has_one_scale
 
 
 def _stop_scale(x: TensorInfo) -> None:

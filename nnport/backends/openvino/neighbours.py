@@ -10,6 +10,7 @@ ELEMENTWISE = ARITHMETIC | {
     *("Abs", "Clamp", "Convert", "Elu", "Exp", "FakeQuantize", "Gelu", "HSigmoid", "HSwish", "Mish", "Negative"),
     *("PReLU", "ReLU", "Round", "Sigmoid", "SoftPlus", "Sqrt", "Swish", "Tanh"),
 }
+RESHAPES = frozenset({"Reshape", "Squeeze", "Unsqueeze"})
 LONGEST_CHAIN = 16
 
 
@@ -37,3 +38,15 @@ def reads_a_vector(op: OperationInfo) -> bool:
 
 def is_made_by(x: TensorInfo, *layers: str) -> bool:
     return x.producer is not None and x.producer.op_type in layers
+
+
+def readers_of_memory(x: TensorInfo) -> Iterator[OperationInfo]:
+    """The layers that read a tensor in any shape."""
+    while x.producer is not None and x.producer.op_type in RESHAPES:
+        x = x.producer.input(0)
+    pending = [x]
+    while pending:
+        for user, index in pending.pop().uses:
+            yield user
+            if user.op_type in RESHAPES and index == 0:
+                pending.append(user.output)

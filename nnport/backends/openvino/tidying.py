@@ -4,9 +4,8 @@ from collections.abc import Hashable
 from typing import NamedTuple
 
 from nnport.backends.openvino.layers import LayerBuilder
+from nnport.backends.openvino.neighbours import RESHAPES
 from nnport.ir import OperationInfo, TensorInfo, UGraph
-
-_RESHAPES = frozenset({"Reshape", "Squeeze", "Unsqueeze"})
 
 
 class _View(NamedTuple):
@@ -44,7 +43,7 @@ def _plain_view(tensor: TensorInfo) -> _View:
 
 def _view(op: OperationInfo, views: dict[TensorInfo, _View]) -> _View | None:
     """The result of a layer that only reorders axes, or adds and removes those of size 1."""
-    if op.op_type not in _RESHAPES and op.op_type != "Transpose":
+    if op.op_type not in RESHAPES and op.op_type != "Transpose":
         return None
     x, y = op.input(0), op.output
     if x.shape is None or y.shape is None:

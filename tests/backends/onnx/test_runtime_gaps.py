@@ -1,5 +1,6 @@
 """Operations for which onnxruntime has no kernel run all the same, and give what ONNX's reference gives."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -89,3 +90,16 @@ def test_a_quantized_average_pool_loads():
         a = DequantizeLinear(x, s, z) b = AveragePool<kernel_shape=[2,2], strides=[2,2]>(a) y = QuantizeLinear(b, s, z)
     }"""
     check(onnx_model(text, 21, s=np.float32(0.1), z=np.uint8(9)), atol=1, targets=["onnx"])
+
+
+@pytest.mark.parametrize("codes", [ml_dtypes.uint4, ml_dtypes.int4, ml_dtypes.float8_e4m3fn])
+def test_a_relu_survives_before_a_rare_quantization(codes):
+    text = "g (float[40] x) => (float[40] y) { r = Relu(x) q = QuantizeLinear(r, s, z) y = DequantizeLinear(q, s, z) }"
+    zero = np.array(0 if codes is ml_dtypes.float8_e4m3fn else 2, codes)
+    check(onnx_model(text, 21, s=np.float32(0.31), z=zero), targets=["onnx"])
+
+
+@pytest.mark.parametrize(("name", "dtype"), [("int8", np.int8), ("int32", np.int32), ("double", np.float64)])
+def test_a_relu_before_a_clip_loads(name, dtype):
+    text = f"g ({name}[40] x) => ({name}[40] y) {{ r = Relu(x) y = Clip(r, low, high) }}"
+    check(onnx_model(text, low=dtype(-1), high=dtype(2)), targets=["onnx"], pipeline="none")

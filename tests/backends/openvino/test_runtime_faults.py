@@ -69,6 +69,38 @@ CASES = {
     "a reshape that adds an axis behind a reduced one": onnx_model(
         "g (float[2, 7] x) => (float[1, 7, 1] y) { u = Reshape(x, to) y = ReduceSum(u, axes) }", to=[2, 7, 1], axes=[0]
     ),
+    "negative new axes before a reduction": onnx_model(
+        "g (float[N, M, 3] x) => (float[1, N, 1] y) { u = Unsqueeze(x, new) y = ReduceMean<keepdims = 0>(u, axes) }",
+        new=[-5, -3],
+        axes=[3, 4],
+    ),
+    "a join with nothing": onnx_model(
+        """g (float[8] u) => (float[8] y) {
+            x = Concat<axis = 0>(u, none) r = Relu(x) a = Abs(x) d = Sub(x, a) m = Mul(d, c) y = Add(r, m) }""",
+        none=np.float32([]),
+        c=np.float32(0.3),
+    ),
+    "a transposed image joined with its source": onnx_model(
+        """g (float[1, 2, 6, 6] x) => (float[1, 4, 6, 6] y) {
+            u = Sin(x) t = Transpose<perm = [0, 3, 1, 2]>(u) c = Conv(t, w) s = Sin(c)
+            r = Transpose<perm = [0, 2, 3, 1]>(s) y = Concat<axis = 1>(r, u) }""",
+        w=floats(6, 6, 1, 1),
+    ),
+    "a transposed image joined with its flattened source": onnx_model(
+        """g (float[1, 2, 6, 6] x) => (float[1, 144] y) {
+            u = Sin(x) t = Transpose<perm = [0, 3, 1, 2]>(u) c = Conv(t, w) s = Sin(c)
+            a = Flatten(s) b = Flatten(u) j = Concat<axis = 1>(a, b) y = Sin(j) }""",
+        w=floats(6, 6, 1, 1),
+    ),
+    "a factor for each channel before a gather that adds an axis": onnx_model(
+        f"""g (float[1, 4, 5, 3] x) => (float[1, 4, 1, 2, 3] y) {{
+            {QUANTIZED} a = Abs(d) m = Mul(a, c) y = Gather<axis = 2>(m, at) }}""",
+        c=floats(1, 4, 1, 1),
+        at=[[1, 3]],
+        **GRID,
+    ),
+    "a mean of powers over a dynamic batch": """g (float[N, 2, 2, 4] x) => (float[N, 2, 2, 2] y) {
+        y = LpPool<ceil_mode = 1, kernel_shape = [1, 3], strides = [1, 2], p = 3>(x) }""",
     "a single factor that adds an axis": onnx_model(
         "g (float[N, 4] x) => (float[1, 4, N] y) { t = Transpose(x) y = Mul(t, a) }", a=floats(1, 1, 1)
     ),
@@ -107,6 +139,39 @@ def test_a_squeeze_that_leaves_the_rank_open_is_warned_of(tmp_path, caplog):
     model = onnx_model("g (float[N, 1, 5] x) => (float[?, ?] y) { s = Squeeze(x) y = Relu(s) }")
     nnport.convert(model, tmp_path / "model.xml")
     assert "give the inputs' shapes with --inputs" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "step", ["Min(u)", "InstanceNormalization(u, c, c)", "GroupNormalization<num_groups = 3>(u, c, c)", "Softmax(u)"]
+)
+def test_a_loop_hands_one_carried_value_on_to_another(step):
+    text = f"""g (float[2, 3, 4] x, float[2, 3, 4] w) => (float[2, 3, 4] a, float[2, 3, 4] b) {{
+        a, b = Loop(three, "", x, w) <body = body (int64 i, bool go, float[2, 3, 4] u, float[2, 3, 4] v)
+            => (bool on, float[2, 3, 4] p, float[2, 3, 4] q) {{ on = Identity(go) p = Neg(v) q = {step} }}> }}"""
+    check(onnx_model(text, 21, three=np.int64(3), c=floats(3)), pipeline="none")
+
+
+def test_a_loop_over_every_other_row_backwards():
+    check_tf(lambda x: tf.scan(tf.maximum, x[::-2], reverse=True), floats(5, 4, 3, 9), dynamic=[0])
+
+
+@pytest.mark.parametrize("window", ["strides = [2, 2]", "pads = [0, 1, 0, 1]"])
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [("Transpose<perm = [0, 3, 1, 2]>", "Identity"), ("Identity", "Transpose<perm = [0, 2, 3, 1]>")],
+)
+def test_a_pointwise_convolution_keeps_its_window_without_integer_kernels(window, before, after, monkeypatch):
+    monkeypatch.setattr(harness, "integer_kernels_overflow", lambda: True)
+    text = f"""g (float[1, 5, 5, 5] x) => (float[?, ?, ?, ?] y) {{
+        {QUANTIZED} t = {before}(d) k = DequantizeLinear(w, scale) c = Conv<{window}>(t, k) y = {after}(c) }}"""
+    check(onnx_model(text, w=ints(5, 5, 1, 1, dtype=np.int8), **GRID), pipeline="none")
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int16])
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_quotient_or_mean_of_narrow_integers_is_truncated(dtype, dynamic):
+    x = ints(4, 12, low=max(np.iinfo(dtype).min, -128), high=127, dtype=dtype)
+    check_tf(lambda x: [tf.truncatediv(x, dtype(5)), tf.reduce_mean(x, 1)], x, dynamic=dynamic)
 
 
 @pytest.mark.parametrize("function", [lambda x: tf.pow(x, 3), lambda x: tf.reduce_sum(x, 1)], ids=["power", "sum"])

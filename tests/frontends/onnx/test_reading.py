@@ -224,3 +224,8 @@ def test_damaged_files(tmp_path, content):
     (tmp_path / "m.onnx").write_bytes(content)
     with pytest.raises(nnport.NnportError, match=r"m\.onnx"):
         nnport.parse(tmp_path / "m.onnx")
+
+
+def test_an_early_layer_normalization_gives_the_type_of_its_scale():
+    text = "g (double[3, 4] x) => (float[3, 4] y) { y = LayerNormalization(x, scale, bias) }"
+    check(onnx_model(text, 13, scale=floats(4), bias=floats(4, seed=1)))

@@ -107,6 +107,8 @@ def _integer_division(b: LayerBuilder, x: TensorInfo, y: TensorInfo, signed_as: 
 
 @maps("Div")
 def divide(b: LayerBuilder, x: TensorInfo, y: TensorInfo) -> TensorInfo:
+    if is_narrow(x):  # In their own type, the quotient would be rounded to the nearest.
+        return b.cast(b.Div(b.cast(x, dtypes.INT32), b.cast(y, dtypes.INT32)), x.dtype)
     if dtypes.is_integer(x.dtype):
         return _quotient(b, x, y) if _are_counts(x, y) else _integer_division(b, x, y, x)[0]
     if _is_truncated(b.op.output) and not (y.constant is not None and (np.abs(np.frexp(y.value)[0]) == 0.5).all()):

@@ -8,10 +8,9 @@ from nnport.backends.openvino.layers import LayerBuilder, add_layer, maps, scala
 from nnport.backends.openvino.ranks import is_uneven
 from nnport.errors import Unsupported
 from nnport.ir import Builder, OperationInfo, TensorInfo, UGraph, dtypes
-from nnport.ir.ops import families
 
 _ENDLESS = -1
-_VIEWS = (*families.RESHAPES, "Cast", "Concat", "Expand", "Gather", "Identity", "Slice", "Split", "Transpose")
+_NEVER_IN_PLACE = frozenset({"Conv", "Gemm", "MatMul", "Shape"})
 
 
 @maps("If")
@@ -66,20 +65,24 @@ def _loop_layer(b: Builder, op: OperationInfo, count: TensorInfo, condition: Ten
     before = [inner.input(tensor.name, *tensor.type) for tensor in body.inputs[2:]]
     # The body runs only while the condition holds.
     again, *results = inner.inline(body, [iteration, inner.constant(True), *before])
+    # The CPU plugin hands the values over one by one, so one that may lie in another's memory needs a copy.
     after = [
-        # The CPU plugin hands the values over one by one, so one that lies in another's memory needs a copy.
-        inner.Where(inner.Less(iteration, 0), new, new) if _viewed(new) in before and _viewed(new) is not old else new
+        inner.Where(inner.Less(iteration, 0), new, new) if _sources(new, before) - {old} else new
         for old, new in zip(before, results)
     ]
     graph = inner.finish(again, *after, *[inner.Unsqueeze(each, [0]) for each in results[len(initial) :]])
     return add_layer(b, "Loop", [count, condition, *initial], [tensor.type for tensor in op.outputs], {"body": graph})
 
 
-def _viewed(tensor: TensorInfo) -> TensorInfo:
-    """The tensor whose memory the runtime may let this one share."""
-    while view := tensor.made_by(*_VIEWS):
-        tensor = view.input(0)
-    return tensor
+def _sources(result: TensorInfo, carried: list[TensorInfo]) -> set[TensorInfo]:
+    """The carried values in whose memory the runtime may keep a result: many of its layers work in place."""
+    pending, seen = [result], {result}
+    while pending:
+        producer = pending.pop().producer
+        if producer is not None and producer.kind not in _NEVER_IN_PLACE:
+            pending += (unseen := set(producer.reads()) - seen)
+            seen |= unseen
+    return {each for each in seen.intersection(carried) if each.shape != () or result.shape in ((), (1,))}
 
 
 @maps("Scan")

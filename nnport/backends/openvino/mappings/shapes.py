@@ -72,6 +72,8 @@ def squeeze(b: LayerBuilder, x: TensorInfo, axes: TensorInfo | None = None) -> T
 
 @maps("Unsqueeze")
 def unsqueeze(b: LayerBuilder, x: TensorInfo, axes: TensorInfo) -> TensorInfo:
+    if axes.constant is not None and x.shape is not None:  # Negative ones go astray behind a reduction.
+        axes = b.constant(sorted(axis % (x.rank + len(axes.ints)) for axis in axes.ints), dtypes.INT64)
     if axes.constant is not None or x.shape is None:
         return x if axes.shape == (0,) else b.layer("Unsqueeze", x, axes)
     axes = b.vector(axes)

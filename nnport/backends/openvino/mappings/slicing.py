@@ -2,14 +2,17 @@
 
 from nnport.backends.openvino.layers import LayerBuilder, maps, scalar
 from nnport.backends.openvino.mappings.arithmetic import EXACT_IN_FLOAT32, is_narrow
-from nnport.ir import TensorInfo, TensorType, dtypes
+from nnport.ir import TensorInfo, TensorType, dtypes, shapes
+from nnport.ir.ops.steps import END
 
 _REDUCTIONS = {"none": "none", "add": "sum", "mul": "prod", "max": "max", "min": "min", "mean": "mean"}
 
 
 @maps("Concat")
 def concat(b: LayerBuilder, *inputs: TensorInfo, axis: int) -> TensorInfo:
-    return inputs[0] if len(inputs) == 1 else b.layer("Concat", *inputs, axis=axis)
+    # The runtime drops empty parts too, but may then overwrite the one that is left.
+    parts = [each for each in inputs if each.shape is None or each.shape[axis] != 0] or inputs
+    return parts[0] if len(parts) == 1 else b.layer("Concat", *parts, axis=axis)
 
 
 @maps("Split")
@@ -35,6 +38,11 @@ def take_slice(
     steps: TensorInfo | None = None,
 ) -> TensorInfo:
     steps = steps or b.full(b.Shape(starts), 1, starts.dtype)
+    if steps.constant is not None and min(steps.ints, default=0) < -1 and not shapes.is_static(b.op.output.shape):
+        # In one layer, the size would get a bound so large that the runtime overflows on it.
+        backwards = b.Slice(x, starts, ends, axes, b.Sign(steps))
+        count = steps.size(0)
+        return b.layer("Slice", backwards, [0] * count, [END] * count, b.Abs(b.cast(steps, dtypes.INT64)), axes)
     return b.layer("Slice", x, starts, ends, steps, axes)
 
 

@@ -21,6 +21,8 @@ _REDUCTIONS = {
 
 
 def _reduce(b: Builder, op_type: str, x: TensorInfo, axes: TensorInfo, keep_dims: bool) -> TensorInfo:
+    if op_type == "ReduceMean" and dtypes.is_integer(x.dtype) and x.dtype.itemsize < 4:  # The sum does not wrap.
+        return b.cast(_reduce(b, op_type, b.cast(x, dtypes.INT32), axes, keep_dims), x.dtype)
     if axes.constant is None:
         flat = b.vector(axes) if axes.shape is not None and axes.rank < 2 else b.reshape(b.cast(axes, dtypes.INT64), -1)
         return b.apply(op_type, [x, flat], {"keepdims": keep_dims, "noop_with_empty_axes": 1})[0]

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from nnport.ir import Builder, TensorInfo
+from nnport.ir import Builder, OperationInfo, TensorInfo
 from nnport.ir.ops.fused import Step, expands
 
 
@@ -13,3 +13,15 @@ def conv_pool(b: Builder, *inputs: TensorInfo, steps: Sequence[Step]) -> TensorI
     for op_type, operands, attrs in steps:
         values += b.apply(op_type, [None if index is None else values[index] for index in operands], dict(attrs))
     return values[-1]
+
+
+def fuse(b: Builder, operations: list[OperationInfo]) -> TensorInfo:
+    """The ConvPool that has these operations as its steps."""
+    results = [operation.output for operation in operations]
+    inputs = list({each: None for operation in operations for each in operation.inputs if each and each not in results})
+    places: dict[TensorInfo | None, int] = {tensor: place for place, tensor in enumerate(inputs + results)}
+    steps: list[Step] = [
+        (operation.op_type, tuple(map(places.get, operation.inputs)), tuple(sorted(operation.attrs.items())))
+        for operation in operations
+    ]
+    return b.ConvPool(*inputs, steps=steps)

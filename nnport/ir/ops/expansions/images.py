@@ -28,7 +28,7 @@ def lp_pool(b: Builder, x: TensorInfo, **attrs: Any) -> TensorInfo:
         counts = b.Shape(b.MaxPool(x, ceil_mode=1, **attrs), start=2).ints
         starts, ends = attrs["pads"][: len(kernel)], attrs["pads"][len(kernel) :]
         reach = (np.array(counts) - 1) * attrs["strides"] + (np.array(kernel) - 1) * attrs["dilations"] + 1
-        attrs["pads"] = (*starts, *np.maximum(ends, reach - x.sizes[2:] - starts).tolist())
+        attrs["pads"] = (*starts, *np.maximum(ends, reach - b.Shape(x, start=2).ints - starts).tolist())
     powers = b.Pow(b.Abs(widened(b, x)), p)
     planes = b.reshape(powers, -1, 1, b.Shape(x, start=2))
     sums = b.Conv(planes, b.full([1, 1, *kernel], 1, powers.dtype), **attrs)

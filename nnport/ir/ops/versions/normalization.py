@@ -1,5 +1,7 @@
 """Softmax and the normalizations."""
 
+from typing import Any
+
 from nnport.ir import dtypes, shapes
 from nnport.ir.builder import Builder
 from nnport.ir.graph import OperationInfo, TensorInfo
@@ -60,6 +62,17 @@ def batch_norm_in_one_type(b: Builder, op: OperationInfo) -> list[TensorInfo] | 
     wide = dtypes.FLOAT64 if dtypes.FLOAT64 in types else dtypes.FLOAT32
     results = b.repeat(op, [b.cast(each, wide) for each in op.reads()])
     return [b.cast(result, output.dtype) for result, output in zip(results, op.outputs)]
+
+
+@upgrades("LayerNormalization", before=17)
+def layer_norm_in_two_types(
+    b: Builder, x: TensorInfo, scale: TensorInfo, bias: TensorInfo | None = None, *, outputs: int, **attrs: Any
+) -> list[TensorInfo]:
+    """In onnxruntime's operator from before the standard's, the result has the type of the scale."""
+    wide = max(x.dtype, scale.dtype, key=lambda dtype: dtype.itemsize)
+    inputs = [each and b.cast(each, wide) for each in (x, scale, bias)]
+    y, *statistics = b.apply("LayerNormalization", inputs, attrs, outputs)
+    return [b.cast(y, scale.dtype), *statistics]
 
 
 @upgrades("GroupNormalization", before=21)
