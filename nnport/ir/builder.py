@@ -138,6 +138,8 @@ class Builder:
         return self.Reshape(x, target, allowzero=int(target.constant is None or 0 in target.ints))
 
     def full(self, shape: Operand, value: float, dtype: DType) -> TensorInfo:
+        if dtype == dtypes.STRING:  # ConstantOfShape takes only numbers. The zero of strings is the empty one.
+            return self.Expand(self.constant(str(value or "")), shape)
         return self.ConstantOfShape(shape, value=Constant.of([value], dtype))
 
     # Control flow. A body is a function that takes a builder and tensors, and may read any enclosing tensor.

@@ -6,6 +6,7 @@ import numpy as np
 
 from nnport.errors import Unsupported
 from nnport.ir import Builder, Constant, OperationInfo, TensorInfo, dtypes
+from nnport.ir.ops.steps import round_half_away
 
 # The kernels of these work on the stored integers, whatever they stand for.
 _ON_INTEGERS = frozenset({
@@ -54,6 +55,9 @@ class Grid(NamedTuple):
     def quantize(self, b: Builder, x: TensorInfo) -> TensorInfo:
         if self._is_wide:
             return b.Add(b.cast(b.Round(b.Div(x, self.scale)), self.zero.dtype), self.zero)
+        if dtypes.bits(self.zero.dtype) < 8 and not self.scale.shape:
+            # QuantizeLinear rounds a tie to even. With steps this large, that shows, and no integer kernel is lost.
+            x = b.Mul(round_half_away(b, b.Div(x, self.scale)), self.scale)
         return b.QuantizeLinear(x, self.scale, self.zero, **self._attrs)
 
     def snap(self, b: Builder, x: TensorInfo) -> TensorInfo:

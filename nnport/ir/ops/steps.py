@@ -105,3 +105,11 @@ def select(b: Builder, condition: TensorInfo, x: TensorInfo, otherwise: TensorIn
         wide = dtypes.INT32 if x.dtype.itemsize < 4 else dtypes.INT64
         return b.cast(b.Where(condition, b.cast(x, wide), b.cast(otherwise, wide)), x.dtype)
     return b.Where(condition, x, otherwise)
+
+
+def round_half_up(b: Builder, x: TensorInfo) -> TensorInfo:
+    return b.Floor(b.Add(x, 0.5))
+
+
+def round_half_away(b: Builder, x: TensorInfo) -> TensorInfo:
+    return b.Mul(b.Sign(x), round_half_up(b, b.Abs(x)))

@@ -6,7 +6,7 @@ import tensorflow as tf
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
 import nnport
-from tests.harness import check, floats, ops, tf_graph
+from tests.harness import check, check_tf, floats, ops, tf_graph
 
 v1 = tf.compat.v1
 
@@ -295,3 +295,10 @@ def test_cuts_inside_tf1_control_flow_are_explained(dialect, options, message, t
 @pytest.mark.parametrize("program", [mapped, partly_written])
 def test_a_loop_that_never_runs_leaves_its_array_unwritten(dialect, program):
     check_on(program, [floats(3, 3, 2)], [floats(int(program is partly_written), 3, 2)], dynamic=(0,))
+
+
+def test_a_list_of_strings_starts_as_empty_ones():
+    def written(x):
+        return tf.TensorArray(tf.string, 3, element_shape=[2]).write(1, x).stack()
+
+    check_tf(written, np.array(["a", "b"], object), targets=["onnx"])

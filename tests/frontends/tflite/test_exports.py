@@ -127,3 +127,9 @@ def test_int8_stays_small_and_runs_on_integer_kernels(tmp_path, suffix):
     nnport.convert(model, path)
     assert sum(file.stat().st_size for file in tmp_path.iterdir()) < 1.3 * len(model)
     assert convolution_kernels(path) == {"integer": 4}
+
+
+def test_four_bits_round_a_tie_away_from_zero():
+    function = tf.function(lambda x: tf.quantization.fake_quant_with_min_max_args(x, 0, 7.5, 4), autograph=False)
+    concrete = function.get_concrete_function(tf.TensorSpec([32]))
+    check(tf.lite.TFLiteConverter.from_concrete_functions([concrete]).convert(), [np.arange(32, dtype=np.float32) / 4])

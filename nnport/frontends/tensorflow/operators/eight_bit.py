@@ -12,12 +12,11 @@ from nnport.frontends.registry import lowerings
 from nnport.frontends.tensorflow.operators.convolution import average_pool, conv, max_pool
 from nnport.frontends.tensorflow.operators.fake_quantization import (
     along_axis,
-    round_half_away,
-    round_half_up,
     symmetric_scale,
 )
 from nnport.frontends.tensorflow.operators.matrices import matmul
 from nnport.ir import Builder, DType, TensorInfo, dtypes
+from nnport.ir.ops.steps import round_half_away, round_half_up
 
 lowers = lowerings("tensorflow").register
 

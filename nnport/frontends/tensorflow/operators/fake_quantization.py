@@ -7,17 +7,9 @@ import numpy as np
 from nnport.frontends.registry import lowerings
 from nnport.ir import Builder, TensorInfo, dtypes
 from nnport.ir.calling import keywords_for
-from nnport.ir.ops.steps import trailing
+from nnport.ir.ops.steps import round_half_up, trailing
 
 lowers = lowerings("tensorflow").register
-
-
-def round_half_up(b: Builder, x: TensorInfo) -> TensorInfo:
-    return b.Floor(b.Add(x, 0.5))
-
-
-def round_half_away(b: Builder, x: TensorInfo) -> TensorInfo:
-    return b.Mul(b.Sign(x), round_half_up(b, b.Abs(x)))
 
 
 def along_axis(b: Builder, values: TensorInfo, x: TensorInfo, axis: int) -> TensorInfo:

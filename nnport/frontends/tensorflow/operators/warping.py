@@ -3,9 +3,8 @@
 from nnport.errors import InvalidOperation
 from nnport.frontends.lowering.vectors import positions
 from nnport.frontends.registry import lowerings
-from nnport.frontends.tensorflow.operators.fake_quantization import round_half_away
 from nnport.ir import Builder, TensorInfo, dtypes
-from nnport.ir.ops.steps import trailing
+from nnport.ir.ops.steps import round_half_away, trailing
 
 lowers = lowerings("tensorflow").register
 
