@@ -48,6 +48,8 @@ class Builder:
         if not isinstance(value, Constant):
             if dtype is None and not isinstance(value, np.ndarray | np.generic):
                 value = np.asarray(value)
+                if value.dtype == object:
+                    raise InvalidOperation("one of its inputs is not a plain tensor")
                 dtype = dtypes.INT64 if not value.size else dtypes.FLOAT32 if value.dtype.kind == "f" else None
             value = Constant.of(value, dtype)
         return TensorInfo(name, constant=value)

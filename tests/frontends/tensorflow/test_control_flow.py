@@ -299,6 +299,14 @@ def test_a_loop_that_never_runs_leaves_its_array_unwritten(dialect, program):
 
 def test_a_list_of_strings_starts_as_empty_ones():
     def written(x):
-        return tf.TensorArray(tf.string, 3, element_shape=[2]).write(1, x).stack()
+        return tf.equal(tf.TensorArray(tf.string, 3, element_shape=[2]).write(1, x).stack(), "")
 
     check_tf(written, np.array(["a", "b"], object), targets=["onnx"])
+
+
+def test_a_list_in_place_of_an_index_is_refused(tmp_path):
+    graph, outputs = tf_graph(lambda x, i: tf.TensorArray(tf.float32, 3).unstack(x).read(i), floats(3, 2), np.int32(1))
+    [read] = [node for node in graph.node if node.op == "TensorListGetItem"]
+    read.input[1] = read.input[0]
+    with pytest.raises(nnport.NnportError, match="TensorListGetItem"):
+        nnport.convert(graph, tmp_path / "model.xml", outputs=outputs)
