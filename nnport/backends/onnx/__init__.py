@@ -8,11 +8,11 @@ from nnport.ir import UGraph
 
 @register_backend("onnx", [".onnx"])
 def write(graph: UGraph, path: Path, *, opset: int | None = None, external_data: bool = False) -> None:
-    from nnport.backends.onnx import files, fitting, integer_kernels, messages
+    from nnport.backends.onnx import barriers, files, fitting, integer_kernels, messages
 
     integer_kernels.prepare(graph, opset)
     chosen = fitting.fit(graph, opset)
-    integer_kernels.keep_float_weights(graph)
+    barriers.add_barriers(graph)
     model, weights = messages.to_model(graph, chosen)
     files.write(model, weights, path, external_data)
 

@@ -11,7 +11,7 @@ from nnport.ir.ops import fused
 from nnport.ir.ops.expansions.conv_pool import fuse
 from nnport.ir.overflow import large_weights
 from nnport.ir.patterns import op
-from nnport.ir.quantized import MOVES, Grid, Region, before_moves, grid_of, regions
+from nnport.ir.quantized import Grid, Region, before_moves, grid_of, regions
 from nnport.ir.rewriting import Rule, apply_rules, rule
 
 _INTEGER_CLIP_OPSET = 12
@@ -174,27 +174,3 @@ def _keep_rescaling(b: Builder, x: TensorInfo, reader: OperationInfo, root: Oper
     if grid_of(first) == grid_of(reader):
         return None
     return b.repeat(root, [*b.repeat(reader, [b.Clip(x, 0, 255), *reader.inputs[1:]]), *root.inputs[1:]])
-
-
-def keep_float_weights(graph: UGraph) -> None:
-    """Between a DequantizeLinear and a QuantizeLinear, onnxruntime rounds float weights to int8, all on one scale.
-
-    A Sum of the data alone keeps it from that.
-    """
-    for layer in graph.find(*_LAYERS, "ConvTranspose"):
-        x, weights = layer.reads()[:2]
-        if before_moves(x).made_by("DequantizeLinear") and _is_fixed_float(weights) and _gets_quantized(layer.output):
-            layer.set_input(0, Builder(layer.graph, layer.origin).Sum(x))
-
-
-def _is_fixed_float(weights: TensorInfo) -> bool:
-    """Whether they are a constant, or one whose DequantizeLinear is spelled out as arithmetic."""
-    while (step := weights.made_by("Cast", "Mul", "Sub", *MOVES)) is not None:
-        weights = step.input(0)
-    return weights.constant is not None
-
-
-def _gets_quantized(y: TensorInfo) -> bool:
-    while len(y.consumers) == 1 and y.consumers[0].kind in {"Add", "Clip", "Relu", *MOVES}:
-        y = y.consumers[0].outputs[0]
-    return any(each.kind == "QuantizeLinear" for each in y.consumers)

@@ -12,7 +12,7 @@ from nnport.errors import Unsupported
 from nnport.ir import Builder, OperationInfo, TensorInfo, dtypes
 from nnport.ir.ops import fused, versions, windows
 from nnport.ir.ops.steps import END
-from nnport.ir.ops.versions import arithmetic, recurrent, sampling, widening
+from nnport.ir.ops.versions import arithmetic, recurrent, sampling, shaping, widening
 from nnport.ir.ops.versions.windows import average_by_convolving
 
 _Results: TypeAlias = TensorInfo | Sequence[TensorInfo] | None
@@ -86,6 +86,11 @@ def _power(b: Builder, op: OperationInfo, opset: int) -> _Results:
 def _clip(b: Builder, op: OperationInfo, opset: int) -> _Results:
     """The kernel for opset 11 takes only floats."""
     return arithmetic.clip_by_extremes(b, op) if opset == 11 and op.output.dtype == dtypes.FLOAT64 else None
+
+
+def _pad(b: Builder, op: OperationInfo, opset: int) -> _Results:
+    """onnxruntime overlooks `axes` when it moves a Transpose through a Pad."""
+    return shaping.pad_on_every_axis(b, op) if op.input(0).shape is not None else None
 
 
 def _relu(b: Builder, op: OperationInfo, opset: int) -> _Results:
@@ -215,6 +220,7 @@ _REFUSED_FORMS: dict[str, Callable[[Builder, OperationInfo, int], _Results]] = {
     "MaxPool": _max_pool,
     "MeanVarianceNormalization": lambda b, op, opset: _expanded(b, op),  # The kernel leaves the epsilon out.
     "OneHot": _one_hot,
+    "Pad": _pad,
     "Pow": _power,
     "Relu": _relu,
     "Resize": _resize,

@@ -51,6 +51,8 @@ def _is_misfused(op: OperationInfo) -> bool:
     match op.op_type:
         case "Broadcast":  # The arithmetic moves in front of it, and a size of 0 becomes 1.
             return op.input(1).constant is None and len(y.uses) == 1 and y.consumers[0].op_type in ARITHMETIC
+        case "Concat":  # An Abs of a vector moves to its parts, and then holds for every reader.
+            return y.rank == 1 and len(y.consumers) > 1 and any(user.op_type == "Abs" for user in y.consumers)
         case "Convert":  # A FakeQuantize would read the 16-bit integers themselves, which it cannot.
             wide = op.input(0).constant is None and op.input(0).dtype.name in ("int16", "uint16")
             return wide and any(each.op_type == "FakeQuantize" for each in chain(y))
@@ -61,9 +63,14 @@ def _is_misfused(op: OperationInfo) -> bool:
             return any(user.op_type == "MatMul" for user in (y, *[each.output for each in chain(y)])[-1].consumers)
         case "MatMul":  # A vector after it is taken for one value per output, whose number must then be known.
             return not isinstance(y.dims[-1], int) and any(map(reads_a_vector, chain(y)))
+        case "Divide" | "Multiply":  # As an RMS normalization, it would not grow to the shape of its weights.
+            by_root = any(is_made_by(each, "Divide", "Power", "Sqrt") for each in op.reads())
+            return by_root and any(_widens_by_a_constant(user, y) for user in y.consumers)
         case "ReLU":  # With the negative half it becomes a PReLU, whose slope broadcasts by other rules.
             halved = any(other.op_type in ("Abs", "Multiply", "Negative") for other in op.input(0).consumers)
             return halved and any(user.op_type in ("Add", "Subtract") for user in y.consumers)
+        case "Unsqueeze" if any(_gathers_a_list_of_one(user, y) for user in y.consumers):  # Both would be dropped.
+            return True
         case "Reshape" | "Unsqueeze":  # Behind a reduction that keeps its axes, the new ones land in other places.
             return _only_adds_axes(op) and any(user.attrs.get("keep_dims") for user in y.consumers)
         case "Slice":  # It would be dropped, although GatherElements needs equal sizes.
@@ -93,6 +100,14 @@ def _only_adds_axes(op: OperationInfo) -> bool:
     if not shapes.is_static(x.shape) or x.rank >= y.rank:
         return False
     return [dim for dim in x.dims if dim != 1] == [dim for dim in y.dims if dim != 1]
+
+
+def _widens_by_a_constant(op: OperationInfo, x: TensorInfo) -> bool:
+    return op.op_type == "Multiply" and any(map(is_fixed, op.reads())) and not shapes.same(op.output.shape, x.shape)
+
+
+def _gathers_a_list_of_one(op: OperationInfo, x: TensorInfo) -> bool:
+    return op.op_type == "Gather" and op.input(0) is x and set(op.input(1).shape or ()) == {1}
 
 
 def _joins_in_place(op: OperationInfo) -> bool:

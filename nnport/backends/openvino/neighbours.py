@@ -9,6 +9,7 @@ ARITHMETIC = frozenset({"Add", "Divide", "FloorMod", "Maximum", "Minimum", "Mod"
 ELEMENTWISE = ARITHMETIC | {
     *("Abs", "Clamp", "Convert", "Elu", "Exp", "FakeQuantize", "Gelu", "HSigmoid", "HSwish", "Mish", "Negative"),
     *("PReLU", "ReLU", "Round", "Sigmoid", "SoftPlus", "Sqrt", "Swish", "Tanh"),
+    "BatchNormInference",
 }
 RESHAPES = frozenset({"Reshape", "Squeeze", "Unsqueeze"})
 LONGEST_CHAIN = 16

@@ -103,3 +103,24 @@ def test_a_relu_survives_before_a_rare_quantization(codes):
 def test_a_relu_before_a_clip_loads(name, dtype):
     text = f"g ({name}[40] x) => ({name}[40] y) {{ r = Relu(x) y = Clip(r, low, high) }}"
     check(onnx_model(text, low=dtype(-1), high=dtype(2)), targets=["onnx"], pipeline="none")
+
+
+def test_a_pad_keeps_its_axes_between_transposes():
+    text = """g (float[2, 3, 4] x) => (float[?, ?, ?] y) {
+        t = Transpose<perm = [2, 0, 1]>(x) p = Pad(t, pads, "", axes) y = Transpose<perm = [1, 2, 0]>(p) }"""
+    check(onnx_model(text, pads=[1, 2, 3, 0, 1, 0], axes=[1, 2, 0]), pipeline="none")
+
+
+def test_a_coarse_grid_survives_a_finer_one():
+    text = """g (float[50, 4] x) => (float[50, 4] y) {
+        p = QuantizeLinear(x, coarse, zero) d = DequantizeLinear(p, coarse, zero)
+        q = QuantizeLinear(d, fine, zero) y = DequantizeLinear(q, fine, zero) }"""
+    check(onnx_model(text, coarse=np.float32(0.1148), fine=np.float32(0.0319), zero=np.uint8(128)))
+
+
+def test_a_branch_reads_dequantized_values_in_another_shape():
+    text = """g (int8[2, 1, 4] x, bool c) => (float[2, 4] y) {
+        d = DequantizeLinear(x, scale, zero) s = Squeeze(d, axes)
+        y = If(c) <then_branch = a () => (float[2, 4] u) { u = Neg(s) },
+                   else_branch = b () => (float[2, 4] v) { v = Abs(s) }> }"""
+    check(onnx_model(text, scale=np.float32(0.174), zero=np.int8(6), axes=[1]))

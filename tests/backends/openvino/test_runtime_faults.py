@@ -101,6 +101,31 @@ CASES = {
     ),
     "a mean of powers over a dynamic batch": """g (float[N, 2, 2, 4] x) => (float[N, 2, 2, 2] y) {
         y = LpPool<ceil_mode = 1, kernel_shape = [1, 3], strides = [1, 2], p = 3>(x) }""",
+    "the size of a joined vector that is also read with its signs": """g (float[N] a, float[M] b) => (float[?] y) {
+        j = Concat<axis = 0>(a, b) s = Abs(j) y = Mul(s, j) }""",
+    "a batch normalization after a reduction": onnx_model(
+        "g (float[3, 8, N] x) => (float[3, 8, 1] y) { m = ReduceMax(x, axes) y = BatchNormalization(m, c, c, c, v) }",
+        axes=[-1],
+        c=floats(8),
+        v=floats(8, low=0.5),
+    ),
+    "a list of one index along a new axis": onnx_model(
+        "g (float[N, 3] x) => (float[1, N, 3] y) { u = Unsqueeze(x, zero) g = Gather(u, zero) y = Sin(g) }", zero=[0]
+    ),
+    "a single bound that adds an axis": onnx_model(
+        "g (int32[6, 4] x) => (int32[1, 4] y) { g = Gather(x, at) c = Clip(g, one) y = Max(c, bound) }",
+        at=np.int32(0),
+        one=np.int32(1),
+        bound=np.int32([[0]]),
+    ),
+    "weights that widen a normalization": onnx_model(
+        """g (float[4, 4] x) => (float[1, 4, 4] y) {
+            p = Mul(x, x) m = ReduceMean(p, axes) a = Add(m, e) s = Sqrt(a) r = Reciprocal(s) n = Mul(x, r)
+            y = Mul(n, c) }""",
+        axes=[-1],
+        e=np.float32(0.001),
+        c=floats(1, 1, 4),
+    ),
     "a single factor that adds an axis": onnx_model(
         "g (float[N, 4] x) => (float[1, 4, N] y) { t = Transpose(x) y = Mul(t, a) }", a=floats(1, 1, 1)
     ),

@@ -38,7 +38,8 @@ def is_narrow(x: TensorInfo) -> bool:
 
 def _raised(b: LayerBuilder, x: TensorInfo, other: TensorInfo) -> TensorInfo:
     """The runtime takes a constant of one element for a scalar, and forgets the axes that it adds."""
-    if scalar(other) is None or x.shape is None or x.rank >= other.rank:
+    stored = source.input(0) if (source := other.made_by("DequantizeLinear")) else other
+    if scalar(stored) is None or x.shape is None or x.rank >= other.rank:
         return x
     return b.Unsqueeze(x, list(range(other.rank - x.rank)))
 
@@ -155,7 +156,8 @@ def reciprocal(b: LayerBuilder, x: TensorInfo) -> TensorInfo:
 @maps("Max", "Min")
 def extremum(b: LayerBuilder, *inputs: TensorInfo) -> TensorInfo:
     if len(inputs) == 2:
-        return b.layer("Maximum" if b.op.op_type == "Max" else "Minimum", *inputs)
+        x, y = inputs
+        return b.layer("Maximum" if b.op.op_type == "Max" else "Minimum", _raised(b, x, y), _raised(b, y, x))
     return functools.reduce(getattr(b, b.op.op_type), inputs)
 
 

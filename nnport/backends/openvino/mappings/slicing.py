@@ -10,9 +10,7 @@ _REDUCTIONS = {"none": "none", "add": "sum", "mul": "prod", "max": "max", "min":
 
 @maps("Concat")
 def concat(b: LayerBuilder, *inputs: TensorInfo, axis: int) -> TensorInfo:
-    # The runtime drops empty parts too, but may then overwrite the one that is left.
-    parts = [each for each in inputs if each.shape is None or each.shape[axis] != 0] or inputs
-    return parts[0] if len(parts) == 1 else b.layer("Concat", *parts, axis=axis)
+    return inputs[0] if len(inputs) == 1 else b.layer("Concat", *inputs, axis=axis)
 
 
 @maps("Split")
