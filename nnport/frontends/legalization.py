@@ -98,7 +98,7 @@ class Legalization:
                 value = self.values[tensor] = results[index] if index < len(results) else _MISSING
                 if type(value) is TensorInfo and not value.name:
                     value.name = tensor.name
-                elif value is _MISSING and results and tensor.uses:
+                elif value is _MISSING and tensor.uses and (results or not self._failures):
                     self._failures[op.op_type, f"its output {index} is not supported"][op] = None
         b.origin = origin
         outputs = [self.value(b, tensor) for tensor in graph.outputs]
