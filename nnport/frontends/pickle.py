@@ -8,7 +8,7 @@ from typing import Any, cast
 
 from nnport.errors import NnportError
 from nnport.frontends.registry import Parser, register_frontend
-from nnport.ir import UGraph
+from nnport.ir import OperationInfo, UGraph
 from nnport.ir.graph import CORE
 
 
@@ -47,11 +47,25 @@ class PickleParser(Parser):
             graph.copy()  # It fails on parts of the wrong kind.
             if graph.lib_name == CORE:
                 graph.validate()
+                for operation in graph.walk():
+                    _check_attributes(operation)
         except (NnportError, OSError):
             raise
         except Exception as failure:  # Unpickling bad data can raise anything.
             raise NnportError(f"This is not a whole pickle of a graph: {failure}.") from failure
         return graph
+
+
+def _check_attributes(operation: OperationInfo) -> None:
+    from nnport.ir.ops import protos, schemas, versions
+
+    if operation.domain or (signature := schemas.signature(operation.op_type)) is None:
+        return
+    attrs = {name: value for name, value in operation.attrs.items() if name not in protos.TYPE_ATTRIBUTES}
+    versions.check(signature, operation.inputs, attrs)
+    for name, declared in signature.schema.attributes.items():
+        if declared.type == declared.type.GRAPH and not isinstance(attrs.get(name), UGraph):
+            raise NnportError(f"The stored graph is damaged: {operation.label} has no {name}.")
 
 
 def _check_memo(file: Any) -> None:

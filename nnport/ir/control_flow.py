@@ -26,6 +26,8 @@ def subgraph(b: Builder, types: Sequence[TensorType], body: Body) -> UGraph:
 
 def branch(b: Builder, condition: TensorInfo, then: Body, otherwise: Body) -> list[TensorInfo]:
     if condition.constant is not None:
+        if condition.constant.size != 1:
+            raise InvalidOperation("its condition is not a single value")
         return list(then(b) if condition.value.item() else otherwise(b))
     branches = {"then_branch": subgraph(b, [], then), "else_branch": subgraph(b, [], otherwise)}
     return b.apply("If", [condition], branches, len(branches["then_branch"].outputs))

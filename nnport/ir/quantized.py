@@ -6,6 +6,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from nnport.errors import InvalidOperation
 from nnport.ir import Array, Constant, DType, OperationInfo, TensorInfo, UGraph, dtypes
 from nnport.ir.ops import families
 
@@ -66,6 +67,8 @@ def grid_of(operation: OperationInfo) -> Grid | None:
         return None
     if scale.size == zero.size == 1:
         return Grid(scale.reshaped(()), zero.reshaped(()), 0, 0, floats.dtype)
+    if zero.size not in (1, scale.size):
+        raise InvalidOperation(f"{operation.label} has {scale.size} scales and {zero.size} zero points")
     return Grid(scale, zero, operation.attrs["axis"], operation.attrs["block_size"], floats.dtype)
 
 

@@ -97,6 +97,9 @@ def restore(data: dict[str, Any]) -> UGraph:
     graph = unflatten(Tables(tensors, rich(data["graphs"])))
     if not _is_well_typed(graph):
         raise NnportError("The stored graph is damaged: a name, a type or a shape in it is something else.")
+    inputs = [*graph.inputs, *(tensor for op in graph.walk() for body in op.subgraphs for tensor in body.inputs)]
+    if len(set(inputs)) < len(inputs):
+        raise NnportError("The stored graph is damaged: it declares an input twice.")
     return graph
 
 

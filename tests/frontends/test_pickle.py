@@ -83,3 +83,20 @@ def test_other_pickles_are_refused(tmp_path, content, message):
     (tmp_path / "graph.pkl").write_bytes(content)
     with pytest.raises(nnport.NnportError, match=message):
         nnport.parse(tmp_path / "graph.pkl")
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda graph, loop: loop.attrs.update(block=loop.attrs.pop("body")), "has no body"),
+        (lambda graph, loop: graph.find("ReduceMax")[0].attrs.update(keepdims=(0,)), "keepdims is not of type INT"),
+        (lambda graph, loop: loop.attrs["body"].inputs.__setitem__(0, graph.inputs[0]), "an input twice"),
+        (lambda graph, loop: loop.set_input(0, nnport.Builder().constant([2, 3])), "not a single value"),
+    ],
+)
+def test_a_damaged_graph_is_refused(tmp_path, damage, message):
+    graph = stateful_loop()
+    damage(graph, graph.find("Loop")[0])
+    (tmp_path / "model.pkl").write_bytes(pickle.dumps(graph))
+    with pytest.raises(nnport.NnportError, match=message):
+        nnport.convert(tmp_path / "model.pkl", tmp_path / "model.xml")

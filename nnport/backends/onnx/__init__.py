@@ -12,7 +12,7 @@ def write(graph: UGraph, path: Path, *, opset: int | None = None, external_data:
 
     integer_kernels.prepare(graph, opset)
     chosen = fitting.fit(graph, opset)
-    barriers.add_barriers(graph)
+    barriers.add_barriers(graph, chosen)
     model, weights = messages.to_model(graph, chosen)
     files.write(model, weights, path, external_data)
 

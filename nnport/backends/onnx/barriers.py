@@ -1,16 +1,18 @@
-"""Keeping onnxruntime from the rewrites of quantized graphs that change their numbers, or crash.
+"""Keeping onnxruntime from those of its rewrites that change the numbers, or fail.
 
 The barrier is a Sum of one tensor.
 """
 
-from nnport.ir import Builder, OperationInfo, TensorInfo, UGraph
+from nnport.ir import Builder, OperationInfo, TensorInfo, UGraph, dtypes
 from nnport.ir.quantized import MOVES, before_moves, grid_of
 
 
-def add_barriers(graph: UGraph) -> None:
+def add_barriers(graph: UGraph, opset: int) -> None:
     for op in list(graph.walk()):
-        if _rounds_float_weights(op) or _refines_a_grid(op):
+        if _rounds_float_weights(op) or _refines_a_grid(op) or _would_reduce_bytes(op, opset):
             op.set_input(0, Builder(op.graph, op.origin).Sum(op.input(0)))
+        if _casts_for_a_normalization(op):
+            _read_through_a_barrier(op.output)
         for body in op.subgraphs:
             for x in filter(_is_moved_and_dequantized, body.captures()):
                 _read_through_a_barrier(x)
@@ -44,6 +46,18 @@ def _refines_a_grid(op: OperationInfo) -> bool:
         return False
     coarse, fine = grid_of(first), grid_of(op)
     return bool(coarse and fine and coarse.scale.array().max() > 1.5 * fine.scale.array().max())
+
+
+def _would_reduce_bytes(op: OperationInfo, opset: int) -> bool:
+    """The quantization around these is dropped even at opset 11, where they take no 8-bit integers."""
+    return opset < 12 and op.kind in ("ReduceMax", "ReduceMin") and _gets_quantized(op.output)
+
+
+def _casts_for_a_normalization(op: OperationInfo) -> bool:
+    """The Cast would become part of a LayerNormalization, which takes no integers."""
+    if op.kind != "Cast" or dtypes.is_float(op.input(0).dtype) or not dtypes.is_float(op.output.dtype):
+        return False
+    return {"ReduceMean", "Sub"} <= {user.kind for user in op.output.consumers}
 
 
 def _is_moved_and_dequantized(x: TensorInfo) -> bool:

@@ -4,7 +4,7 @@ The barrier is a ShuffleChannels of one group: a copy that the runtime neither r
 keep quantized values as integers.
 """
 
-from nnport.backends.openvino.layers import add_layer
+from nnport.backends.openvino.layers import add_layer, scalar
 from nnport.backends.openvino.neighbours import (
     ARITHMETIC,
     ELEMENTWISE,
@@ -51,6 +51,8 @@ def _is_misfused(op: OperationInfo) -> bool:
     match op.op_type:
         case "Broadcast":  # The arithmetic moves in front of it, and a size of 0 becomes 1.
             return op.input(1).constant is None and len(y.uses) == 1 and y.consumers[0].op_type in ARITHMETIC
+        case "Erf" | "Tanh":  # With constants that are only near a Gelu's, it would become one.
+            return any(each.op_type == "Multiply" for each in chain(y)) and _adds_one(y.consumers[0])
         case "Concat":  # An Abs of a vector moves to its parts, and then holds for every reader.
             return y.rank == 1 and len(y.consumers) > 1 and any(user.op_type == "Abs" for user in y.consumers)
         case "Convert":  # A FakeQuantize would read the 16-bit integers themselves, which it cannot.
@@ -61,8 +63,8 @@ def _is_misfused(op: OperationInfo) -> bool:
             return joined and is_made_by(op.input(0), "Slice", "VariadicSplit")
         case "MatMul" if y.dims[-1] == 1:  # The joint kernel of two products does not load.
             return any(user.op_type == "MatMul" for user in (y, *[each.output for each in chain(y)])[-1].consumers)
-        case "MatMul":  # A vector after it is taken for one value per output, whose number must then be known.
-            return not isinstance(y.dims[-1], int) and any(map(reads_a_vector, chain(y)))
+        case "MatMul":  # A vector after it is taken for one value per output, which needs their number, and a low rank.
+            return (y.rank > 4 or not isinstance(y.dims[-1], int)) and any(map(reads_a_vector, chain(y)))
         case "Divide" | "Multiply":  # As an RMS normalization, it would not grow to the shape of its weights.
             by_root = any(is_made_by(each, "Divide", "Power", "Sqrt") for each in op.reads())
             return by_root and any(_widens_by_a_constant(user, y) for user in y.consumers)
@@ -88,6 +90,8 @@ def _is_misfused_reduction(op: OperationInfo) -> bool:
     x, y = op.input(0), op.output
     if x.shape is None:
         return False
+    if op.op_type in ("ReduceMax", "ReduceMin") and any(each.op_type == "FakeQuantize" for each in chain(y)):
+        return True  # The extreme so far would be kept in 8 bits, before it is scaled.
     if x.rank == 3 and any(map(reads_a_vector, chain(y))):
         return True  # The vector would be laid along the wrong axis.
     # This would be taken for a normalization or a softmax, although the reduced axes are gone.
@@ -100,6 +104,10 @@ def _only_adds_axes(op: OperationInfo) -> bool:
     if not shapes.is_static(x.shape) or x.rank >= y.rank:
         return False
     return [dim for dim in x.dims if dim != 1] == [dim for dim in y.dims if dim != 1]
+
+
+def _adds_one(op: OperationInfo) -> bool:
+    return op.op_type == "Add" and any(abs((scalar(each) or 0) - 1) < 0.01 for each in op.reads())
 
 
 def _widens_by_a_constant(op: OperationInfo, x: TensorInfo) -> bool:

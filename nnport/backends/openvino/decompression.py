@@ -9,6 +9,7 @@ import math
 import numpy as np
 
 from nnport.backends.openvino.layers import LayerBuilder
+from nnport.backends.openvino.neighbours import is_made_by
 from nnport.ir import OperationInfo, TensorInfo, UGraph, dtypes
 
 _MOVES = frozenset({"Concat", "Convert", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze", "VariadicSplit"})
@@ -54,7 +55,7 @@ def _mishandles(user: OperationInfo, index: int, scaling: OperationInfo, on_inte
     if "Convolution" in user.op_type and not _suits_integer_convolutions(scaling.input(0), user):
         return True
     if user.op_type == "Convolution":  # It may become a MatMul, without its strides and pads.
-        return (weights.shape or ())[2:] == (1, 1) and (not on_integers or _skips_beside_a_transpose(user))
+        return (weights.shape or ())[2:] == (1, 1) and (not on_integers or _is_no_matmul(user))
     if math.prod(scale.sizes) == 1:
         return False
     if user.op_type == "Gather":
@@ -64,8 +65,10 @@ def _mishandles(user: OperationInfo, index: int, scaling: OperationInfo, on_inte
     return False
 
 
-def _skips_beside_a_transpose(conv: OperationInfo) -> bool:
-    """Even an int8 model's convolution becomes a MatMul there, if the integer kernels are turned off."""
+def _is_no_matmul(conv: OperationInfo) -> bool:
+    """With the integer kernels turned off, even an int8 model's convolution becomes a MatMul beside a move."""
+    if is_made_by(conv.input(0), "Reshape"):  # The MatMul would read the Reshape's input, whatever its shape.
+        return True
     if set(conv.attrs["strides"]) == {1} and not any((*conv.attrs["pads_begin"], *conv.attrs["pads_end"])):
         return False
     results = [conv.output, *[user.output for user in conv.output.consumers if user.op_type == "Add"]]

@@ -124,3 +124,22 @@ def test_a_branch_reads_dequantized_values_in_another_shape():
         y = If(c) <then_branch = a () => (float[2, 4] u) { u = Neg(s) },
                    else_branch = b () => (float[2, 4] v) { v = Abs(s) }> }"""
     check(onnx_model(text, scale=np.float32(0.174), zero=np.int8(6), axes=[1]))
+
+
+def test_a_quantized_extreme_loads_at_opset_11():
+    text = """g (uint8[2, 4] x) => (uint8[2, 1] y) {
+        d = DequantizeLinear(x, scale, zero) m = ReduceMax<axes = [1]>(d) y = QuantizeLinear(m, scale, zero) }"""
+    check(onnx_model(text, 11, scale=np.float32(0.174), zero=np.uint8(6)), targets=["onnx"])
+
+
+def test_a_normalization_of_cast_integers_loads():
+    text = """g (uint8[3, 4] x) => (float[3, 4] y) {
+        f = Cast<to = 1>(x) m = ReduceMean<axes = [-1]>(f) d = Sub(f, m) p = Pow(d, two) v = ReduceMean<axes = [-1]>(p)
+        a = Add(v, two) s = Sqrt(a) n = Div(d, s) g = Mul(n, c) y = Add(g, c) }"""
+    check(onnx_model(text, 14, two=np.float32(2), c=floats(4)), targets=["onnx"])
+
+
+def test_zero_points_that_do_not_fit_the_scales_are_refused(tmp_path):
+    text = "g (int8[2, 4] x) => (float[2, 4] y) { y = DequantizeLinear(x, scales, zeros) }"
+    with pytest.raises(nnport.NnportError, match="4 scales and 3 zero points"):
+        nnport.convert(onnx_model(text, scales=floats(4), zeros=np.int8([1, 2, 3])), tmp_path / "model.onnx")

@@ -126,6 +126,18 @@ CASES = {
         e=np.float32(0.001),
         c=floats(1, 1, 4),
     ),
+    "a response normalization over dynamic channels": """g (float[2, C, 5, 2] x) => (float[2, C, 5, 2] y) {
+        y = LRN<size = 5, alpha = 0.5>(x) }""",
+    "a vector after a product of rank 5": onnx_model(
+        "g (float[N, 6, M, K, 3] x, float[3, 2] w) => (float[N, 6, M, K, 2] y) { m = MatMul(x, w) y = Mul(m, c) }",
+        c=floats(2),
+    ),
+    "almost a Gelu": onnx_model(
+        """g (float[40] x) => (float[40] y) {
+            p = Pow(x, three) a = Mul(p, near) s = Add(x, a) m = Mul(s, root) t = Tanh(m) o = Add(t, one)
+            h = Mul(x, half) y = Mul(h, o) }""",
+        **dict(zip(["three", "near", "root", "one", "half"], np.float32([3, 0.0456, 0.7978846, 1, 0.5]))),
+    ),
     "a single factor that adds an axis": onnx_model(
         "g (float[N, 4] x) => (float[1, 4, N] y) { t = Transpose(x) y = Mul(t, a) }", a=floats(1, 1, 1)
     ),
@@ -176,6 +188,28 @@ def test_a_loop_hands_one_carried_value_on_to_another(step):
     check(onnx_model(text, 21, three=np.int64(3), c=floats(3)), pipeline="none")
 
 
+@pytest.mark.parametrize("reduction", ["ReduceMax(u, axes)", "ReduceMin(u, axes)", "GlobalMaxPool(u)"])
+def test_an_extreme_is_scaled_before_it_is_rounded(reduction):
+    text = f"g (float[2, 5, 6, 7] u) => (int8[2, 5, 1, 1] y) {{ x = {reduction}  y = QuantizeLinear(x, scale, zero) }}"
+    check(onnx_model(text, axes=[2, 3], **GRID))
+
+
+@pytest.mark.parametrize(("start", "end", "step"), [(-4, 3, 1), (-1, 3, 2), (2, -5, -1), (0, -99, -2)])
+def test_a_slice_that_shrinks_as_a_bounded_axis_grows(start, end, step):
+    text = """g (float[N, 2] x) => (float[?, 2] y) {
+        a = Slice(x, zero, most, zero) s = Sin(a) y = Slice(s, start, end, zero, step) }"""
+    model = onnx_model(text, zero=[0], most=[99], start=[start], end=[end], step=[step])
+    check(model, *[[floats(rows, 2)] for rows in (1, 3, 5, 8)])
+
+
+def test_a_pointwise_convolution_of_a_reshaped_tensor_without_integer_kernels(monkeypatch):
+    monkeypatch.setattr(harness, "integer_kernels_overflow", lambda: True)
+    text = f"""g (float[6, 2, 1] x) => (float[6, 1, 2] y) {{
+        {QUANTIZED} t = Reshape(d, image) k = DequantizeLinear(w, scale) c = Conv(t, k) y = Reshape(c, rows) }}"""
+    weights = ints(2, 2, 1, 1, dtype=np.int8)
+    check(onnx_model(text, w=weights, image=[6, 2, 1, 1], rows=[6, 1, 2], **GRID), pipeline="none")
+
+
 def test_a_loop_over_every_other_row_backwards():
     check_tf(lambda x: tf.scan(tf.maximum, x[::-2], reverse=True), floats(5, 4, 3, 9), dynamic=[0])
 
@@ -199,7 +233,11 @@ def test_a_quotient_or_mean_of_narrow_integers_is_truncated(dtype, dynamic):
     check_tf(lambda x: [tf.truncatediv(x, dtype(5)), tf.reduce_mean(x, 1)], x, dynamic=dynamic)
 
 
-@pytest.mark.parametrize("function", [lambda x: tf.pow(x, 3), lambda x: tf.reduce_sum(x, 1)], ids=["power", "sum"])
+@pytest.mark.parametrize(
+    "function",
+    [lambda x: tf.pow(x, 3), lambda x: tf.reduce_sum(x, 1), lambda x: tf.math.cumprod(x[:3])],
+    ids=["power", "sum", "products"],
+)
 def test_narrow_integers_wrap(function):
     check_tf(function, ints(4, 6, low=-128, high=127, dtype=np.int8))
 

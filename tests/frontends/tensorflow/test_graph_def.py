@@ -301,5 +301,5 @@ def test_a_frozen_variable_that_training_assigns_is_state_until_training_is_off(
 def test_an_output_of_a_node_that_has_none_is_refused(tmp_path):
     graph, outputs = tf_graph(tf.function(tf.negative, autograph=False), floats(2))
     graph.library.function[0].node_def[0].op = "NoOp"
-    with pytest.raises(nnport.NnportError, match="NoOp.*its output 0"):
+    with pytest.raises(nnport.NnportError, match=r"NoOp.*its output 0"):
         nnport.convert(graph, tmp_path / "model.onnx", outputs=outputs)

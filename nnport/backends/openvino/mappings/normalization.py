@@ -83,7 +83,7 @@ def lp_normalization(b: LayerBuilder, x: TensorInfo, *, axis: int, p: int) -> Te
 def local_response_normalization(
     b: LayerBuilder, x: TensorInfo, *, alpha: float, beta: float, bias: float, size: int
 ) -> TensorInfo:
-    if size % 2:
+    if size % 2 and isinstance(x.dims[1], int):  # The CPU plugin's kernel needs the number of channels.
         return b.layer("LRN", x, [1], alpha=alpha, beta=beta, bias=bias, size=size)
     squares = b.Reshape(b.Mul(x, x), b.vector(0, 1, b.dim(x, 1), -1))
     pads = ((size - 1) // 2, 0, size // 2, 0)

@@ -1,11 +1,14 @@
 """Cutting, joining, padding, gathering and scattering."""
 
+from collections.abc import Sequence
+
 from nnport.backends.openvino.layers import LayerBuilder, maps, scalar
 from nnport.backends.openvino.mappings.arithmetic import EXACT_IN_FLOAT32, is_narrow
 from nnport.ir import TensorInfo, TensorType, dtypes, shapes
 from nnport.ir.ops.steps import END
 
 _REDUCTIONS = {"none": "none", "add": "sum", "mul": "prod", "max": "max", "min": "min", "mean": "mean"}
+_FAR = 2**31 - 1
 
 
 @maps("Concat")
@@ -41,7 +44,30 @@ def take_slice(
         backwards = b.Slice(x, starts, ends, axes, b.Sign(steps))
         count = steps.size(0)
         return b.layer("Slice", backwards, [0] * count, [END] * count, b.Abs(b.cast(steps, dtypes.INT64)), axes)
+    if x.shape is not None and all(each is None or each.constant is not None for each in (starts, ends, axes, steps)):
+        starts, ends = _from_the_front(b, x, starts.ints, ends.ints, axes.ints if axes else range(x.rank), steps.ints)
     return b.layer("Slice", x, starts, ends, steps, axes)
+
+
+def _from_the_front(b: LayerBuilder, x: TensorInfo, *bounds: Sequence[int]) -> tuple[TensorInfo, TensorInfo]:
+    """Starts and ends that are never counted from opposite sides so that the slice shrinks as a dynamic axis grows.
+
+    Where it knows the most that the axis can have, the runtime takes the slice of that for the largest.
+    """
+    starts: list[TensorInfo | int] = []
+    ends: list[TensorInfo | int] = []
+    for start, end, axis, step in zip(*bounds):
+        is_dynamic = not isinstance(x.dims[axis], int)
+        if is_dynamic and step > 0 and start < 0 < end < _FAR:
+            starts.append(b.Max(b.Add(b.dim(x, axis), start), 0))
+        else:
+            starts.append(start)
+        if is_dynamic and step < 0 and -_FAR < end < 0 <= start < _FAR:
+            place = b.Add(b.dim(x, axis), end)
+            ends.append(b.Where(b.Less(place, 0), -_FAR, place))
+        else:
+            ends.append(end)
+    return b.vector(*starts), b.vector(*ends)
 
 
 @maps("Pad")

@@ -20,9 +20,13 @@ _REDUCTIONS = {
 }
 
 
+def _in_32_bits(b: Builder, x: TensorInfo) -> TensorInfo:
+    return b.cast(x, dtypes.INT32) if dtypes.is_integer(x.dtype) and x.dtype.itemsize < 4 else x
+
+
 def _reduce(b: Builder, op_type: str, x: TensorInfo, axes: TensorInfo, keep_dims: bool) -> TensorInfo:
-    if op_type == "ReduceMean" and dtypes.is_integer(x.dtype) and x.dtype.itemsize < 4:  # The sum does not wrap.
-        return b.cast(_reduce(b, op_type, b.cast(x, dtypes.INT32), axes, keep_dims), x.dtype)
+    if op_type == "ReduceMean" and (wide := _in_32_bits(b, x)) is not x:  # The sum does not wrap.
+        return b.cast(_reduce(b, op_type, wide, axes, keep_dims), x.dtype)
     if axes.constant is None:
         flat = b.vector(axes) if axes.shape is not None and axes.rank < 2 else b.reshape(b.cast(axes, dtypes.INT64), -1)
         return b.apply(op_type, [x, flat], {"keepdims": keep_dims, "noop_with_empty_axes": 1})[0]
@@ -71,14 +75,14 @@ def l2_loss(b: Builder, x: TensorInfo) -> TensorInfo:
 def cumsum(
     b: Builder, x: TensorInfo, axis: TensorInfo, *, exclusive: bool = False, reverse: bool = False
 ) -> TensorInfo:
-    return b.CumSum(x, scalar(b, axis), exclusive=exclusive, reverse=reverse)
+    return b.cast(b.CumSum(_in_32_bits(b, x), scalar(b, axis), exclusive=exclusive, reverse=reverse), x.dtype)
 
 
 @lowers("Cumprod")
 def cumprod(
     b: Builder, x: TensorInfo, axis: TensorInfo, *, exclusive: bool = False, reverse: bool = False
 ) -> TensorInfo:
-    return b.CumProd(x, scalar(b, axis), exclusive=exclusive, reverse=reverse)
+    return b.cast(b.CumProd(_in_32_bits(b, x), scalar(b, axis), exclusive=exclusive, reverse=reverse), x.dtype)
 
 
 @lowers("CumulativeLogsumexp")

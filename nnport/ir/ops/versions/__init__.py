@@ -15,6 +15,6 @@ from nnport.ir.ops.versions import (  # noqa: F401
 )
 from nnport.ir.ops.versions.down import decompose, spell, takes
 from nnport.ir.ops.versions.rules import Inexpressible, Spelling
-from nnport.ir.ops.versions.up import is_standard, upgrade
+from nnport.ir.ops.versions.up import check, is_standard, upgrade
 
-__all__ = ["Inexpressible", "Spelling", "decompose", "is_standard", "spell", "takes", "upgrade"]
+__all__ = ["Inexpressible", "Spelling", "check", "decompose", "is_standard", "spell", "takes", "upgrade"]

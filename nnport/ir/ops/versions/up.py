@@ -36,7 +36,7 @@ def upgrade(
 ) -> list[TensorInfo]:
     given = {name: value for name, value in attrs.items() if name not in _HINTS and not name.startswith("_")}
     signature = _signature(op_type, opset)
-    _check(signature, inputs, given)
+    check(signature, inputs, given)
     attrs = {name: value for name, value in signature.defaults.items() if name not in _HINTS} | given
     for function in upgrades.at(op_type, opset):
         results = function(b, *inputs, **keywords_for(function, attrs, op_type=op_type, opset=opset, outputs=outputs))
@@ -53,7 +53,8 @@ def _signature(op_type: str, opset: int) -> schemas.Signature:
     raise InvalidOperation(f"it is of opset {opset}, and the newest that nnport knows is {schemas.CORE_OPSET}")
 
 
-def _check(signature: schemas.Signature, inputs: Sequence[TensorInfo | None], attrs: Mapping[str, Any]) -> None:
+def check(signature: schemas.Signature, inputs: Sequence[TensorInfo | None], attrs: Mapping[str, Any]) -> None:
+    """Refuse a missing input, or an attribute of the wrong type."""
     if None in inputs and signature.schema.name != "Resize":  # Exporters leave out what its opset 11 wants empty.
         for formal, tensor in zip(signature.schema.inputs, inputs):
             if tensor is None and not schemas.is_optional(formal):
