@@ -91,7 +91,6 @@ def test_other_pickles_are_refused(tmp_path, content, message):
         (lambda graph, loop: loop.attrs.update(block=loop.attrs.pop("body")), "has no body"),
         (lambda graph, loop: graph.find("ReduceMax")[0].attrs.update(keepdims=(0,)), "keepdims is not of type INT"),
         (lambda graph, loop: loop.attrs["body"].inputs.__setitem__(0, graph.inputs[0]), "an input twice"),
-        (lambda graph, loop: loop.set_input(0, nnport.Builder().constant([2, 3])), "not a single value"),
     ],
 )
 def test_a_damaged_graph_is_refused(tmp_path, damage, message):
@@ -100,3 +99,9 @@ def test_a_damaged_graph_is_refused(tmp_path, damage, message):
     (tmp_path / "model.pkl").write_bytes(pickle.dumps(graph))
     with pytest.raises(nnport.NnportError, match=message):
         nnport.convert(tmp_path / "model.pkl", tmp_path / "model.xml")
+
+
+def test_a_condition_of_several_values_is_refused():
+    b = nnport.Builder()
+    with pytest.raises(nnport.NnportError, match="not a single value"):
+        b.branch(b.constant([True, False]), lambda _: [], lambda _: [])

@@ -9,7 +9,7 @@ from nnport.ir.quantized import MOVES, before_moves, grid_of
 
 def add_barriers(graph: UGraph, opset: int) -> None:
     for op in list(graph.walk()):
-        if _rounds_float_weights(op) or _refines_a_grid(op) or _would_reduce_bytes(op, opset):
+        if _rounds_float_weights(op) or _changes_the_grid(op) or _would_reduce_bytes(op, opset):
             op.set_input(0, Builder(op.graph, op.origin).Sum(op.input(0)))
         if _casts_for_a_normalization(op):
             _read_through_a_barrier(op.output)
@@ -39,13 +39,12 @@ def _gets_quantized(y: TensorInfo) -> bool:
     return any(each.kind == "QuantizeLinear" for each in y.consumers)
 
 
-def _refines_a_grid(op: OperationInfo) -> bool:
-    """Two grids in a row are merged into one. Where the first is the coarser, that is off by several final steps."""
+def _changes_the_grid(op: OperationInfo) -> bool:
+    """Two grids in a row would be merged into a third, which rounds otherwise and misfits a layer's integer bias."""
     first = before_moves(op.input(0)).made_by("DequantizeLinear") if op.kind == "QuantizeLinear" else None
     if first is None or not before_moves(first.input(0)).made_by("QuantizeLinear"):
         return False
-    coarse, fine = grid_of(first), grid_of(op)
-    return bool(coarse and fine and coarse.scale.array().max() > 1.5 * fine.scale.array().max())
+    return first.input(0).dtype == op.output.dtype and grid_of(first) != grid_of(op)
 
 
 def _would_reduce_bytes(op: OperationInfo, opset: int) -> bool:

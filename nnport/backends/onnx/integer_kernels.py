@@ -11,7 +11,7 @@ from nnport.ir.ops import fused
 from nnport.ir.ops.expansions.conv_pool import fuse
 from nnport.ir.overflow import large_weights
 from nnport.ir.patterns import op
-from nnport.ir.quantized import Grid, Region, before_moves, grid_of, regions
+from nnport.ir.quantized import Grid, Region, grid_of, regions
 from nnport.ir.rewriting import Rule, apply_rules, rule
 
 _INTEGER_CLIP_OPSET = 12
@@ -74,7 +74,6 @@ def _prepare_activations(graph: UGraph, opset: int | None) -> None:
         if (grid := _signed_grid(each)) is not None and _is_worth_it(each, may_not_load):
             _make_unsigned(each, grid)
     _apply(graph, _widen_weights)
-    _apply(graph, _keep_rescaling)
 
 
 def _apply(graph: UGraph, each: Rule) -> None:
@@ -159,18 +158,3 @@ def _widen_weights(
     wide, zero = np.dtype(np.int16), stored.optional_input(2)
     [widened] = b.opaque("Cast", "", [weights], {"to": wide}, [weights.type._replace(dtype=wide)])
     return b.MatMul(root.input(0), b.repeat(stored, [widened, stored.input(1), zero and b.cast(zero, wide)])[0])
-
-
-@rule(op[{"Conv", "Gemm"}](op.DequantizeLinear("x").named("reader"), "weights", op.DequantizeLinear()), shared=True)
-def _keep_rescaling(b: Builder, x: TensorInfo, reader: OperationInfo, root: OperationInfo) -> list[TensorInfo] | None:
-    """It merges two grids in a row into a third, but leaves a layer's integer bias on the old scale.
-
-    A Clip to the type's whole range keeps them apart.
-    """
-    second = before_moves(x).made_by("QuantizeLinear")
-    first = second and before_moves(second.input(0)).made_by("DequantizeLinear")
-    if first is None or x.dtype != dtypes.UINT8 or not before_moves(first.input(0)).made_by("QuantizeLinear"):
-        return None
-    if grid_of(first) == grid_of(reader):
-        return None
-    return b.repeat(root, [*b.repeat(reader, [b.Clip(x, 0, 255), *reader.inputs[1:]]), *root.inputs[1:]])

@@ -8,7 +8,7 @@ from nnport.backends.openvino.layers import add_layer, scalar
 from nnport.backends.openvino.neighbours import (
     ARITHMETIC,
     ELEMENTWISE,
-    LONGEST_CHAIN,
+    before_chain,
     chain,
     is_fixed,
     is_made_by,
@@ -25,8 +25,20 @@ def add_barriers(graph: UGraph) -> None:
         if x.shape is not None and _is_fused_before_rounding(op):
             op.graph.redirect(x, _summed_alone(b, x), spare=b.created)
         elif x.shape and x.uses and _is_misfused(op):
-            (copy,) = add_layer(b, "ShuffleChannels", [x], [x.type], {"axis": 0, "group": 1})
-            op.graph.redirect(x, copy, spare=b.created)
+            op.graph.redirect(x, _copy(b, x), spare=b.created)
+        elif _is_overtaken(op):
+            op.set_input(0, _copy(b, op.input(0)))
+
+
+def _copy(b: Builder, x: TensorInfo) -> TensorInfo:
+    return add_layer(b, "ShuffleChannels", [x], [x.type], {"axis": 0, "group": 1})[0]
+
+
+def _is_overtaken(op: OperationInfo) -> bool:
+    """The activation after a MaxPool moves into the convolution before it, even one that falls."""
+    if op.op_type != "MaxPool":
+        return False
+    return is_made_by(before_chain(op.input(0)), "Convolution", "GroupConvolution") and _may_fall(op.output)
 
 
 def _is_fused_before_rounding(op: OperationInfo) -> bool:
@@ -65,6 +77,8 @@ def _is_misfused(op: OperationInfo) -> bool:
             return any(user.op_type == "MatMul" for user in (y, *[each.output for each in chain(y)])[-1].consumers)
         case "MatMul":  # A vector after it is taken for one value per output, which needs their number, and a low rank.
             return (y.rank > 4 or not isinstance(y.dims[-1], int)) and any(map(reads_a_vector, chain(y)))
+        case "Multiply" if _widens_by_a_constant(op, op.input(0)) and _widens_by_a_constant(op, op.input(1)):
+            return any("Convolution" in user.op_type for user in y.consumers)  # Its factor would join the weights.
         case "Divide" | "Multiply":  # As an RMS normalization, it would not grow to the shape of its weights.
             by_root = any(is_made_by(each, "Divide", "Power", "Sqrt") for each in op.reads())
             return by_root and any(_widens_by_a_constant(user, y) for user in y.consumers)
@@ -90,7 +104,9 @@ def _is_misfused_reduction(op: OperationInfo) -> bool:
     x, y = op.input(0), op.output
     if x.shape is None:
         return False
-    if op.op_type in ("ReduceMax", "ReduceMin") and any(each.op_type == "FakeQuantize" for each in chain(y)):
+    if op.op_type in ("ReduceMax", "ReduceMin") and any(
+        each.op_type == "FakeQuantize" for each in chain(y, moves=True)
+    ):
         return True  # The extreme so far would be kept in 8 bits, before it is scaled.
     if x.rank == 3 and any(map(reads_a_vector, chain(y))):
         return True  # The vector would be laid along the wrong axis.
@@ -104,6 +120,19 @@ def _only_adds_axes(op: OperationInfo) -> bool:
     if not shapes.is_static(x.shape) or x.rank >= y.rank:
         return False
     return [dim for dim in x.dims if dim != 1] == [dim for dim in y.dims if dim != 1]
+
+
+def _may_fall(x: TensorInfo) -> bool:
+    """Whether an activation that is not monotonic follows, as one layer or spelled out."""
+    for each in (x, *[op.output for op in chain(x)]):
+        for user in each.consumers:
+            if user.op_type in ("Abs", "Gelu", "HSwish", "Mish", "Swish") or user.attrs.get("alpha", 0) < 0:
+                return True
+            if user.op_type == "PReLU" and (user.input(1).constant is None or (user.input(1).value < 0).any()):
+                return True
+            if user.op_type in ("Maximum", "Multiply") and len(each.uses) > 1:
+                return True
+    return False
 
 
 def _adds_one(op: OperationInfo) -> bool:
@@ -133,10 +162,7 @@ def _joins_small_products(op: OperationInfo) -> bool:
     after = op.output.consumers[0]
     if len(op.output.dims) > 2 or after.op_type != "MatMul":
         return False
-    before = op.input(0).producer
-    for _ in range(LONGEST_CHAIN):
-        if before is not None and before.op_type in {"SoftMax", *ELEMENTWISE}:
-            before = next((each.producer for each in before.reads() if not is_fixed(each)), None)
+    before = before_chain(op.input(0), {"SoftMax", *ELEMENTWISE}).producer
     if before is None or before.op_type != "MatMul":
         return False
     return any(each.output.consumers[0].op_type != "Add" for each in (before, after))

@@ -1,7 +1,7 @@
 """What stands before and after a layer, as the runtime's fusions see it."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 
 from nnport.ir import OperationInfo, TensorInfo
 
@@ -12,7 +12,7 @@ ELEMENTWISE = ARITHMETIC | {
     "BatchNormInference",
 }
 RESHAPES = frozenset({"Reshape", "Squeeze", "Unsqueeze"})
-LONGEST_CHAIN = 16
+_LONGEST_CHAIN = 16
 
 
 def is_fixed(x: TensorInfo) -> bool:
@@ -23,14 +23,23 @@ def is_fixed(x: TensorInfo) -> bool:
     return x.constant is not None
 
 
-def chain(x: TensorInfo) -> Iterator[OperationInfo]:
-    """The elementwise layers after a result that could be computed with it."""
-    for _ in range(LONGEST_CHAIN):
+def chain(x: TensorInfo, moves: bool = False) -> Iterator[OperationInfo]:
+    """The elementwise layers after a result that could be computed with it, and if asked, the moves between."""
+    layers = ELEMENTWISE | RESHAPES | {"Transpose"} if moves else ELEMENTWISE
+    for _ in range(_LONGEST_CHAIN):
         user, *others = x.consumers
-        if others or user.op_type not in ELEMENTWISE:
+        if others or user.op_type not in layers:
             return
         yield user
         x = user.output
+
+
+def before_chain(x: TensorInfo, layers: Set[str] = ELEMENTWISE) -> TensorInfo:
+    """The result that such layers made a tensor from."""
+    for _ in range(_LONGEST_CHAIN):
+        if x.producer is not None and x.producer.op_type in layers:
+            x = next((each for each in x.producer.reads() if not is_fixed(each)), x)
+    return x
 
 
 def reads_a_vector(op: OperationInfo) -> bool:

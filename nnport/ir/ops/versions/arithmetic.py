@@ -29,6 +29,16 @@ def slope_per_channel(b: Builder, x: TensorInfo, slope: TensorInfo) -> TensorInf
     return b.PRelu(x, _aligned(b, slope, 1, x.rank) if per_channel else slope)
 
 
+@upgrades("PRelu", before=ALWAYS)
+def slope_that_widens(b: Builder, x: TensorInfo, slope: TensorInfo) -> TensorInfo:
+    """The standard lets only the slope broadcast, but onnxruntime lets the data too."""
+    if x.shape is not None and slope.shape is not None:
+        pairs = zip(reversed(x.shape), reversed(slope.shape))
+        if slope.rank > x.rank or any(own == 1 and other != 1 for own, other in pairs):
+            x = b.Expand(x, b.Shape(slope))
+    return b.PRelu(x, slope)
+
+
 def _aligned(b: Builder, x: TensorInfo, axis: int, rank: int) -> TensorInfo:
     trailing = list(range(x.rank, rank - axis))
     return b.Unsqueeze(x, trailing) if trailing else x
