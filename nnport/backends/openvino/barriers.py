@@ -1,7 +1,7 @@
 """Keeping apart the layers that the runtime would fuse into something that computes other numbers, or fails.
 
-The barrier is a ShuffleChannels of one group: a copy that the runtime neither removes nor looks through, except to
-keep quantized values as integers.
+The barrier is a ShuffleChannels of one group: a copy that the runtime does not remove. Only scales, and functions of
+one tensor, move past it.
 """
 
 from nnport.backends.openvino.layers import add_layer, scalar
@@ -104,9 +104,8 @@ def _is_misfused_reduction(op: OperationInfo) -> bool:
     x, y = op.input(0), op.output
     if x.shape is None:
         return False
-    if op.op_type in ("ReduceMax", "ReduceMin") and any(
-        each.op_type == "FakeQuantize" for each in chain(y, moves=True)
-    ):
+    is_quantized = any(each.op_type == "FakeQuantize" for each in chain(y, moves=True))
+    if is_quantized and op.op_type in ("ReduceMax", "ReduceMin"):
         return True  # The extreme so far would be kept in 8 bits, before it is scaled.
     if x.rank == 3 and any(map(reads_a_vector, chain(y))):
         return True  # The vector would be laid along the wrong axis.

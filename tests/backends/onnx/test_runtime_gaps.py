@@ -111,11 +111,12 @@ def test_a_pad_keeps_its_axes_between_transposes():
     check(onnx_model(text, pads=[1, 2, 3, 0, 1, 0], axes=[1, 2, 0]), pipeline="none")
 
 
-def test_a_coarse_grid_survives_a_finer_one():
+@pytest.mark.parametrize(("first", "second"), [(0.1148, 0.0319), (0.0112, 0.1628)])
+def test_two_grids_in_a_row_both_round(first, second):
     text = """g (float[50, 4] x) => (float[50, 4] y) {
-        p = QuantizeLinear(x, coarse, zero) d = DequantizeLinear(p, coarse, zero)
-        q = QuantizeLinear(d, fine, zero) y = DequantizeLinear(q, fine, zero) }"""
-    check(onnx_model(text, coarse=np.float32(0.1148), fine=np.float32(0.0319), zero=np.uint8(128)))
+        p = QuantizeLinear(x, first, zero) d = DequantizeLinear(p, first, zero)
+        q = QuantizeLinear(d, second, zero) y = DequantizeLinear(q, second, zero) }"""
+    check(onnx_model(text, first=np.float32(first), second=np.float32(second), zero=np.uint8(128)))
 
 
 def test_a_branch_reads_dequantized_values_in_another_shape():

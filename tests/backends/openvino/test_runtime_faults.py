@@ -138,6 +138,19 @@ CASES = {
             h = Mul(x, half) y = Mul(h, o) }""",
         **dict(zip(["three", "near", "root", "one", "half"], np.float32([3, 0.0456, 0.7978846, 1, 0.5]))),
     ),
+    "tiles of one channel, with dynamic sizes": onnx_model(
+        "g (float[N, 1, 2, W] x) => (float[?, 3, 2, ?] y) { y = Tile(x, repeats) }", repeats=[3, 3, 1, 2]
+    ),
+    "factors that make a convolution's channels": onnx_model(
+        "g (float[1, 1, 3, 8] x) => (float[1, 2, 3, 8] y) { m = Mul(x, c) y = Conv(m, w) }",
+        c=floats(1, 4, 1, 1),
+        w=floats(2, 4, 1, 1),
+    ),
+    "a group of one channel": onnx_model(
+        "g (float[27, 1, 9] x) => (float[27, 1, 9] y) { y = GroupNormalization<num_groups = 1>(x, c, c) }",
+        21,
+        c=floats(1),
+    ),
     "a single factor that adds an axis": onnx_model(
         "g (float[N, 4] x) => (float[1, 4, N] y) { t = Transpose(x) y = Mul(t, a) }", a=floats(1, 1, 1)
     ),
@@ -208,6 +221,20 @@ def test_a_pointwise_convolution_of_a_reshaped_tensor_without_integer_kernels(mo
         {QUANTIZED} t = Reshape(d, image) k = DequantizeLinear(w, scale) c = Conv(t, k) y = Reshape(c, rows) }}"""
     weights = ints(2, 2, 1, 1, dtype=np.int8)
     check(onnx_model(text, w=weights, image=[6, 2, 1, 1], rows=[6, 1, 2], **GRID), pipeline="none")
+
+
+@pytest.mark.parametrize(
+    "activation",
+    [
+        *(f"y = {name}(p)" for name in ("Abs", "Gelu", "HardSwish", "Mish", "Elu<alpha = -1.0>")),
+        "s = Sigmoid(p) y = Mul(p, s)",
+        "s = Tanh(p) y = Abs(s)",
+    ],
+)
+def test_an_activation_that_falls_stays_behind_a_pool(activation):
+    text = f"""g (float[1, 4, 6, 6] x) => (float[1, 4, 3, 3] y) {{
+        c = Conv(x, w, bias) p = MaxPool<kernel_shape = [2, 2], strides = [2, 2]>(c) {activation} }}"""
+    check(onnx_model(text, 20, w=floats(4, 4, 1, 1), bias=floats(4)), rtol=1e-3)
 
 
 def test_a_loop_over_every_other_row_backwards():

@@ -229,3 +229,8 @@ def test_damaged_files(tmp_path, content):
 def test_an_early_layer_normalization_gives_the_type_of_its_scale():
     text = "g (double[3, 4] x) => (float[3, 4] y) { y = LayerNormalization(x, scale, bias) }"
     check(onnx_model(text, 13, scale=floats(4), bias=floats(4, seed=1)))
+
+
+@pytest.mark.parametrize("slope", [floats(3, 1), floats(1, 1, 1)], ids=["size", "rank"])
+def test_a_slope_may_widen_the_data_as_in_onnxruntime(slope):
+    check(onnx_model(f"g (float[1, 4] x) => (float[{', '.join('?' * slope.ndim)}] y) {{ y = PRelu(x, s) }}", s=slope))

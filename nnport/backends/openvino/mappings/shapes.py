@@ -105,7 +105,9 @@ def expand(b: LayerBuilder, x: TensorInfo, target: TensorInfo) -> TensorInfo:
 
 @maps("Tile")
 def tile(b: LayerBuilder, x: TensorInfo, repeats: TensorInfo) -> TensorInfo:
-    if repeats.constant is not None or x.shape is None or x.rank not in (4, 5):
+    if x.shape is None or x.rank not in (4, 5):
+        return b.layer("Tile", x, repeats)
+    if repeats.constant is not None and (shapes.is_static(x.shape) or (isinstance(x.dims[1], int) and x.dims[1] > 1)):
         return b.layer("Tile", x, repeats)
     extra = list(range(6 - x.rank))  # At these ranks, the CPU plugin picks a layout that only suits some repeats.
     return b.Squeeze(b.Tile(b.Unsqueeze(x, extra), b.vector(*[1 for _ in extra], repeats)), extra)
