@@ -28,6 +28,16 @@ def add_barriers(graph: UGraph) -> None:
             op.graph.redirect(x, _copy(b, x), spare=b.created)
         elif _is_overtaken(op):
             op.set_input(0, _copy(b, op.input(0)))
+    _untie_weights(graph)
+
+
+def _untie_weights(graph: UGraph) -> None:
+    """The runtime caches rearranged weights by their address, and would give a convolution a transposed one's."""
+    forward = {op.input(1).constant for op in graph.find("Convolution", "GroupConvolution")} - {None}
+    for op in graph.find("ConvolutionBackpropData", "GroupConvolutionBackpropData"):
+        if (weights := op.input(1)).constant in forward:
+            b = Builder(op.graph, op.origin)
+            op.set_input(1, add_layer(b, "Negative", [-weights.value], [weights.type], {})[0])
 
 
 def _copy(b: Builder, x: TensorInfo) -> TensorInfo:
@@ -70,6 +80,8 @@ def _is_misfused(op: OperationInfo) -> bool:
         case "Convert":  # A FakeQuantize would read the 16-bit integers themselves, which it cannot.
             wide = op.input(0).constant is None and op.input(0).dtype.name in ("int16", "uint16")
             return wide and any(each.op_type == "FakeQuantize" for each in chain(y))
+        case "Convolution" | "GroupConvolution" if any(_may_widen(user, y) for user in chain(y)):
+            return True  # The sum would be computed in the convolution's memory, and keep its size.
         case "Convolution":  # Those of a split's parts become one grouped convolution, whatever their order.
             joined = any(user.op_type == "Concat" and user.input(0) is y for user in y.consumers)
             return joined and is_made_by(op.input(0), "Slice", "VariadicSplit")
@@ -78,7 +90,8 @@ def _is_misfused(op: OperationInfo) -> bool:
         case "MatMul":  # A vector after it is taken for one value per output, which needs their number, and a low rank.
             return (y.rank > 4 or not isinstance(y.dims[-1], int)) and any(map(reads_a_vector, chain(y)))
         case "Multiply" if _widens_by_a_constant(op, op.input(0)) and _widens_by_a_constant(op, op.input(1)):
-            return any("Convolution" in user.op_type for user in y.consumers)  # Its factor would join the weights.
+            # Its factor would join a convolution's weights, and the data would lack channels.
+            return any("Convolution" in user.op_type or user.op_type == "Pad" for user in y.consumers)
         case "Divide" | "Multiply":  # As an RMS normalization, it would not grow to the shape of its weights.
             by_root = any(is_made_by(each, "Divide", "Power", "Sqrt") for each in op.reads())
             return by_root and any(_widens_by_a_constant(user, y) for user in y.consumers)
@@ -140,6 +153,12 @@ def _adds_one(op: OperationInfo) -> bool:
 
 def _widens_by_a_constant(op: OperationInfo, x: TensorInfo) -> bool:
     return op.op_type == "Multiply" and any(map(is_fixed, op.reads())) and not shapes.same(op.output.shape, x.shape)
+
+
+def _may_widen(op: OperationInfo, x: TensorInfo) -> bool:
+    """Whether an Add may stretch an axis of size 1 to a dynamic size."""
+    pairs = zip(reversed(x.dims), reversed(op.output.shape or ()))
+    return op.op_type == "Add" and any(own == 1 and not isinstance(result, int) for own, result in pairs)
 
 
 def _gathers_a_list_of_one(op: OperationInfo, x: TensorInfo) -> bool:

@@ -151,6 +151,23 @@ CASES = {
         21,
         c=floats(1),
     ),
+    "weights that a convolution and its transpose share": onnx_model(
+        "g (float[4, 3, 1, 2] x) => (float[4, 3, 1, 2] y) { t = ConvTranspose(x, w) y = Conv(t, w) }",
+        w=floats(3, 3, 1, 3),
+    ),
+    "a convolution of one image added to a batch": onnx_model(
+        """g (float[1, 3, 4, 4] x, float[N, 3, 4, 4] u) => (float[N, 3, 4, 4] y) {
+            c = Conv(x, w) s = Sin(u) y = Add(c, s) }""",
+        w=floats(3, 3, 1, 1),
+    ),
+    "quantized weights that add an axis": onnx_model(
+        f"g (float[N, 5] x) => (float[1, N, 5] y) {{ {QUANTIZED} k = DequantizeLinear(w, scale) y = MatMul(d, k) }}",
+        w=ints(1, 5, 5, dtype=np.int8),
+        **GRID,
+    ),
+    "groups in a matrix": onnx_model(
+        "g (float[N, 4] x) => (float[N, 4] y) { y = GroupNormalization<num_groups = 2>(x, c, c) }", 21, c=floats(4)
+    ),
     "a single factor that adds an axis": onnx_model(
         "g (float[N, 4] x) => (float[1, 4, N] y) { t = Transpose(x) y = Mul(t, a) }", a=floats(1, 1, 1)
     ),

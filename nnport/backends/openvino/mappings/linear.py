@@ -22,6 +22,8 @@ def _product(b: LayerBuilder, left: tuple[TensorInfo, bool], right: tuple[Tensor
 
 @maps("MatMul")
 def matmul(b: LayerBuilder, x: TensorInfo, y: TensorInfo) -> TensorInfo:
+    if 2 <= len(x.shape or ()) < len(y.shape or ()) and y.made_by("DequantizeLinear"):
+        x = b.Unsqueeze(x, list(range(y.rank - x.rank)))  # The runtime would drop the axes that the weights add.
     return attention(b, x, y) or _product(b, _untransposed(x), _untransposed(y))
 
 

@@ -60,8 +60,8 @@ def layer_normalization(
 def group_normalization(
     b: LayerBuilder, x: TensorInfo, scale: TensorInfo, shift: TensorInfo, *, num_groups: int, epsilon: float
 ) -> TensorInfo:
-    if b.graph.parent is not None or scale.shape == (1,):
-        raise Unsupported("the CPU plugin has no GroupNormalization for a body, or for one channel")
+    if b.graph.parent is not None or scale.shape == (1,) or len(x.shape or ()) == 2:
+        raise Unsupported("the CPU plugin has no GroupNormalization for a body, a matrix or one channel")
     return b.layer("GroupNormalization", x, scale, shift, num_groups=num_groups, epsilon=epsilon)
 
 
