@@ -160,11 +160,6 @@ CASES = {
             c = Conv(x, w) s = Sin(u) y = Add(c, s) }""",
         w=floats(3, 3, 1, 1),
     ),
-    "quantized weights that add an axis": onnx_model(
-        f"g (float[N, 5] x) => (float[1, N, 5] y) {{ {QUANTIZED} k = DequantizeLinear(w, scale) y = MatMul(d, k) }}",
-        w=ints(1, 5, 5, dtype=np.int8),
-        **GRID,
-    ),
     "groups in a matrix": onnx_model(
         "g (float[N, 4] x) => (float[N, 4] y) { y = GroupNormalization<num_groups = 2>(x, c, c) }", 21, c=floats(4)
     ),
@@ -252,6 +247,13 @@ def test_an_activation_that_falls_stays_behind_a_pool(activation):
     text = f"""g (float[1, 4, 6, 6] x) => (float[1, 4, 3, 3] y) {{
         c = Conv(x, w, bias) p = MaxPool<kernel_shape = [2, 2], strides = [2, 2]>(c) {activation} }}"""
     check(onnx_model(text, 20, w=floats(4, 4, 1, 1), bias=floats(4)), rtol=1e-3)
+
+
+def test_quantized_weights_add_an_axis_without_integer_kernels(monkeypatch):
+    monkeypatch.setattr(harness, "integer_kernels_overflow", lambda: True)
+    text = f"""g (float[N, 21] x) => (float[1, N, 21] y) {{
+        {QUANTIZED} k = DequantizeLinear(w, scale) y = MatMul(d, k) }}"""
+    check(onnx_model(text, w=ints(1, 21, 21, dtype=np.int8), **GRID))
 
 
 def test_a_loop_over_every_other_row_backwards():
