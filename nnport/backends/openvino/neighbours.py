@@ -50,11 +50,15 @@ def is_made_by(x: TensorInfo, *layers: str) -> bool:
     return x.producer is not None and x.producer.op_type in layers
 
 
+def before_reshapes(x: TensorInfo) -> TensorInfo:
+    while x.producer is not None and x.producer.op_type in (*RESHAPES, "Identity"):
+        x = x.producer.input(0)
+    return x
+
+
 def readers_of_memory(x: TensorInfo) -> Iterator[OperationInfo]:
     """The layers that read a tensor in any shape."""
-    while x.producer is not None and x.producer.op_type in RESHAPES:
-        x = x.producer.input(0)
-    pending = [x]
+    pending = [before_reshapes(x)]
     while pending:
         for user, index in pending.pop().uses:
             yield user

@@ -163,6 +163,34 @@ CASES = {
     "groups in a matrix": onnx_model(
         "g (float[N, 4] x) => (float[N, 4] y) { y = GroupNormalization<num_groups = 2>(x, c, c) }", 21, c=floats(4)
     ),
+    "zeros around a transposed convolution's input": onnx_model(
+        """g (float[1, 2, 7, 1] x) => (float[1, 3, 21, 12] y) {
+            p = Pad(x, pads) y = ConvTranspose<dilations = [2, 3], pads = [2, 2, 2, 2], strides = [2, 2]>(p, w) }""",
+        pads=[0, 0, 1, 1, 0, 0, 2, 2],
+        w=floats(2, 3, 4, 4),
+    ),
+    "zeros before automatic padding": onnx_model(
+        """g (float[1, 2, H, W] x) => (float[1, 3, ?, ?] y) {
+            p = Pad(x, pads) y = Conv<auto_pad = "SAME_UPPER", strides = [2, 2]>(p, w) }""",
+        pads=[0, 0, 1, 0, 0, 0, 1, 0],
+        w=floats(3, 2, 4, 2),
+    ),
+    "a convolution of a batch taken from one image": onnx_model(
+        """g (float[N, 2, 6, 5] x, float[1, 2, 6, 5] u) => (float[N, 2, 6, 5] y) {
+            c = Conv<group = 2>(x, w) y = Sub(u, c) }""",
+        w=floats(2, 1, 1, 1),
+    ),
+    "an expansion that only adds an axis": onnx_model(
+        """g (float[N, M, K] x) => (float[K, N, 1, M] y) {
+            t = Transpose<perm = [0, 2, 1]>(x) e = Expand(t, ones) y = Transpose<perm = [2, 1, 0, 3]>(e) }""",
+        ones=[1, 1, 1, 1],
+    ),
+    "a bias that adds an axis": onnx_model(
+        "g (float[N, 3] x) => (float[1, N, 3] y) { m = MatMul(x, w) y = Add(m, c) }", w=floats(3, 3), c=floats(1, 1, 3)
+    ),
+    "a reduction from the back after a new axis": onnx_model(
+        "g (float[N, M] x) => (float[1, M, 1] y) { u = Unsqueeze(x, new) y = ReduceMin(u, axes) }", new=[-1], axes=[-3]
+    ),
     "a single factor that adds an axis": onnx_model(
         "g (float[N, 4] x) => (float[1, 4, N] y) { t = Transpose(x) y = Mul(t, a) }", a=floats(1, 1, 1)
     ),
@@ -254,6 +282,29 @@ def test_quantized_weights_add_an_axis_without_integer_kernels(monkeypatch):
     text = f"""g (float[N, 21] x) => (float[1, N, 21] y) {{
         {QUANTIZED} k = DequantizeLinear(w, scale) y = MatMul(d, k) }}"""
     check(onnx_model(text, w=ints(1, 21, 21, dtype=np.int8), **GRID))
+
+
+@pytest.mark.parametrize("invariant", ["w", "v"], ids=["captured", "carried"])
+@pytest.mark.parametrize("step", ["LayerNormalization(k, c)", "Softmax(k)", 'ScatterND<reduction = "add">(k, at, u)'])
+def test_a_loop_keeps_what_every_iteration_reads(invariant, step):
+    text = f"""g (float[3, 3] x, float[3, 3] z) => (float[3, 3] a) {{
+        w = Sin(z)
+        a, b = Loop(n, "", x, w) <body = body (int64 i, bool go, float[3, 3] u, float[3, 3] v)
+            => (bool on, float[3, 3] t, float[3, 3] p) {{
+                k = Identity({invariant}) s = {step} t = Add(s, u) on = Less(i, n) p = Identity(v) }}> }}"""
+    check(onnx_model(text, n=np.int64(3), c=floats(3), at=[[0], [1], [2]]), pipeline="none")
+
+
+def test_an_output_is_also_transposed_for_a_convolution():
+    def outputs(x):
+        rows = (tf.nn.lrn(x, 2) * floats(7))[::-2, :3, :, -2]
+        return rows, tf.nn.conv1d_transpose(rows, floats(3, 2, 4), [1, 5, 2], 1, "VALID")
+
+    check_tf(outputs, floats(1, 8, 4, 7))
+
+
+def test_bytes_are_subtracted_in_places():
+    check_tf(lambda x, u: tf.tensor_scatter_nd_sub(x, [[4], [1]], u), ints(7, low=0, dtype="u1"), np.uint8([3, 200]))
 
 
 def test_a_loop_over_every_other_row_backwards():

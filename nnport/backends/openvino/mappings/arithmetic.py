@@ -37,9 +37,9 @@ def is_narrow(x: TensorInfo) -> bool:
 
 
 def _raised(b: LayerBuilder, x: TensorInfo, other: TensorInfo) -> TensorInfo:
-    """The runtime takes a constant of one element for a scalar, and forgets the axes that it adds."""
+    """The runtime takes a constant for a scalar or a bias where it can, and forgets the axes that it adds."""
     stored = source.input(0) if (source := other.made_by("DequantizeLinear")) else other
-    if scalar(stored) is None or x.shape is None or x.rank >= other.rank:
+    if stored.constant is None or x.shape is None or x.rank >= other.rank:
         return x
     return b.Unsqueeze(x, list(range(other.rank - x.rank)))
 

@@ -16,12 +16,16 @@ map_directly({
     "And": "LogicalAnd",
     "Ceil": "Ceiling",
     "LessOrEqual": "LessEqual",
-    "Neg": "Negative",
     "Or": "LogicalOr",
     "Where": "Select",
     "Xor": "LogicalXor",
 })  # fmt: skip
 map_directly({"Round": "Round"}, mode="half_to_even")
+
+
+@maps("Neg")
+def negate(b: LayerBuilder, x: TensorInfo) -> TensorInfo:
+    return b.Sub(0, x) if x.dtype.kind == "u" else b.layer("Negative", x)
 
 
 @maps("Greater", "GreaterOrEqual")

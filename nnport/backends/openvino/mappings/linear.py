@@ -22,8 +22,10 @@ def _product(b: LayerBuilder, left: tuple[TensorInfo, bool], right: tuple[Tensor
 
 @maps("MatMul")
 def matmul(b: LayerBuilder, x: TensorInfo, y: TensorInfo) -> TensorInfo:
-    if 2 <= len(x.shape or ()) < len(y.shape or ()) and y.made_by("DequantizeLinear"):
-        x = b.Unsqueeze(x, list(range(y.rank - x.rank)))  # The runtime would drop the axes that the weights add.
+    if x.shape and y.shape and x.rank > 1 and set(y.shape[:-2]) == {1} and y.made_by("DequantizeLinear"):
+        # The kernel for quantized weights takes only a matrix.
+        product = b.MatMul(x, b.Squeeze(y, list(range(y.rank - 2))))
+        return b.Unsqueeze(product, list(range(y.rank - x.rank))) if y.rank > x.rank else product
     return attention(b, x, y) or _product(b, _untransposed(x), _untransposed(y))
 
 

@@ -20,6 +20,8 @@ def reduce(
         return b.Abs(x) if kind in ("ReduceL1", "ReduceL2") else x
     if axes is None or every:
         axes = b.Range(0, b.Size(b.Shape(x)), 1)
+    if axes.constant is not None and x.shape is not None:  # Negative ones go astray in front of an Unsqueeze.
+        axes = b.constant([axis % x.rank for axis in axes.ints])
     if axes.constant is None and x.dtype == dtypes.BOOL:
         return b.Greater(b.repeat(b.op, [b.cast(x, dtypes.INT32), axes])[0], 0)
     if axes.constant is None and not keepdims and x.shape is not None:  # The CPU plugin needs the result's rank.

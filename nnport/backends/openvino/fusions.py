@@ -1,0 +1,156 @@
+"""The layers that the runtime would fuse into something that computes other numbers, or fails."""
+
+from nnport.backends.openvino.layers import scalar
+from nnport.backends.openvino.neighbours import (
+    ARITHMETIC,
+    ELEMENTWISE,
+    before_chain,
+    chain,
+    is_fixed,
+    is_made_by,
+    readers_of_memory,
+    reads_a_vector,
+)
+from nnport.ir import OperationInfo, TensorInfo, dtypes, shapes
+
+
+def is_overtaken(op: OperationInfo) -> bool:
+    """The activation after a MaxPool moves into the convolution before it, even one that falls."""
+    if op.op_type != "MaxPool":
+        return False
+    return is_made_by(before_chain(op.input(0)), "Convolution", "GroupConvolution") and _may_fall(op.output)
+
+
+def is_fused_before_rounding(op: OperationInfo) -> bool:
+    """Arithmetic after a reduction of integers is computed in floats with it, and may read beyond its operand."""
+    if not op.op_type.startswith("Reduce") or not dtypes.is_integer(op.output.dtype):
+        return False
+    casts = [user.output for user in op.output.consumers if user.op_type == "Convert"]
+    users = [user for each in (op.output, *casts) for user in each.consumers]
+    return any(user.op_type in {"Abs", "Negative", *ARITHMETIC} for user in users)
+
+
+def is_misfused(op: OperationInfo) -> bool:
+    """Whether a layer has to be kept apart from those that read its result."""
+    y = op.output
+    if op.op_type.startswith("Reduce"):
+        return _is_misfused_reduction(op)
+    match op.op_type:
+        case "Broadcast":  # The arithmetic moves in front of it, and a size of 0 becomes 1.
+            return op.input(1).constant is None and len(y.uses) == 1 and y.consumers[0].op_type in ARITHMETIC
+        case "Erf" | "Tanh":  # With constants that are only near a Gelu's, it would become one.
+            return any(each.op_type == "Multiply" for each in chain(y)) and _adds_one(y.consumers[0])
+        case "Concat":  # An Abs of a vector moves to its parts, and then holds for every reader.
+            return y.rank == 1 and len(y.consumers) > 1 and any(user.op_type == "Abs" for user in y.consumers)
+        case "Convert":  # A FakeQuantize would read the 16-bit integers themselves, which it cannot.
+            wide = op.input(0).constant is None and op.input(0).dtype.name in ("int16", "uint16")
+            return wide and any(each.op_type == "FakeQuantize" for each in chain(y))
+        case "Convolution" | "GroupConvolution" if any(map(_may_broadcast, chain(y))):
+            return True  # The sum would be computed in the convolution's memory, and keep its size.
+        case "Convolution":  # Those of a split's parts become one grouped convolution, whatever their order.
+            joined = any(user.op_type == "Concat" and user.input(0) is y for user in y.consumers)
+            return joined and is_made_by(op.input(0), "Slice", "VariadicSplit")
+        case "MatMul" if y.dims[-1] == 1:  # The joint kernel of two products does not load.
+            return any(user.op_type == "MatMul" for user in (y, *[each.output for each in chain(y)])[-1].consumers)
+        case "MatMul":  # A vector after it is taken for one value per output, which needs their number, and a low rank.
+            return (y.rank > 4 or not isinstance(y.dims[-1], int)) and any(map(reads_a_vector, chain(y)))
+        case "Multiply" if _widens_by_a_constant(op, op.input(0)) and _widens_by_a_constant(op, op.input(1)):
+            # Its factor would join a convolution's weights, and the data would lack channels.
+            return any("Convolution" in user.op_type or user.op_type == "Pad" for user in y.consumers)
+        case "Divide" | "Multiply":  # As an RMS normalization, it would not grow to the shape of its weights.
+            by_root = any(is_made_by(each, "Divide", "Power", "Sqrt") for each in op.reads())
+            return by_root and any(_widens_by_a_constant(user, y) for user in y.consumers)
+        case "Pad":  # It joins the pads of the next layer, even where those are automatic, or cut the result.
+            return any("Backprop" in user.op_type or "same" in user.attrs.get("auto_pad", "") for user in y.consumers)
+        case "ReLU":  # With the negative half it becomes a PReLU, whose slope broadcasts by other rules.
+            halved = any(other.op_type in ("Abs", "Multiply", "Negative") for other in op.input(0).consumers)
+            return halved and any(user.op_type in ("Add", "Subtract") for user in y.consumers)
+        case "Unsqueeze" if any(_gathers_a_list_of_one(user, y) for user in y.consumers):  # Both would be dropped.
+            return True
+        case "Reshape" | "Unsqueeze":  # Behind a reduction that keeps its axes, the new ones land in other places.
+            return _only_adds_axes(op) and any(user.attrs.get("keep_dims") for user in y.consumers)
+        case "Slice":  # It would be dropped, although GatherElements needs equal sizes.
+            return any(user.op_type == "GatherElements" and user.input(0) is y for user in y.consumers)
+        case "Transpose":  # It would become a view of the wrong memory, where a Concat or an output holds its input.
+            is_held = any(user.is_sink or _joins_in_place(user) for user in readers_of_memory(op.input(0)))
+            return is_held and _moves_channels(op) and not all(user.is_sink for user in y.consumers)
+        case "GRUCell" | "LSTMCell":  # A chain of cells becomes a sequence, even where one's result is the next's data.
+            return any(user.op_type == op.op_type and user.input(1) is y for user in y.consumers)
+        case "FakeQuantize":
+            return _joins_small_products(op)
+    return False
+
+
+def _is_misfused_reduction(op: OperationInfo) -> bool:
+    x, y = op.input(0), op.output
+    if x.shape is None:
+        return False
+    is_quantized = any(each.op_type == "FakeQuantize" for each in chain(y, moves=True))
+    if is_quantized and op.op_type in ("ReduceMax", "ReduceMin"):
+        return True  # The extreme so far would be kept in 8 bits, before it is scaled.
+    if x.rank == 3 and any(map(reads_a_vector, chain(y))):
+        return True  # The vector would be laid along the wrong axis.
+    # This would be taken for a normalization or a softmax, although the reduced axes are gone.
+    users = [user for user in (*y.consumers, *chain(y)) if user.op_type in ("Divide", "Multiply", "Subtract")]
+    return y.rank < x.rank and any(len(user.output.shape or ()) == x.rank for user in users)
+
+
+def _only_adds_axes(op: OperationInfo) -> bool:
+    x, y = op.input(0), op.output
+    if not shapes.is_static(x.shape) or x.rank >= y.rank:
+        return False
+    return [dim for dim in x.dims if dim != 1] == [dim for dim in y.dims if dim != 1]
+
+
+def _may_fall(x: TensorInfo) -> bool:
+    """Whether an activation that is not monotonic follows, as one layer or spelled out."""
+    for each in (x, *[op.output for op in chain(x)]):
+        for user in each.consumers:
+            if user.op_type in ("Abs", "Gelu", "HSwish", "Mish", "Swish") or user.attrs.get("alpha", 0) < 0:
+                return True
+            if user.op_type == "PReLU" and (user.input(1).constant is None or (user.input(1).value < 0).any()):
+                return True
+            if user.op_type in ("Maximum", "Multiply") and len(each.uses) > 1:
+                return True
+    return False
+
+
+def _adds_one(op: OperationInfo) -> bool:
+    return op.op_type == "Add" and any(abs((scalar(each) or 0) - 1) < 0.01 for each in op.reads())
+
+
+def _widens_by_a_constant(op: OperationInfo, x: TensorInfo) -> bool:
+    return op.op_type == "Multiply" and any(map(is_fixed, op.reads())) and not shapes.same(op.output.shape, x.shape)
+
+
+def _may_broadcast(op: OperationInfo) -> bool:
+    """Whether a sum of two computed tensors may stretch an axis of size 1 to a dynamic size."""
+    if op.op_type not in ("Add", "Subtract") or any(map(is_fixed, op.reads())):
+        return False
+    sizes = [zip(reversed(each.shape or ()), reversed(op.output.shape or ())) for each in op.reads()]
+    return any(own == 1 and not isinstance(result, int) for pairs in sizes for own, result in pairs)
+
+
+def _gathers_a_list_of_one(op: OperationInfo, x: TensorInfo) -> bool:
+    return op.op_type == "Gather" and op.input(0) is x and set(op.input(1).shape or ()) == {1}
+
+
+def _joins_in_place(op: OperationInfo) -> bool:
+    shape = op.outputs[0].shape if op.op_type == "Concat" else None
+    return shape is not None and all(dim == 1 for dim in shape[: op.attrs["axis"]])
+
+
+def _moves_channels(transpose: OperationInfo) -> bool:
+    order, rank = list(transpose.input(1).ints), transpose.output.rank
+    return rank > 2 and order in ([0, *range(2, rank), 1], [0, rank - 1, *range(1, rank - 1)])
+
+
+def _joins_small_products(op: OperationInfo) -> bool:
+    """Whether this quantizes between two products of matrices, one without a bias. Their joint kernel is wrong."""
+    after = op.output.consumers[0]
+    if len(op.output.dims) > 2 or after.op_type != "MatMul":
+        return False
+    before = before_chain(op.input(0), {"SoftMax", *ELEMENTWISE}).producer
+    if before is None or before.op_type != "MatMul":
+        return False
+    return any(each.output.consumers[0].op_type != "Add" for each in (before, after))
