@@ -67,13 +67,12 @@ def _mishandles(user: OperationInfo, index: int, scaling: OperationInfo, on_inte
 
 def _is_no_matmul(conv: OperationInfo) -> bool:
     """With the integer kernels turned off, even an int8 model's convolution becomes a MatMul beside a move."""
-    if is_made_by(conv.input(0), "Reshape"):  # The MatMul would read the Reshape's input, whatever its shape.
+    if is_made_by(conv.input(0), "Reshape", "Transpose"):  # The MatMul would read their input, whatever its shape.
         return True
     if set(conv.attrs["strides"]) == {1} and not any((*conv.attrs["pads_begin"], *conv.attrs["pads_end"])):
         return False
     results = [conv.output, *[user.output for user in conv.output.consumers if user.op_type == "Add"]]
-    neighbours = [conv.input(0).producer, *[user for each in results for user in each.consumers]]
-    return any(each is not None and each.op_type in ("Reshape", "Transpose") for each in neighbours)
+    return any(user.op_type in ("Reshape", "Transpose") for each in results for user in each.consumers)
 
 
 def _suits_integer_convolutions(weights: TensorInfo, user: OperationInfo) -> bool:

@@ -52,8 +52,9 @@ def is_misfused(op: OperationInfo) -> bool:
             return joined and is_made_by(op.input(0), "Slice", "VariadicSplit")
         case "MatMul" if y.dims[-1] == 1:  # The joint kernel of two products does not load.
             return any(user.op_type == "MatMul" for user in (y, *[each.output for each in chain(y)])[-1].consumers)
-        case "MatMul":  # A vector after it is taken for one value per output, which needs their number, and a low rank.
-            return (y.rank > 4 or not isinstance(y.dims[-1], int)) and any(map(reads_a_vector, chain(y)))
+        case "MatMul":  # A vector after it is taken for one value per output, whose axis and number must be plain.
+            uneven = not is_fixed(op.input(1)) and len({len(each.shape or ()) for each in op.reads()}) > 1
+            return (uneven or y.rank > 4 or not isinstance(y.dims[-1], int)) and any(map(reads_a_vector, chain(y)))
         case "Multiply" if _widens_by_a_constant(op, op.input(0)) and _widens_by_a_constant(op, op.input(1)):
             # Its factor would join a convolution's weights, and the data would lack channels.
             return any("Convolution" in user.op_type or user.op_type == "Pad" for user in y.consumers)
@@ -66,6 +67,8 @@ def is_misfused(op: OperationInfo) -> bool:
             halved = any(other.op_type in ("Abs", "Multiply", "Negative") for other in op.input(0).consumers)
             return halved and any(user.op_type in ("Add", "Subtract") for user in y.consumers)
         case "Unsqueeze" if any(_gathers_a_list_of_one(user, y) for user in y.consumers):  # Both would be dropped.
+            return True
+        case "Reshape" if _drops_axes_between_transposes(op):  # All three would be taken for a change of layout.
             return True
         case "Reshape" | "Unsqueeze":  # Behind a reduction that keeps its axes, the new ones land in other places.
             return _only_adds_axes(op) and any(user.attrs.get("keep_dims") for user in y.consumers)
@@ -100,6 +103,12 @@ def _only_adds_axes(op: OperationInfo) -> bool:
     if not shapes.is_static(x.shape) or x.rank >= y.rank:
         return False
     return [dim for dim in x.dims if dim != 1] == [dim for dim in y.dims if dim != 1]
+
+
+def _drops_axes_between_transposes(op: OperationInfo) -> bool:
+    x, y = op.input(0), op.output
+    is_between = is_made_by(before_chain(x), "Transpose") and any(user.op_type == "Transpose" for user in y.consumers)
+    return is_between and [dim for dim in x.shape or () if dim != 1] == [dim for dim in y.dims if dim != 1]
 
 
 def _may_fall(x: TensorInfo) -> bool:

@@ -19,7 +19,8 @@ def guard_scales(graph: UGraph) -> None:
     normalized = [op.input(0) for op in graph.walk() if _normalizes(op)]
     shifted = [op.output for op in graph.find(*ARITHMETIC) if _shifts_a_dynamic_quantization(op)]
     gathered = [op.input(0) for op in graph.find("Gather") if _displaces_scales(op)]
-    for x in dict.fromkeys(normalized + shifted + gathered):
+    reduced = [op.input(0) for op in graph.walk() if _reduces_scaled_rows(op)]
+    for x in dict.fromkeys(normalized + shifted + gathered + reduced):
         _stop_scale(x)
 
 
@@ -55,6 +56,14 @@ def _displaces_scales(gather: OperationInfo) -> bool:
     x, indices = gather.reads()[:2]
     has_one_scale = x.producer is not None and x.producer.op_type == "FakeQuantize" and not reads_a_vector(x.producer)
     return len(indices.shape or ()) != 1 and not is_fixed(x) and not has_one_scale
+
+
+def _reduces_scaled_rows(op: OperationInfo) -> bool:
+    """Behind a reduction of rank 3, a vector would be laid along the wrong axis."""
+    if not op.op_type.startswith("Reduce") or len(op.input(0).shape or ()) != 3:
+        return False
+    before = op.input(0).producer
+    return before is not None and before.op_type in ARITHMETIC and reads_a_vector(before)
 
 
 def _stop_scale(x: TensorInfo) -> None:

@@ -191,6 +191,20 @@ CASES = {
     "a reduction from the back after a new axis": onnx_model(
         "g (float[N, M] x) => (float[1, M, 1] y) { u = Unsqueeze(x, new) y = ReduceMin(u, axes) }", new=[-1], axes=[-3]
     ),
+    "an axis dropped between transposes": onnx_model(
+        """g (float[1, 2, 4, 3] x) => (float[1, 2, 4] y) {
+            c = Conv(x, w) t = Transpose<perm = [0, 2, 3, 1]>(c) r = Relu(t) s = Reshape(r, rows)
+            y = Transpose<perm = [0, 2, 1]>(s) }""",
+        w=floats(2, 2, 1, 3),
+        rows=[1, 4, 2],
+    ),
+    "scaled rows before a mean": onnx_model(
+        f"""g (float[2, 4, 3] u) => (float[4, 3] d) {{
+            n = InstanceNormalization(u, c, c) m = ReduceMean<keepdims = 0>(n, axes) x = Softplus(m) {QUANTIZED} }}""",
+        c=floats(4),
+        axes=[0],
+        **GRID,
+    ),
     "a single factor that adds an axis": onnx_model(
         "g (float[N, 4] x) => (float[1, 4, N] y) { t = Transpose(x) y = Mul(t, a) }", a=floats(1, 1, 1)
     ),
@@ -305,6 +319,12 @@ def test_an_output_is_also_transposed_for_a_convolution():
 
 def test_bytes_are_subtracted_in_places():
     check_tf(lambda x, u: tf.tensor_scatter_nd_sub(x, [[4], [1]], u), ints(7, low=0, dtype="u1"), np.uint8([3, 200]))
+
+
+def test_a_vector_after_a_product_of_two_ranks():
+    text = """g (float[1, 2, K] x, float[K, 2] w) => (float[1, 2, 2] y) {
+        s = Sin(x) t = Sin(w) m = MatMul(s, t) y = Div(m, c) }"""
+    check(onnx_model(text, c=floats(1, 1, 2)), *[[floats(1, 2, inner), floats(inner, 2)] for inner in (5, 2)])
 
 
 def test_a_loop_over_every_other_row_backwards():

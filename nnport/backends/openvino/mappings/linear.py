@@ -22,7 +22,8 @@ def _product(b: LayerBuilder, left: tuple[TensorInfo, bool], right: tuple[Tensor
 
 @maps("MatMul")
 def matmul(b: LayerBuilder, x: TensorInfo, y: TensorInfo) -> TensorInfo:
-    if x.shape and y.shape and x.rank > 1 and set(y.shape[:-2]) == {1} and y.made_by("DequantizeLinear"):
+    is_stored = (source := y.made_by("DequantizeLinear")) is not None and source.input(0).constant is not None
+    if is_stored and len(x.shape or ()) > 1 and set(y.dims[:-2]) == {1}:
         # The kernel for quantized weights takes only a matrix.
         product = b.MatMul(x, b.Squeeze(y, list(range(y.rank - 2))))
         return b.Unsqueeze(product, list(range(y.rank - x.rank))) if y.rank > x.rank else product
