@@ -9,7 +9,12 @@ from nnport.ir.quantized import MOVES, before_moves, grid_of
 
 def add_barriers(graph: UGraph, opset: int) -> None:
     for op in list(graph.walk()):
-        if _rounds_float_weights(op) or _changes_the_grid(op) or _would_reduce_bytes(op, opset):
+        if (
+            _rounds_float_weights(op)
+            or _rounds_an_output(op)
+            or _changes_the_grid(op)
+            or _would_reduce_bytes(op, opset)
+        ):
             op.set_input(0, Builder(op.graph, op.origin).Sum(op.input(0)))
         if _casts_for_a_normalization(op):
             _read_through_a_barrier(op.output)
@@ -34,9 +39,23 @@ def _is_fixed_float(weights: TensorInfo) -> bool:
 
 
 def _gets_quantized(y: TensorInfo) -> bool:
-    while len(y.consumers) == 1 and y.consumers[0].kind in {"Add", "Clip", "Relu", *MOVES}:
+    while len(y.consumers) == 1 and y.consumers[0].kind in {"Add", "Clip", "Identity", "Relu", *MOVES}:
         y = y.consumers[0].outputs[0]
     return any(each.kind == "QuantizeLinear" for each in y.consumers)
+
+
+def _rounds_an_output(op: OperationInfo) -> bool:
+    """The quantization after a Transpose would be repeated in front of it, on a tensor that is an output too."""
+    if op.kind != "Transpose" or not _gets_quantized(op.output):
+        return False
+    x = op.input(0)
+    while (copy := x.made_by("Identity")) is not None:
+        x = copy.input(0)
+    return _is_given_out(x)
+
+
+def _is_given_out(x: TensorInfo) -> bool:
+    return x.is_output or any(user.kind == "Identity" and _is_given_out(user.output) for user in x.consumers)
 
 
 def _changes_the_grid(op: OperationInfo) -> bool:

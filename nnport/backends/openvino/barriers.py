@@ -6,9 +6,7 @@ one tensor, move past it.
 
 from nnport.backends.openvino.fusions import is_fused_before_rounding, is_misfused, is_overtaken
 from nnport.backends.openvino.layers import add_layer
-from nnport.backends.openvino.neighbours import (
-    before_reshapes,
-)
+from nnport.backends.openvino.neighbours import before_reshapes
 from nnport.ir import Builder, TensorInfo, UGraph
 
 _IN_PLACE = frozenset({"MVN", "NormalizeL2", "ScatterElementsUpdate", "ScatterNDUpdate", "ScatterUpdate", "SoftMax"})

@@ -4,11 +4,14 @@ from nnport.backends.openvino.layers import scalar
 from nnport.backends.openvino.neighbours import (
     ARITHMETIC,
     ELEMENTWISE,
+    MOVES,
+    RESHAPES,
     before_chain,
+    before_reshapes,
     chain,
     is_fixed,
     is_made_by,
-    readers_of_memory,
+    readers_past,
     reads_a_vector,
 )
 from nnport.ir import OperationInfo, TensorInfo, dtypes, shapes
@@ -25,9 +28,8 @@ def is_fused_before_rounding(op: OperationInfo) -> bool:
     """Arithmetic after a reduction of integers is computed in floats with it, and may read beyond its operand."""
     if not op.op_type.startswith("Reduce") or not dtypes.is_integer(op.output.dtype):
         return False
-    casts = [user.output for user in op.output.consumers if user.op_type == "Convert"]
-    users = [user for each in (op.output, *casts) for user in each.consumers]
-    return any(user.op_type in {"Abs", "Negative", *ARITHMETIC} for user in users)
+    readers = readers_past(op.output, {"Convert", *MOVES})
+    return any(user.op_type in {"Abs", "Negative", *ARITHMETIC} for user in readers)
 
 
 def is_misfused(op: OperationInfo) -> bool:
@@ -51,7 +53,7 @@ def is_misfused(op: OperationInfo) -> bool:
             joined = any(user.op_type == "Concat" and user.input(0) is y for user in y.consumers)
             return joined and is_made_by(op.input(0), "Slice", "VariadicSplit")
         case "MatMul" if y.dims[-1] == 1:  # The joint kernel of two products does not load.
-            return any(user.op_type == "MatMul" for user in (y, *[each.output for each in chain(y)])[-1].consumers)
+            return any(user.op_type == "MatMul" for user in readers_past(y, {"SoftMax", *ELEMENTWISE}))
         case "MatMul":  # A vector after it is taken for one value per output, whose axis and number must be plain.
             uneven = not is_fixed(op.input(1)) and len({len(each.shape or ()) for each in op.reads()}) > 1
             return (uneven or y.rank > 4 or not isinstance(y.dims[-1], int)) and any(map(reads_a_vector, chain(y)))
@@ -66,7 +68,7 @@ def is_misfused(op: OperationInfo) -> bool:
         case "ReLU":  # With the negative half it becomes a PReLU, whose slope broadcasts by other rules.
             halved = any(other.op_type in ("Abs", "Multiply", "Negative") for other in op.input(0).consumers)
             return halved and any(user.op_type in ("Add", "Subtract") for user in y.consumers)
-        case "Unsqueeze" if any(_gathers_a_list_of_one(user, y) for user in y.consumers):  # Both would be dropped.
+        case "Unsqueeze" if any(_repeats_one_element(user, y) for user in y.consumers):  # Both would be dropped.
             return True
         case "Reshape" if _drops_axes_between_transposes(op):  # All three would be taken for a change of layout.
             return True
@@ -75,7 +77,8 @@ def is_misfused(op: OperationInfo) -> bool:
         case "Slice":  # It would be dropped, although GatherElements needs equal sizes.
             return any(user.op_type == "GatherElements" and user.input(0) is y for user in y.consumers)
         case "Transpose":  # It would become a view of the wrong memory, where a Concat or an output holds its input.
-            is_held = any(user.is_sink or _joins_in_place(user) for user in readers_of_memory(op.input(0)))
+            readers = readers_past(before_reshapes(op.input(0)), RESHAPES)
+            is_held = any(user.is_sink or _joins_in_place(user) for user in readers)
             return is_held and _moves_channels(op) and not all(user.is_sink for user in y.consumers)
         case "GRUCell" | "LSTMCell":  # A chain of cells becomes a sequence, even where one's result is the next's data.
             return any(user.op_type == op.op_type and user.input(1) is y for user in y.consumers)
@@ -140,8 +143,11 @@ def _may_broadcast(op: OperationInfo) -> bool:
     return any(own == 1 and not isinstance(result, int) for pairs in sizes for own, result in pairs)
 
 
-def _gathers_a_list_of_one(op: OperationInfo, x: TensorInfo) -> bool:
-    return op.op_type == "Gather" and op.input(0) is x and set(op.input(1).shape or ()) == {1}
+def _repeats_one_element(op: OperationInfo, x: TensorInfo) -> bool:
+    """Whether this gathers a list from an axis of size 1."""
+    if op.op_type != "Gather" or op.input(0) is not x or op.input(1).shape == ():
+        return False
+    return x.dims[int(op.input(2).value.item())] == 1
 
 
 def _joins_in_place(op: OperationInfo) -> bool:

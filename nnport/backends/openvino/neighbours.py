@@ -12,6 +12,11 @@ ELEMENTWISE = ARITHMETIC | {
     "BatchNormInference",
 }
 RESHAPES = frozenset({"Reshape", "Squeeze", "Unsqueeze"})
+# Arithmetic with a scalar, and functions of one tensor, move in front of these.
+MOVES = RESHAPES | {
+    *("BatchToSpace", "Broadcast", "DepthToSpace", "Gather", "ReverseSequence", "Roll", "ShuffleChannels"),
+    *("SpaceToBatch", "Transpose"),
+}
 _LONGEST_CHAIN = 16
 
 
@@ -56,11 +61,12 @@ def before_reshapes(x: TensorInfo) -> TensorInfo:
     return x
 
 
-def readers_of_memory(x: TensorInfo) -> Iterator[OperationInfo]:
-    """The layers that read a tensor in any shape."""
-    pending = [before_reshapes(x)]
+def readers_past(x: TensorInfo, layers: Set[str]) -> Iterator[OperationInfo]:
+    """The layers that read a tensor, or what such layers make of it."""
+    pending, seen = [x], {x}
     while pending:
-        for user, index in pending.pop().uses:
+        for user in pending.pop().consumers:
             yield user
-            if user.op_type in RESHAPES and index == 0:
+            if user.op_type in layers and user.output not in seen:
+                seen.add(user.output)
                 pending.append(user.output)

@@ -31,6 +31,11 @@ def padding_attributes(padding: Padding) -> dict[str, Any]:
     return {"auto_pad": "SAME_UPPER" if padding == "SAME" else "VALID"}
 
 
+def flat_bias(b: Builder, bias: TensorInfo | None) -> TensorInfo | None:
+    """LiteRT reads a bias of any rank as a list, and its converter writes some with the rank of the result."""
+    return bias if bias is None or len(bias.shape or ()) == 1 else b.reshape(bias, -1)
+
+
 def convolve(
     b: Builder,
     x: TensorInfo,
@@ -50,7 +55,7 @@ def convolve(
         channels = (x.shape[1] if x.shape else None, weights.dims[1])
         group = max(channels[0] // channels[1], 1) if shapes.is_static(channels) else 1
     attrs = padding_attributes(padding)
-    y = b.Conv(x, weights, bias, strides=tuple(strides), dilations=tuple(dilations), group=group, **attrs)
+    y = b.Conv(x, weights, flat_bias(b, bias), strides=tuple(strides), dilations=tuple(dilations), group=group, **attrs)
     return to_channels_last(b, y, rank, channels_last)
 
 
@@ -85,7 +90,7 @@ def convolve_transposed(
 ) -> TensorInfo:
     """The gradient of a convolution whose input has the `output_shape`, which may list the spatial sizes alone."""
     count = len(strides)
-    x = to_channels_first(b, x, count + 2, channels_last)
+    x, bias = to_channels_first(b, x, count + 2, channels_last), flat_bias(b, bias)
     first = 0 if output_shape.shape == (count,) else 1 if channels_last else 2
     wanted = b.Slice(b.vector(output_shape), [first], [first + count])
     if shapes.is_static(output_shape.shape):

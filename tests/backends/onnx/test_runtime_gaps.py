@@ -144,3 +144,16 @@ def test_zero_points_that_do_not_fit_the_scales_are_refused(tmp_path):
     text = "g (int8[2, 4] x) => (float[2, 4] y) { y = DequantizeLinear(x, scales, zeros) }"
     with pytest.raises(nnport.NnportError, match="4 scales and 3 zero points"):
         nnport.convert(onnx_model(text, scales=floats(4), zeros=np.int8([1, 2, 3])), tmp_path / "model.onnx")
+
+
+@pytest.mark.parametrize(
+    ("output", "transposed"),
+    [("Sin(x)", "a"), ("Identity(s)", "s"), ("Sin(x)", "copy")],
+    ids=["same", "copy", "copied"],
+)
+@pytest.mark.parametrize("between", ["Identity", "Relu"])
+def test_an_output_stays_exact_where_its_transpose_is_quantized(output, transposed, between):
+    text = f"""g (float[3, 4] x) => (float[3, 4] a, float[4, 3] y) {{
+        s = Sin(x) a = {output} copy = Identity(a) t = Transpose({transposed}) r = {between}(t)
+        q = QuantizeLinear(r, scale, zero) y = DequantizeLinear(q, scale, zero) }}"""
+    check(onnx_model(text, scale=np.float32(0.04), zero=np.uint8(0)), pipeline="none")

@@ -391,3 +391,54 @@ def test_a_scattered_mean_of_integers_is_rounded_down(tmp_path):
 def test_a_value_survives_being_tested(test):
     text = f"g (float[40] x) => (bool[40] found, float[40] y) {{ t = Neg(x) found = {test}(t) y = Where(found, x, t) }}"
     check(onnx_model(text), [np.tile(np.float32([1, np.nan, np.inf, -np.inf, -2]), 8)])
+
+
+@pytest.mark.parametrize("count", [0, 3])
+@pytest.mark.parametrize("results", ["float[4] last", "float[4] last, float[?, 4] all"])
+@pytest.mark.parametrize("value", ["Identity(w)", "Reshape(w, size)", "Identity(fixed)"])
+def test_a_loop_hands_on_a_value_from_outside(value, results, count):
+    text = f"""g (int64 n, float[4] x, float[4] w) => ({results}) {{
+        last, all = Loop(n, "", x) <body = b (int64 i, bool go, float[4] u) => (bool on, float[4] v, float[4] e) {{
+            on = Identity(go) v = {value} e = Sin(u) }}> }}"""
+    feed = [np.int64(count), floats(4), floats(4, seed=1)]
+    check(onnx_model(text, fixed=floats(4, seed=2), size=[4]), feed, pipeline="none")
+
+
+@pytest.mark.parametrize(
+    "move",
+    [tf.transpose, lambda x: x[None], lambda x: tf.gather(x, [1, 0, 1]), lambda x: tf.broadcast_to(x, [2, 2, 3])],
+    ids=["transposed", "reshaped", "gathered", "broadcast"],
+)
+@pytest.mark.parametrize("reduce", [tf.reduce_max, tf.reduce_mean])
+def test_a_factor_after_a_moved_reduction_of_integers(reduce, move):
+    check_tf(lambda x: move(reduce(x, 1)) * -2, ints(2, 7, 3, low=0, high=50))
+
+
+@pytest.mark.parametrize("indices", [[0, 0], [[0, 0], [0, 0]]], ids=str)
+def test_a_new_axis_is_repeated_by_gathering(indices):
+    check_tf(lambda x: tf.gather(x[:, None], indices, axis=1), floats(3, 4), dynamic=True)
+
+
+@pytest.mark.parametrize("sizes", [(6, 6), (6, 6, 6)], ids=len)
+@pytest.mark.parametrize("factor", [np.float32(2), floats(6, seed=1)], ids=["scalar", "vector"])
+def test_a_factor_after_the_product_with_a_vector(sizes, factor):
+    text = f"g (float{list(sizes)} x) => (float{list(sizes[1:])} y) {{ m = MatMul(x, vector) y = Mul(m, factor) }}"
+    check(onnx_model(text, vector=floats(6), factor=factor))
+
+
+def test_two_products_around_a_softmax_of_one_column():
+    check_tf(lambda x: tf.nn.softmax(x @ floats(1, 1)) @ floats(1, 4), floats(1, 3, 5, 1))
+
+
+@pytest.mark.parametrize(("scatter", "places"), [("ScatterElements", [0, 0, 1]), ("ScatterND", [[0], [0], [1]])])
+def test_scattered_booleans_add_up_to_true(scatter, places):
+    text = (
+        f'g (bool[3] x, bool[3] u) => (float[3] y) {{ s = {scatter}<reduction = "add">(x, at, u) y = Cast<to = 1>(s) }}'
+    )
+    check(onnx_model(text, at=places), [np.array([True, True, False]), np.array([True, True, False])])
+
+
+def test_a_mean_of_powers_rounds_a_dynamic_size_up():
+    text = """g (float[1, 2, H, W] x) => (float[1, 2, ?, ?] y) {
+        y = LpPool<ceil_mode = 1, kernel_shape = [2, 3], strides = [2, 2], pads = [1, 1, 0, 1], p = 3>(x) }"""
+    check(text, *[[floats(1, 2, size, size + 1)] for size in (4, 5)])

@@ -215,6 +215,14 @@ LAYERS = [
         ]
     ],
     Case("TRANSPOSE_CONV", [np.array([2, 13, 12, 6], I32), KERNEL, IMAGE], conv("TransposeConv", SAME, (2, 2))),
+    *[
+        Case(name, [*inputs, const(floats(1, 1, 1, 6))], given)
+        for name, inputs, given in [
+            ("CONV_2D", [IMAGE, KERNEL], conv("Conv2D", SAME, (1, 1))),
+            ("TRANSPOSE_CONV", [const([2, 14, 12, 6]), KERNEL, IMAGE], conv("TransposeConv", SAME, (2, 2))),
+            ("FULLY_CONNECTED", [X, DENSE], options("FullyConnected", keepNumDims=True)),
+        ]
+    ],
     Case("CONV_3D", [VOLUME, const(floats(2, 3, 2, 2, 6)), BIAS], conv("Conv3D", SAME, (2, 1, 1), RELU, (1, 2, 1))),
     Case(
         "CONV_3D_TRANSPOSE",

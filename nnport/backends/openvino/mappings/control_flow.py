@@ -1,10 +1,11 @@
 """Branches and loops."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 
 import numpy as np
 
 from nnport.backends.openvino.layers import LayerBuilder, add_layer, maps, scalar
+from nnport.backends.openvino.neighbours import before_reshapes
 from nnport.backends.openvino.ranks import is_uneven
 from nnport.errors import Unsupported
 from nnport.ir import Builder, OperationInfo, TensorInfo, UGraph, dtypes
@@ -48,8 +49,9 @@ def loop(
 
 def _must_run(b: LayerBuilder, count: TensorInfo, condition: TensorInfo, body: UGraph) -> bool:
     """Without an iteration, the CPU plugin loses a value that the body does not read, and misshapes the slices."""
-    carried = body.inputs[2:]
-    unread = any(b.wants(index) and not tensor.uses for index, tensor in enumerate(carried))
+    carried, (again, *results) = body.inputs[2:], body.outputs
+    read = _upstream([again, *[result for index, result in enumerate(results) if b.wants(index)]])
+    unread = any(b.wants(index) and tensor not in read for index, tensor in enumerate(carried))
     along_an_axis = count.elements and scalar(condition)
     return unread or (not along_an_axis and any(map(b.wants, range(len(carried), len(b.op.outputs)))))
 
@@ -65,24 +67,33 @@ def _loop_layer(b: Builder, op: OperationInfo, count: TensorInfo, condition: Ten
     before = [inner.input(tensor.name, *tensor.type) for tensor in body.inputs[2:]]
     # The body runs only while the condition holds.
     again, *results = inner.inline(body, [iteration, inner.constant(True), *before])
-    # The CPU plugin hands the values over one by one, so one that may lie in another's memory needs a copy.
-    after = [
-        inner.Where(inner.Less(iteration, 0), new, new) if _sources(new, before) - {old} else new
-        for old, new in zip(before, results)
-    ]
+    outer = set(body.captures())
+
+    def handed_over(old: TensorInfo, new: TensorInfo) -> TensorInfo:
+        """The CPU plugin takes the values one by one, so none may lie in another's memory, nor come from outside."""
+        needs_a_copy = _sources(new, before) - {old} or before_reshapes(new) in outer
+        return inner.Where(inner.Less(iteration, 0), new, new) if needs_a_copy else new
+
+    after = list(map(handed_over, before, results))
     graph = inner.finish(again, *after, *[inner.Unsqueeze(each, [0]) for each in results[len(initial) :]])
     return add_layer(b, "Loop", [count, condition, *initial], [tensor.type for tensor in op.outputs], {"body": graph})
 
 
 def _sources(result: TensorInfo, carried: list[TensorInfo]) -> set[TensorInfo]:
     """The carried values in whose memory the runtime may keep a result: many of its layers work in place."""
-    pending, seen = [result], {result}
+    sharing = _upstream([result], stops=_NEVER_IN_PLACE).intersection(carried)
+    return {each for each in sharing if each.shape != () or result.shape in ((), (1,))}
+
+
+def _upstream(results: list[TensorInfo], stops: Set[str] = frozenset()) -> set[TensorInfo]:
+    """Some tensors, and those from which they are computed, but not through these operators."""
+    pending, seen = list(results), set(results)
     while pending:
         producer = pending.pop().producer
-        if producer is not None and producer.kind not in _NEVER_IN_PLACE:
+        if producer is not None and producer.kind not in stops:
             pending += (unseen := set(producer.reads()) - seen)
             seen |= unseen
-    return {each for each in seen.intersection(carried) if each.shape != () or result.shape in ((), (1,))}
+    return seen
 
 
 @maps("Scan")

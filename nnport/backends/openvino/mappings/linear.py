@@ -23,6 +23,9 @@ def _product(b: LayerBuilder, left: tuple[TensorInfo, bool], right: tuple[Tensor
 @maps("MatMul")
 def matmul(b: LayerBuilder, x: TensorInfo, y: TensorInfo) -> TensorInfo:
     is_stored = (source := y.made_by("DequantizeLinear")) is not None and source.input(0).constant is not None
+    if y.shape is not None and y.rank == 1 and (is_stored or y.constant is not None):
+        # A factor after the product would join the vector along the wrong axis.
+        return b.Squeeze(b.MatMul(x, b.Unsqueeze(y, [1])), [-1])
     if is_stored and len(x.shape or ()) > 1 and set(y.dims[:-2]) == {1}:
         # The kernel for quantized weights takes only a matrix.
         product = b.MatMul(x, b.Squeeze(y, list(range(y.rank - 2))))

@@ -133,7 +133,7 @@ def scatter_elements(
 ) -> TensorInfo:
     if reduction == "mean" and dtypes.is_integer(x.dtype):  # OpenVINO would round towards zero.
         return _scattered_mean(b, x, indices, updates)
-    how = _REDUCTIONS[reduction]
+    how = _reduction(reduction, x)
     return b.layer("ScatterElementsUpdate", x, indices, updates, axis, reduction=how, use_init_val=True)
 
 
@@ -143,7 +143,12 @@ def scatter_nd(
 ) -> TensorInfo:
     if reduction == "mean":
         return _scattered_mean(b, x, indices, updates)
-    return b.layer("ScatterNDUpdate", x, indices, updates, reduction=_REDUCTIONS[reduction])
+    return b.layer("ScatterNDUpdate", x, indices, updates, reduction=_reduction(reduction, x))
+
+
+def _reduction(name: str, x: TensorInfo) -> str:
+    """The CPU plugin keeps booleans in bytes, where two that are true would add up to 2."""
+    return "max" if name == "add" and x.dtype == dtypes.BOOL else _REDUCTIONS[name]
 
 
 def _scattered_mean(b: LayerBuilder, x: TensorInfo, indices: TensorInfo, updates: TensorInfo) -> TensorInfo:

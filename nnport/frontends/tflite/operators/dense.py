@@ -3,6 +3,7 @@
 import numpy as np
 
 from nnport.errors import Unsupported, log
+from nnport.frontends.lowering.convolution import flat_bias
 from nnport.frontends.tflite import quantization
 from nnport.frontends.tflite.operators.shared import lowers, tensorflow
 from nnport.ir import Builder, OperationInfo, TensorInfo, dtypes, shapes
@@ -22,6 +23,7 @@ def fully_connected(
 ) -> TensorInfo:
     if weights_format != "DEFAULT" or has_quant_spec:
         raise Unsupported("its weights are laid out for one particular kernel; export them in the default format")
+    bias = flat_bias(b, bias)
     if x.shape is not None and len(x.shape) == 2 and (keep_num_dims or shapes.same(x.shape[1:], weights.dims[1:])):
         return b.Gemm(x, weights, bias, transB=1)
     if keep_num_dims and not x.made_by("DequantizeLinear"):

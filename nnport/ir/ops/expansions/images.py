@@ -10,6 +10,7 @@ import numpy as np
 
 from nnport.errors import Unsupported
 from nnport.ir import Builder, TensorInfo, dtypes
+from nnport.ir.ops import windows
 from nnport.ir.ops.fused import expands
 from nnport.ir.ops.steps import count_to, moved, plus, size, trailing, widened
 
@@ -24,13 +25,14 @@ def global_lp_pool(b: Builder, x: TensorInfo, *, p: int) -> TensorInfo:
 @expands("LpPool")
 def lp_pool(b: Builder, x: TensorInfo, **attrs: Any) -> TensorInfo:
     p, kernel = attrs.pop("p"), attrs["kernel_shape"]
-    if attrs.pop("ceil_mode") and "pads" in attrs:  # More padding makes room for the last windows.
-        counts = b.Shape(b.MaxPool(x, ceil_mode=1, **attrs), start=2).ints
-        starts, ends = attrs["pads"][: len(kernel)], attrs["pads"][len(kernel) :]
-        reach = (np.array(counts) - 1) * attrs["strides"] + (np.array(kernel) - 1) * attrs["dilations"] + 1
-        attrs["pads"] = (*starts, *np.maximum(ends, reach - b.Shape(x, start=2).ints - starts).tolist())
     powers = b.Pow(b.Abs(widened(b, x)), p)
-    planes = b.reshape(powers, -1, 1, b.Shape(x, start=2))
+    if attrs.pop("ceil_mode") and "pads" in attrs:  # More padding makes room for the last windows.
+        counts = b.Shape(b.MaxPool(x, ceil_mode=1, **attrs), start=2)
+        reach = b.Add(b.Mul(b.Sub(counts, 1), attrs["strides"]), windows.extents(attrs))
+        starts = attrs.pop("pads")[: len(kernel)]
+        ends = b.Max(b.Sub(b.Sub(reach, b.Shape(x, start=2)), starts), 0)
+        powers = b.Pad(powers, b.vector(0, 0, *starts, 0, 0, ends))
+    planes = b.reshape(powers, -1, 1, b.Shape(powers, start=2))
     sums = b.Conv(planes, b.full([1, 1, *kernel], 1, powers.dtype), **attrs)
     sums = b.reshape(sums, b.Shape(x, end=2), b.Shape(sums, start=2))
     return b.cast(b.Pow(sums, 1 / p), x.dtype)
