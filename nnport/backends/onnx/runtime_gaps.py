@@ -83,6 +83,14 @@ def _power(b: Builder, op: OperationInfo, opset: int) -> _Results:
     return b.Pow(x, b.cast(exponent, dtypes.INT64))
 
 
+def _matmul(b: Builder, op: OperationInfo, opset: int) -> _Results:
+    """onnxruntime folds a Transpose into the product, and then misreads the matrix if the other factor is a vector."""
+    x, y = op.reads()
+    if len(y.shape or ()) != 1 or x.producer is None or x.shape is None or x.rank == 1:
+        return None
+    return b.Squeeze(b.MatMul(x, b.Unsqueeze(y, [1])), [-1])
+
+
 def _clip(b: Builder, op: OperationInfo, opset: int) -> _Results:
     """The kernel for opset 11 takes only floats."""
     return arithmetic.clip_by_extremes(b, op) if opset == 11 and op.output.dtype == dtypes.FLOAT64 else None
@@ -217,6 +225,7 @@ _REFUSED_FORMS: dict[str, Callable[[Builder, OperationInfo, int], _Results]] = {
     "Clip": _clip,
     "Conv": _conv,
     "ConvInteger": _conv_integer,
+    "MatMul": _matmul,
     "MaxPool": _max_pool,
     "MeanVarianceNormalization": lambda b, op, opset: _expanded(b, op),  # The kernel leaves the epsilon out.
     "OneHot": _one_hot,

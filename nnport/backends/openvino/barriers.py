@@ -6,10 +6,10 @@ one tensor, move past it.
 
 from nnport.backends.openvino.fusions import is_fused_before_rounding, is_misfused, is_overtaken
 from nnport.backends.openvino.layers import add_layer
-from nnport.backends.openvino.neighbours import before_reshapes
+from nnport.backends.openvino.neighbours import before_reshapes, normalizes
 from nnport.ir import Builder, TensorInfo, UGraph
 
-_IN_PLACE = frozenset({"MVN", "NormalizeL2", "ScatterElementsUpdate", "ScatterNDUpdate", "ScatterUpdate", "SoftMax"})
+_IN_PLACE = frozenset({"ScatterElementsUpdate", "ScatterNDUpdate", "ScatterUpdate", "SoftMax"})
 
 
 def add_barriers(graph: UGraph) -> None:
@@ -32,8 +32,15 @@ def _spare_invariants(body: UGraph) -> None:
     unchanged = [old for old, new in zip(body.inputs[1:], body.outputs[1:]) if before_reshapes(new) is old]
     invariants = {*map(before_reshapes, body.captures()), *unchanged}
     for op in list(body.operations):
-        if op.op_type in _IN_PLACE and op.input(0).shape and before_reshapes(op.input(0)) in invariants:
-            op.set_input(0, _copy(Builder(body, op.origin), op.input(0)))
+        if (
+            (op.op_type in _IN_PLACE or normalizes(op))
+            and (x := op.input(0)).shape
+            and before_reshapes(x) in invariants
+        ):
+            copy = _copy(Builder(body, op.origin), x)
+            for user, index in list(x.uses):
+                if user.graph is body and user.op_type not in ("Identity", "ShuffleChannels") and not user.is_sink:
+                    user.set_input(index, copy)
 
 
 def _untie_weights(graph: UGraph) -> None:

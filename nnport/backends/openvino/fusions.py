@@ -1,5 +1,7 @@
 """The layers that the runtime would fuse into something that computes other numbers, or fails."""
 
+import math
+
 from nnport.backends.openvino.layers import scalar
 from nnport.backends.openvino.neighbours import (
     ARITHMETIC,
@@ -11,6 +13,7 @@ from nnport.backends.openvino.neighbours import (
     chain,
     is_fixed,
     is_made_by,
+    normalizes,
     readers_past,
     reads_a_vector,
 )
@@ -57,9 +60,11 @@ def is_misfused(op: OperationInfo) -> bool:
         case "MatMul":  # A vector after it is taken for one value per output, whose axis and number must be plain.
             uneven = not is_fixed(op.input(1)) and len({len(each.shape or ()) for each in op.reads()}) > 1
             return (uneven or y.rank > 4 or not isinstance(y.dims[-1], int)) and any(map(reads_a_vector, chain(y)))
+        case "Divide" | "Multiply" if _varies_in_space(op) and _is_convolved(y):
+            return True  # Factors in the shape of the kernel would join the weights.
         case "Multiply" if _widens_by_a_constant(op, op.input(0)) and _widens_by_a_constant(op, op.input(1)):
             # Its factor would join a convolution's weights, and the data would lack channels.
-            return any("Convolution" in user.op_type or user.op_type == "Pad" for user in y.consumers)
+            return _is_convolved(y)
         case "Divide" | "Multiply":  # As an RMS normalization, it would not grow to the shape of its weights.
             by_root = any(is_made_by(each, "Divide", "Power", "Sqrt") for each in op.reads())
             return by_root and any(_widens_by_a_constant(user, y) for user in y.consumers)
@@ -82,6 +87,8 @@ def is_misfused(op: OperationInfo) -> bool:
             return is_held and _moves_channels(op) and not all(user.is_sink for user in y.consumers)
         case "GRUCell" | "LSTMCell":  # A chain of cells becomes a sequence, even where one's result is the next's data.
             return any(user.op_type == op.op_type and user.input(1) is y for user in y.consumers)
+        case "FakeQuantize" if any(map(_varies_in_space, chain(y))):  # They would be taken for one per channel.
+            return is_made_by(before_chain(op.input(0)), "Convolution", "GroupConvolution")
         case "FakeQuantize":
             return _joins_small_products(op)
     return False
@@ -94,11 +101,32 @@ def _is_misfused_reduction(op: OperationInfo) -> bool:
     is_quantized = any(each.op_type == "FakeQuantize" for each in chain(y, moves=True))
     if is_quantized and op.op_type in ("ReduceMax", "ReduceMin"):
         return True  # The extreme so far would be kept in 8 bits, before it is scaled.
-    if x.rank == 3 and any(map(reads_a_vector, chain(y))):
+    if (x.rank == 3 or (is_quantized and y.rank < x.rank)) and any(map(reads_a_vector, chain(y))):
         return True  # The vector would be laid along the wrong axis.
+    if not shapes.is_static(y.shape) and any(reads_a_vector(each) and _is_wider(each, y) for each in chain(y)):
+        return True  # The result would keep the size that it has before the vector.
+    if _centres_by_two_means(op):
+        return True
     # This would be taken for a normalization or a softmax, although the reduced axes are gone.
     users = [user for user in (*y.consumers, *chain(y)) if user.op_type in ("Divide", "Multiply", "Subtract")]
     return y.rank < x.rank and any(len(user.output.shape or ()) == x.rank for user in users)
+
+
+def _centres_by_two_means(op: OperationInfo) -> bool:
+    """Whether a tensor is also centred along other axes. A normalization would be made of both, with one's axes."""
+    means = [user for user in op.input(0).consumers if user.op_type == "ReduceMean" and normalizes(user)]
+    return op in means and any(other.input(1).constant != op.input(1).constant for other in means)
+
+
+def _varies_in_space(op: OperationInfo) -> bool:
+    """Whether this multiplies an image by constants that differ from place to place."""
+    if op.op_type not in ("Divide", "Multiply") or len(op.output.shape or ()) < 3 or all(map(is_fixed, op.reads())):
+        return False
+    return any(is_fixed(each) and math.prod(each.sizes[2 - op.output.rank :]) > 1 for each in op.reads())
+
+
+def _is_convolved(x: TensorInfo) -> bool:
+    return any("Convolution" in user.op_type for user in readers_past(x, {"Divide", "Multiply", "Negative", "Pad"}))
 
 
 def _only_adds_axes(op: OperationInfo) -> bool:
@@ -132,7 +160,11 @@ def _adds_one(op: OperationInfo) -> bool:
 
 
 def _widens_by_a_constant(op: OperationInfo, x: TensorInfo) -> bool:
-    return op.op_type == "Multiply" and any(map(is_fixed, op.reads())) and not shapes.same(op.output.shape, x.shape)
+    return op.op_type == "Multiply" and any(map(is_fixed, op.reads())) and _is_wider(op, x)
+
+
+def _is_wider(op: OperationInfo, x: TensorInfo) -> bool:
+    return not shapes.same(op.output.shape, x.shape)
 
 
 def _may_broadcast(op: OperationInfo) -> bool:

@@ -6,7 +6,9 @@ Broadcast to their own shape starts another stretch within their lifetime. A Res
 """
 
 from nnport.backends.openvino.layers import add_layer
-from nnport.ir import Builder, OperationInfo, TensorType, UGraph, dtypes, shapes
+from nnport.ir import Builder, OperationInfo, TensorInfo, TensorType, UGraph, dtypes, shapes
+
+_COMPUTED_TYPES = ("float32", "int8", "int32", "uint8")
 
 
 def protect_results(graph: UGraph) -> None:
@@ -15,7 +17,7 @@ def protect_results(graph: UGraph) -> None:
         return
     for op in blocks:
         for result in op.outputs:
-            if result.shape != () and _is_exposed(result.consumers):
+            if result.shape != () and _is_exposed(result):
                 b = Builder(op.graph, op.origin)
                 sizes = TensorType(dtypes.INT64, (None if result.shape is None else result.rank,))
                 (shape,) = add_layer(b, "ShapeOf", [result], [sizes], {"output_type": dtypes.INT64})
@@ -29,6 +31,7 @@ def _may_vary(op: OperationInfo) -> bool:
     return bool(stacks) or not all(shapes.is_static(tensor.shape) for tensor in op.outputs)
 
 
-def _is_exposed(readers: list[OperationInfo]) -> bool:
-    """An output has memory of its own, and some readers start a stretch anyway."""
-    return bool(readers) and not any(op.is_sink or op.subgraphs for op in readers)
+def _is_exposed(result: TensorInfo) -> bool:
+    """An output has memory of its own, unless it has to be converted, and some readers start a stretch anyway."""
+    has_own_memory = result.is_output and result.dtype.name in _COMPUTED_TYPES
+    return bool(result.uses) and not has_own_memory and not any(op.subgraphs for op in result.consumers)

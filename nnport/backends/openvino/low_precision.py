@@ -5,7 +5,17 @@ import math
 import numpy as np
 
 from nnport.backends.openvino.layers import add_layer
-from nnport.backends.openvino.neighbours import ARITHMETIC, chain, is_fixed, is_made_by, reads_a_vector
+from nnport.backends.openvino.neighbours import (
+    ARITHMETIC,
+    MOVES,
+    before_chain,
+    chain,
+    is_fixed,
+    is_made_by,
+    normalizes,
+    readers_past,
+    reads_a_vector,
+)
 from nnport.ir import Builder, OperationInfo, TensorInfo, UGraph, dtypes, shapes
 
 _WEIGHTED = ("Convolution", "ConvolutionBackpropData", "GroupConvolution", "GroupConvolutionBackpropData", "MatMul")
@@ -16,11 +26,15 @@ def guard_scales(graph: UGraph) -> None:
         return
     for op in graph.find("Add", "Subtract"):
         _spread_offsets(op)
-    normalized = [op.input(0) for op in graph.walk() if _normalizes(op)]
+    # A normalization would take the integers, with an epsilon meant for the floats.
+    normalized = [op.input(0) for op in graph.walk() if normalizes(op)]
+    offset = [x for op in graph.find("Add", "Subtract") if _passes_for_a_zero_point(op) for x in op.reads()]
     shifted = [op.output for op in graph.find(*ARITHMETIC) if _shifts_a_dynamic_quantization(op)]
     gathered = [op.input(0) for op in graph.find("Gather") if _displaces_scales(op)]
     reduced = [op.input(0) for op in graph.walk() if _reduces_scaled_rows(op)]
-    for x in dict.fromkeys(normalized + shifted + gathered + reduced):
+    # The integer kernels for groups in three dimensions are wrong.
+    volumes = [op.input(0) for op in graph.find("GroupConvolution") if len(op.output.shape or ()) == 5]
+    for x in dict.fromkeys(normalized + offset + shifted + gathered + reduced + volumes):
         _stop_scale(x)
 
 
@@ -36,11 +50,13 @@ def _spread_offsets(op: OperationInfo) -> None:
                 op.set_input(index, Builder(op.graph).constant(np.broadcast_to(offsets.value, both)))
 
 
-def _normalizes(op: OperationInfo) -> bool:
-    """Whether this starts a normalization, which would take the integers with an epsilon meant for the floats."""
-    if op.op_type == "ReduceMean":
-        return any(user.op_type == "Subtract" and user.input(0) is op.input(0) for user in op.output.consumers)
-    return op.op_type in ("GroupNormalization", "MVN")
+def _passes_for_a_zero_point(op: OperationInfo) -> bool:
+    """Whether this shifts quantized values on their way to a layer with weights, so that the shift would be rounded."""
+    if not any(map(is_fixed, op.reads())) or is_made_by(op.input(0), "Convert"):
+        return False
+    between = ARITHMETIC | MOVES | {"MaxPool", "Negative"}
+    is_quantized = is_made_by(before_chain(op.output, between), "Convert", "FakeQuantize")
+    return is_quantized and any(user.op_type in _WEIGHTED for user in readers_past(op.output, between))
 
 
 def _shifts_a_dynamic_quantization(op: OperationInfo) -> bool:
@@ -68,7 +84,7 @@ def _reduces_scaled_rows(op: OperationInfo) -> bool:
 
 def _stop_scale(x: TensorInfo) -> None:
     """No scale passes a Maximum, not even one that changes nothing."""
-    if x.producer is not None and dtypes.is_float(x.dtype):
+    if x.producer is not None and dtypes.is_float(x.dtype) and not is_fixed(x):
         b = Builder(x.producer.graph, x.producer.origin)
         (same,) = add_layer(b, "Maximum", [x, b.constant(-np.inf, x.dtype)], [x.type], {})
         b.graph.redirect(x, same, spare=b.created)

@@ -5,7 +5,9 @@ from collections.abc import Iterator, Set
 
 from nnport.ir import OperationInfo, TensorInfo
 
-ARITHMETIC = frozenset({"Add", "Divide", "FloorMod", "Maximum", "Minimum", "Mod", "Multiply", "Power", "Subtract"})
+ARITHMETIC = frozenset(
+    {"Add", "Divide", "FloorMod", "Maximum", "Minimum", "Mod", "Multiply", "Power", "SquaredDifference", "Subtract"}
+)
 ELEMENTWISE = ARITHMETIC | {
     *("Abs", "Clamp", "Convert", "Elu", "Exp", "FakeQuantize", "Gelu", "HSigmoid", "HSwish", "Mish", "Negative"),
     *("PReLU", "ReLU", "Round", "Sigmoid", "SoftPlus", "Sqrt", "Swish", "Tanh"),
@@ -49,6 +51,16 @@ def before_chain(x: TensorInfo, layers: Set[str] = ELEMENTWISE) -> TensorInfo:
 
 def reads_a_vector(op: OperationInfo) -> bool:
     return any(is_fixed(each) and math.prod(each.sizes) > 1 for each in op.reads())
+
+
+def normalizes(op: OperationInfo) -> bool:
+    """Whether a layer is a normalization, or the start of one that the runtime would put together."""
+    if op.op_type == "ReduceMean":
+        differences = [user for user in op.output.consumers if user.op_type in ("SquaredDifference", "Subtract")]
+        return any(op.input(0) in user.inputs for user in differences)
+    if op.op_type == "Power":
+        return any(user.op_type == "ReduceSum" for user in op.output.consumers) and len(op.input(0).uses) > 1
+    return op.op_type in ("GroupNormalization", "MVN", "NormalizeL2")
 
 
 def is_made_by(x: TensorInfo, *layers: str) -> bool:

@@ -157,3 +157,11 @@ def test_an_output_stays_exact_where_its_transpose_is_quantized(output, transpos
         s = Sin(x) a = {output} copy = Identity(a) t = Transpose({transposed}) r = {between}(t)
         q = QuantizeLinear(r, scale, zero) y = DequantizeLinear(q, scale, zero) }}"""
     check(onnx_model(text, scale=np.float32(0.04), zero=np.uint8(0)), pipeline="none")
+
+
+@pytest.mark.parametrize("vector", ["fixed", "given"])
+@pytest.mark.parametrize("perm", [[1, 0], [0, 2, 1]], ids=len)
+def test_a_transposed_matrix_times_a_vector(perm, vector):
+    text = f"""g (float{[3] * len(perm)} x, float[3] given) => (float{[3] * (len(perm) - 1)} y) {{
+        t = Transpose<perm = {perm}>(x) y = MatMul(t, {vector}) }}"""
+    check(onnx_model(text, fixed=floats(3)))

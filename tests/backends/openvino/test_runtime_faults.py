@@ -442,3 +442,90 @@ def test_a_mean_of_powers_rounds_a_dynamic_size_up():
     text = """g (float[1, 2, H, W] x) => (float[1, 2, ?, ?] y) {
         y = LpPool<ceil_mode = 1, kernel_shape = [2, 3], strides = [2, 2], pads = [1, 1, 0, 1], p = 3>(x) }"""
     check(text, *[[floats(1, 2, size, size + 1)] for size in (4, 5)])
+
+
+FORMS = {
+    "non-zeros after truncation": """g (float[4, 9] x) => (int64[2, ?] y) {
+        i = Cast<to = 6>(x) f = Cast<to = 1>(i) y = NonZero(f) }""",
+    "an empty target": onnx_model(
+        "g (float[2, 3] x) => (float[2, 3] y) { s = Sin(x) y = Expand(s, none) }", none=np.int64([])
+    ),
+    "factors in the shape of a kernel": onnx_model(
+        "g (float[2, 3, 3, 3] x) => (float[2, 1, 3, 1] y) { m = Mul(x, c) y = Conv<pads = [1, 0, 1, 0]>(m, w) }",
+        c=floats(3, 1),
+        w=floats(1, 3, 3, 3),
+    ),
+    "means along different axes": onnx_model(
+        """g (float[3, 3] x) => (float[3, 3] y) {
+            m = ReduceMean(x, rows) d = Sub(x, m) n = ReduceMean(x, columns) e = Sub(x, n) p = Pow(e, two)
+            v = ReduceMean(p, columns) a = Add(v, two) s = Sqrt(a) r = Pow(s, minus) y = Mul(d, r) }""",
+        rows=[1],
+        columns=[0],
+        two=np.float32(2),
+        minus=np.float32(-1),
+    ),
+    "a shift between two levels before a convolution": onnx_model(
+        f"""g (float[1, 2, 4, 4] x) => (float[1, 2, 2, 2] y) {{
+            {QUANTIZED} a = Add(d, shift) k = DequantizeLinear(w, scale) y = Conv(a, k) }}""",
+        shift=np.float32(0.05),
+        w=ints(2, 2, 3, 3, dtype=np.int8),
+        **GRID,
+    ),
+    "a factor for each channel after a quantized sum": onnx_model(
+        """g (float[2, 2, 2, 2, 2] x) => (float[2, 2, 2, 2] y) {
+            s = ReduceSum<keepdims = 0>(x, axes) q = QuantizeLinear(s, scale, zero) d = DequantizeLinear(q, scale, zero)
+            y = Div(d, c) }""",
+        axes=[0],
+        c=floats(1, 2, 1, 1, low=0.5, high=2),
+        **GRID,
+    ),
+    "a quantized tensor over its length": onnx_model(
+        f"""g (float[2, 4, 4, 4] x) => (float[2, 4, 4, 4] y) {{
+            {QUANTIZED} p = Pow(d, two) s = ReduceSum(p, axes) a = Add(s, two) r = Sqrt(a) y = Div(d, r) }}""",
+        two=np.float32(2),
+        axes=[1],
+        **GRID,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", FORMS)
+def test_a_form_as_it_is_written(name):
+    check(FORMS[name], pipeline="none")
+
+
+def test_a_vector_widens_a_reduction_of_dynamic_size():
+    text = """g (float[1, N] x) => (float[1, 3] y) {
+        m = ReduceMean(x, axes) s = Sqrt(m) a = Add(s, c) y = Div(x, a) }"""
+    feeds = [[floats(1, size, low=0.5)] for size in (1, 3)]
+    check(onnx_model(text, axes=[0], c=floats(1, 3, low=1, high=3)), *feeds, pipeline="none")
+
+
+def test_a_branch_gives_an_output_of_wide_integers():
+    text = """g (float[N, 6, 6] x, bool c, int64[M, 6, 1, 2] a, int64[K, 6, 1, 2] b)
+        => (int64[?, ?, ?, ?] y, int64[N, 6, 6] z) {
+        z = Cast<to = 7>(x)
+        y = If(c) <then_branch = t () => (int64[?, ?, ?, ?] u) { u = Abs(a) },
+                   else_branch = e () => (int64[?, ?, ?, ?] v) { v = Neg(b) }> }"""
+    check(text)
+
+
+@pytest.mark.parametrize(
+    "result",
+    ["n = Div(d, r)", "k = Reciprocal(r) f = Mul(k, two) g = Mul(x, f) h = Mul(m, f) j = Sub(two, h) n = Add(g, j)"],
+    ids=["divided", "scaled"],
+)
+def test_a_loop_normalizes_the_same_value_each_time(result):
+    text = f"""g (float[2, 3, 4] x, float[2, 3, 4] w) => (float[3, 2, 3, 4] y) {{
+        last, y = Loop(three, "", w) <body = b (int64 i, bool go, float[2, 3, 4] u)
+            => (bool on, float[2, 3, 4] v, float[2, 3, 4] e) {{
+            m = ReduceMean(x, axes) d = Sub(x, m) p = Mul(d, d) s = ReduceMean(p, axes) a = Add(s, two) r = Sqrt(a)
+            {result} e = Add(n, u) v = Sin(u) on = Identity(go) }}> }}"""
+    check(onnx_model(text, three=np.int64(3), axes=[2], two=np.float32(2)), pipeline="none")
+
+
+@pytest.mark.parametrize(("groups", "zero"), [(4, np.int8(0)), (2, np.uint8(90))])
+def test_quantized_groups_in_three_dimensions(groups, zero):
+    text = f"""g (float[2, 4, 4, 4, 4] x) => (float[2, 4, 4, 4, 4] y) {{
+        {QUANTIZED} k = DequantizeLinear(w, scale) y = Conv<group = {groups}, pads = [1, 1, 1, 1, 1, 1]>(d, k) }}"""
+    check(onnx_model(text, w=ints(4, 4 // groups, 3, 3, 3, dtype=np.int8), **GRID | {"zero": zero}))

@@ -67,7 +67,7 @@ def _loop_layer(b: Builder, op: OperationInfo, count: TensorInfo, condition: Ten
     before = [inner.input(tensor.name, *tensor.type) for tensor in body.inputs[2:]]
     # The body runs only while the condition holds.
     again, *results = inner.inline(body, [iteration, inner.constant(True), *before])
-    outer = set(body.captures())
+    outer = set(map(before_reshapes, body.captures()))
 
     def handed_over(old: TensorInfo, new: TensorInfo) -> TensorInfo:
         """The CPU plugin takes the values one by one, so none may lie in another's memory, nor come from outside."""

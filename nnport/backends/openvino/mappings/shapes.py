@@ -100,6 +100,8 @@ def transpose(b: LayerBuilder, x: TensorInfo, *, perm: tuple[int, ...] = ()) -> 
 
 @maps("Expand")
 def expand(b: LayerBuilder, x: TensorInfo, target: TensorInfo) -> TensorInfo:
+    if target.shape == (0,):  # The runtime cannot read an empty target.
+        return x
     if target.constant is not None and x.shape and x.rank < target.size(0):  # It may be dropped, with its new axes.
         x = b.Unsqueeze(x, list(range(target.size(0) - x.rank)))
     return b.layer("Broadcast", x, target, mode="numpy" if x.shape == () else "bidirectional")

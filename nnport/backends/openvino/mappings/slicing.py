@@ -161,7 +161,8 @@ def _scattered_mean(b: LayerBuilder, x: TensorInfo, indices: TensorInfo, updates
 
 @maps("NonZero")
 def non_zero(b: LayerBuilder, x: TensorInfo) -> TensorInfo:
-    return b.layer("NonZero", x, output_type=dtypes.INT64)
+    # The runtime drops a Convert in front of the layer, even one that truncates.
+    return b.layer("NonZero", b.cast(x, dtypes.BOOL), output_type=dtypes.INT64)
 
 
 @maps("Compress")
