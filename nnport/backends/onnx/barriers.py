@@ -6,6 +6,8 @@ The barrier is a Sum of one tensor.
 from nnport.ir import Builder, OperationInfo, TensorInfo, UGraph, dtypes
 from nnport.ir.quantized import MOVES, before_moves, grid_of
 
+_NEUTRAL = {"Add": 0, "Div": 1, "Mul": 1, "Sub": 0}
+
 
 def add_barriers(graph: UGraph, opset: int) -> None:
     for op in list(graph.walk()):
@@ -16,7 +18,7 @@ def add_barriers(graph: UGraph, opset: int) -> None:
             or _would_reduce_bytes(op, opset)
         ):
             op.set_input(0, Builder(op.graph, op.origin).Sum(op.input(0)))
-        if _casts_for_a_normalization(op):
+        if _casts_for_a_normalization(op) or _inverts_into_more_axes(op):
             _read_through_a_barrier(op.output)
         for body in op.subgraphs:
             for x in filter(_is_moved_and_dequantized, body.captures()):
@@ -60,10 +62,26 @@ def _is_given_out(x: TensorInfo) -> bool:
 
 def _changes_the_grid(op: OperationInfo) -> bool:
     """Two grids in a row would be merged into a third, which rounds otherwise and misfits a layer's integer bias."""
-    first = before_moves(op.input(0)).made_by("DequantizeLinear") if op.kind == "QuantizeLinear" else None
+    first = _before_moves_and_no_ops(op.input(0)).made_by("DequantizeLinear") if op.kind == "QuantizeLinear" else None
     if first is None or not before_moves(first.input(0)).made_by("QuantizeLinear"):
         return False
     return first.input(0).dtype == op.output.dtype and grid_of(first) != grid_of(op)
+
+
+def _before_moves_and_no_ops(x: TensorInfo) -> TensorInfo:
+    while (op := (x := before_moves(x)).made_by("Identity", *_NEUTRAL)) is not None:
+        others = [each for each in op.reads() if each.constant is None or (each.value != _NEUTRAL.get(op.kind)).any()]
+        if len(others) != 1:
+            break
+        x = others[0]
+    return x
+
+
+def _inverts_into_more_axes(op: OperationInfo) -> bool:
+    """A product with a reciprocal would become a quotient, without the axes that the 1 brings."""
+    if op.kind != "Div" or op.input(0).constant is None or op.input(0).value.size != 1:
+        return False
+    return op.input(0).rank > len(op.input(1).shape or ()) and any(user.kind == "Mul" for user in op.output.consumers)
 
 
 def _would_reduce_bytes(op: OperationInfo, opset: int) -> bool:

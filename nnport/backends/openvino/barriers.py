@@ -4,9 +4,10 @@ The barrier is a ShuffleChannels of one group: a copy that the runtime does not 
 one tensor, move past it.
 """
 
-from nnport.backends.openvino.fusions import is_fused_before_rounding, is_misfused, is_overtaken
+from nnport.backends.openvino.fusions import is_misfused, is_overtaken
 from nnport.backends.openvino.layers import add_layer
 from nnport.backends.openvino.neighbours import before_reshapes, normalizes
+from nnport.backends.openvino.reduction_fusions import is_fused_before_rounding
 from nnport.ir import Builder, TensorInfo, UGraph
 
 _IN_PLACE = frozenset({"ScatterElementsUpdate", "ScatterNDUpdate", "ScatterUpdate", "SoftMax"})

@@ -1,23 +1,24 @@
 """The layers that the runtime would fuse into something that computes other numbers, or fails."""
 
-import math
-
 from nnport.backends.openvino.layers import scalar
 from nnport.backends.openvino.neighbours import (
     ARITHMETIC,
     ELEMENTWISE,
-    MOVES,
+    REDUCTIONS,
     RESHAPES,
     before_chain,
     before_reshapes,
     chain,
     is_fixed,
     is_made_by,
-    normalizes,
+    is_wider,
     readers_past,
     reads_a_vector,
+    varies_by_row,
+    varies_in_space,
 )
-from nnport.ir import OperationInfo, TensorInfo, dtypes, shapes
+from nnport.backends.openvino.reduction_fusions import is_misfused_reduction
+from nnport.ir import OperationInfo, TensorInfo, shapes
 
 
 def is_overtaken(op: OperationInfo) -> bool:
@@ -27,19 +28,13 @@ def is_overtaken(op: OperationInfo) -> bool:
     return is_made_by(before_chain(op.input(0)), "Convolution", "GroupConvolution") and _may_fall(op.output)
 
 
-def is_fused_before_rounding(op: OperationInfo) -> bool:
-    """Arithmetic after a reduction of integers is computed in floats with it, and may read beyond its operand."""
-    if not op.op_type.startswith("Reduce") or not dtypes.is_integer(op.output.dtype):
-        return False
-    readers = readers_past(op.output, {"Convert", *MOVES})
-    return any(user.op_type in {"Abs", "Negative", *ARITHMETIC} for user in readers)
-
-
 def is_misfused(op: OperationInfo) -> bool:
     """Whether a layer has to be kept apart from those that read its result."""
     y = op.output
-    if op.op_type.startswith("Reduce"):
-        return _is_misfused_reduction(op)
+    if op.op_type in REDUCTIONS:
+        return is_misfused_reduction(op)
+    if "Convolution" in op.op_type and _scales_shared_weights(op):
+        return True
     match op.op_type:
         case "Broadcast":  # The arithmetic moves in front of it, and a size of 0 becomes 1.
             return op.input(1).constant is None and len(y.uses) == 1 and y.consumers[0].op_type in ARITHMETIC
@@ -52,15 +47,19 @@ def is_misfused(op: OperationInfo) -> bool:
             return wide and any(each.op_type == "FakeQuantize" for each in chain(y))
         case "Convolution" | "GroupConvolution" if any(map(_may_broadcast, chain(y))):
             return True  # The sum would be computed in the convolution's memory, and keep its size.
+        case "Convolution" | "GroupConvolution" if len(y.shape or ()) == 3 and any(map(_adds_an_open_size, chain(y))):
+            return True  # Where the other summand turns out smaller, the sum would be empty.
         case "Convolution":  # Those of a split's parts become one grouped convolution, whatever their order.
             joined = any(user.op_type == "Concat" and user.input(0) is y for user in y.consumers)
             return joined and is_made_by(op.input(0), "Slice", "VariadicSplit")
         case "MatMul" if y.dims[-1] == 1:  # The joint kernel of two products does not load.
             return any(user.op_type == "MatMul" for user in readers_past(y, {"SoftMax", *ELEMENTWISE}))
+        case "MatMul" if any(each.op_type == "PReLU" and varies_by_row(each) for each in chain(y)):
+            return True  # The slopes would be laid along the last axis.
         case "MatMul":  # A vector after it is taken for one value per output, whose axis and number must be plain.
             uneven = not is_fixed(op.input(1)) and len({len(each.shape or ()) for each in op.reads()}) > 1
             return (uneven or y.rank > 4 or not isinstance(y.dims[-1], int)) and any(map(reads_a_vector, chain(y)))
-        case "Divide" | "Multiply" if _varies_in_space(op) and _is_convolved(y):
+        case "Divide" | "Multiply" if varies_in_space(op) and _is_convolved(y):
             return True  # Factors in the shape of the kernel would join the weights.
         case "Multiply" if _widens_by_a_constant(op, op.input(0)) and _widens_by_a_constant(op, op.input(1)):
             # Its factor would join a convolution's weights, and the data would lack channels.
@@ -78,7 +77,7 @@ def is_misfused(op: OperationInfo) -> bool:
         case "Reshape" if _drops_axes_between_transposes(op):  # All three would be taken for a change of layout.
             return True
         case "Reshape" | "Unsqueeze":  # Behind a reduction that keeps its axes, the new ones land in other places.
-            return _only_adds_axes(op) and any(user.attrs.get("keep_dims") for user in y.consumers)
+            return _only_adds_axes(op) and any(user.attrs.get("keep_dims") for user in readers_past(y, REDUCTIONS))
         case "Slice":  # It would be dropped, although GatherElements needs equal sizes.
             return any(user.op_type == "GatherElements" and user.input(0) is y for user in y.consumers)
         case "Transpose":  # It would become a view of the wrong memory, where a Concat or an output holds its input.
@@ -87,42 +86,18 @@ def is_misfused(op: OperationInfo) -> bool:
             return is_held and _moves_channels(op) and not all(user.is_sink for user in y.consumers)
         case "GRUCell" | "LSTMCell":  # A chain of cells becomes a sequence, even where one's result is the next's data.
             return any(user.op_type == op.op_type and user.input(1) is y for user in y.consumers)
-        case "FakeQuantize" if any(map(_varies_in_space, chain(y))):  # They would be taken for one per channel.
-            return is_made_by(before_chain(op.input(0)), "Convolution", "GroupConvolution")
         case "FakeQuantize":
-            return _joins_small_products(op)
+            return _takes_factors_off_its_channels(op) or _joins_small_products(op)
     return False
 
 
-def _is_misfused_reduction(op: OperationInfo) -> bool:
-    x, y = op.input(0), op.output
-    if x.shape is None:
-        return False
-    is_quantized = any(each.op_type == "FakeQuantize" for each in chain(y, moves=True))
-    if is_quantized and op.op_type in ("ReduceMax", "ReduceMin"):
-        return True  # The extreme so far would be kept in 8 bits, before it is scaled.
-    if (x.rank == 3 or (is_quantized and y.rank < x.rank)) and any(map(reads_a_vector, chain(y))):
-        return True  # The vector would be laid along the wrong axis.
-    if not shapes.is_static(y.shape) and any(reads_a_vector(each) and _is_wider(each, y) for each in chain(y)):
-        return True  # The result would keep the size that it has before the vector.
-    if _centres_by_two_means(op):
-        return True
-    # This would be taken for a normalization or a softmax, although the reduced axes are gone.
-    users = [user for user in (*y.consumers, *chain(y)) if user.op_type in ("Divide", "Multiply", "Subtract")]
-    return y.rank < x.rank and any(len(user.output.shape or ()) == x.rank for user in users)
-
-
-def _centres_by_two_means(op: OperationInfo) -> bool:
-    """Whether a tensor is also centred along other axes. A normalization would be made of both, with one's axes."""
-    means = [user for user in op.input(0).consumers if user.op_type == "ReduceMean" and normalizes(user)]
-    return op in means and any(other.input(1).constant != op.input(1).constant for other in means)
-
-
-def _varies_in_space(op: OperationInfo) -> bool:
-    """Whether this multiplies an image by constants that differ from place to place."""
-    if op.op_type not in ("Divide", "Multiply") or len(op.output.shape or ()) < 3 or all(map(is_fixed, op.reads())):
-        return False
-    return any(is_fixed(each) and math.prod(each.sizes[2 - op.output.rank :]) > 1 for each in op.reads())
+def _scales_shared_weights(op: OperationInfo) -> bool:
+    """A factor after a convolution would pass for the scale of its quantized weights, if others read those too."""
+    weights = op.input(1)
+    is_shared = weights.constant is None and is_fixed(weights) and len(weights.uses) > 1
+    return is_shared and any(
+        each.op_type in ("Divide", "Multiply", "Negative", "Subtract") for each in chain(op.output)
+    )
 
 
 def _is_convolved(x: TensorInfo) -> bool:
@@ -160,16 +135,22 @@ def _adds_one(op: OperationInfo) -> bool:
 
 
 def _widens_by_a_constant(op: OperationInfo, x: TensorInfo) -> bool:
-    return op.op_type == "Multiply" and any(map(is_fixed, op.reads())) and _is_wider(op, x)
+    return op.op_type == "Multiply" and any(map(is_fixed, op.reads())) and is_wider(op, x)
 
 
-def _is_wider(op: OperationInfo, x: TensorInfo) -> bool:
-    return not shapes.same(op.output.shape, x.shape)
+def _adds_computed(op: OperationInfo) -> bool:
+    return op.op_type in ("Add", "Subtract") and not any(map(is_fixed, op.reads()))
+
+
+def _adds_an_open_size(op: OperationInfo) -> bool:
+    if not _adds_computed(op) or shapes.is_static(op.output.shape):
+        return False
+    return not shapes.same(op.input(0).shape, op.input(1).shape)
 
 
 def _may_broadcast(op: OperationInfo) -> bool:
     """Whether a sum of two computed tensors may stretch an axis of size 1 to a dynamic size."""
-    if op.op_type not in ("Add", "Subtract") or any(map(is_fixed, op.reads())):
+    if not _adds_computed(op):
         return False
     sizes = [zip(reversed(each.shape or ()), reversed(op.output.shape or ())) for each in op.reads()]
     return any(own == 1 and not isinstance(result, int) for pairs in sizes for own, result in pairs)
@@ -190,6 +171,14 @@ def _joins_in_place(op: OperationInfo) -> bool:
 def _moves_channels(transpose: OperationInfo) -> bool:
     order, rank = list(transpose.input(1).ints), transpose.output.rank
     return rank > 2 and order in ([0, *range(2, rank), 1], [0, rank - 1, *range(1, rank - 1)])
+
+
+def _takes_factors_off_its_channels(op: OperationInfo) -> bool:
+    """The factors after a FakeQuantize join it, and the layer before it takes them for one per channel."""
+    x = before_chain(op.input(0))
+    if is_made_by(x, "MatMul"):
+        return any(each.op_type in ("Divide", "Multiply") and varies_by_row(each) for each in chain(op.output))
+    return is_made_by(x, "Convolution", "GroupConvolution") and any(map(varies_in_space, chain(op.output)))
 
 
 def _joins_small_products(op: OperationInfo) -> bool:

@@ -8,6 +8,7 @@ from nnport.backends.openvino.layers import add_layer
 from nnport.backends.openvino.neighbours import (
     ARITHMETIC,
     MOVES,
+    REDUCTIONS,
     before_chain,
     chain,
     is_fixed,
@@ -76,7 +77,7 @@ def _displaces_scales(gather: OperationInfo) -> bool:
 
 def _reduces_scaled_rows(op: OperationInfo) -> bool:
     """Behind a reduction of rank 3, a vector would be laid along the wrong axis."""
-    if not op.op_type.startswith("Reduce") or len(op.input(0).shape or ()) != 3:
+    if op.op_type not in REDUCTIONS or len(op.input(0).shape or ()) != 3:
         return False
     before = op.input(0).producer
     return before is not None and before.op_type in ARITHMETIC and reads_a_vector(before)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Set
 
-from nnport.ir import OperationInfo, TensorInfo
+from nnport.ir import OperationInfo, TensorInfo, shapes
 
 ARITHMETIC = frozenset(
     {"Add", "Divide", "FloorMod", "Maximum", "Minimum", "Mod", "Multiply", "Power", "SquaredDifference", "Subtract"}
@@ -13,6 +13,9 @@ ELEMENTWISE = ARITHMETIC | {
     *("PReLU", "ReLU", "Round", "Sigmoid", "SoftPlus", "Sqrt", "Swish", "Tanh"),
     "BatchNormInference",
 }
+REDUCTIONS = frozenset(
+    f"Reduce{name}" for name in ("L1", "L2", "LogicalAnd", "LogicalOr", "Max", "Mean", "Min", "Prod", "Sum")
+)
 RESHAPES = frozenset({"Reshape", "Squeeze", "Unsqueeze"})
 # Arithmetic with a scalar, and functions of one tensor, move in front of these.
 MOVES = RESHAPES | {
@@ -51,6 +54,21 @@ def before_chain(x: TensorInfo, layers: Set[str] = ELEMENTWISE) -> TensorInfo:
 
 def reads_a_vector(op: OperationInfo) -> bool:
     return any(is_fixed(each) and math.prod(each.sizes) > 1 for each in op.reads())
+
+
+def is_wider(op: OperationInfo, x: TensorInfo) -> bool:
+    return not shapes.same(op.output.shape, x.shape)
+
+
+def varies_in_space(op: OperationInfo) -> bool:
+    """Whether this multiplies an image by constants that differ from place to place."""
+    if op.op_type not in ("Divide", "Multiply") or len(op.output.shape or ()) < 3 or all(map(is_fixed, op.reads())):
+        return False
+    return any(is_fixed(each) and math.prod(each.sizes[2 - op.output.rank :]) > 1 for each in op.reads())
+
+
+def varies_by_row(op: OperationInfo) -> bool:
+    return any(is_fixed(each) and math.prod(each.sizes[:-1]) > 1 for each in op.reads())
 
 
 def normalizes(op: OperationInfo) -> bool:

@@ -165,3 +165,17 @@ def test_a_transposed_matrix_times_a_vector(perm, vector):
     text = f"""g (float{[3] * len(perm)} x, float[3] given) => (float{[3] * (len(perm) - 1)} y) {{
         t = Transpose<perm = {perm}>(x) y = MatMul(t, {vector}) }}"""
     check(onnx_model(text, fixed=floats(3)))
+
+
+@pytest.mark.parametrize("between", ["Div(d, one)", "Mul(one, d)", "Identity(d)"])
+def test_two_grids_round_with_a_no_op_between(between):
+    text = f"""g (float[50, 4] x) => (float[50, 4] y) {{
+        p = QuantizeLinear(x, first, zero) d = DequantizeLinear(p, first, zero) same = {between}
+        q = QuantizeLinear(same, second, zero) y = DequantizeLinear(q, second, zero) }}"""
+    scales = {"first": np.float32(0.1148), "second": np.float32(0.0319)}
+    check(onnx_model(text, zero=np.uint8(128), one=np.float32(1), **scales), pipeline="none")
+
+
+def test_a_reciprocal_keeps_the_axes_of_its_one():
+    text = "g (float[3] x) => (float[1, 3] y) { e = Exp(x) r = Div(one, e) y = Mul(x, r) }"
+    check(onnx_model(text, one=np.float32([[1]])))

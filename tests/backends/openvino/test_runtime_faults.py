@@ -445,6 +445,48 @@ def test_a_mean_of_powers_rounds_a_dynamic_size_up():
 
 
 FORMS = {
+    "a mean of integers in six dimensions": onnx_model(
+        "g (int32[3, 3, 3, 3, 3, 3] x) => (int32[1, 3, 1, 3, 1, 3] y) { y = ReduceMean(x, axes) }", axes=[0, 2, 4]
+    ),
+    "a scalar that gains an axis": onnx_model(
+        """g (float[2] x) => (float[1] y) {
+            k = DequantizeLinear(w, scale) s = MatMul(x, k) e = Expand(s, one) y = Mul(e, c) }""",
+        one=[1],
+        c=floats(1),
+        w=np.int8([-4, 1]),
+        scale=GRID["scale"],
+    ),
+    "a factor after a convolution whose quantized weights are shared": onnx_model(
+        f"""g (float[1, 2, 3, 3] x) => (float[1, 2, 1, 1] y, float[1, 2, 1, 1] z) {{
+            {QUANTIZED} k = DequantizeLinear(w, scale) c = Conv(d, k) y = Neg(c) z = Conv(x, k) }}""",
+        w=ints(2, 2, 3, 3, dtype=np.int8),
+        **GRID,
+    ),
+    "a slope for each channel after a product": onnx_model(
+        "g (float[4, 4, 4, 4] x) => (float[4, 4, 4, 4] y) { m = MatMul(x, w) y = PRelu(m, slope) }",
+        w=floats(4, 4),
+        slope=floats(1, 4, 1, 1),
+    ),
+    "a factor for each row after a quantized product": onnx_model(
+        f"""g (float[3, 3, 3] x) => (float[3, 3, 3] y) {{
+            {QUANTIZED} m = MatMul(d, d) p = QuantizeLinear(m, coarse, zero) e = DequantizeLinear(p, coarse, zero)
+            f = Mul(e, c) r = QuantizeLinear(f, scale, zero) y = DequantizeLinear(r, scale, zero) }}""",
+        c=floats(3, 1),
+        coarse=np.float32(0.1013),
+        **GRID,
+    ),
+    "two means of integers": onnx_model(
+        "g (int32[40, 3, 3] x) => (int32[40, 1, 1] y) { m = ReduceMean(x, last) y = ReduceMean(m, middle) }",
+        last=[2],
+        middle=[1],
+    ),
+    "a new axis before two reductions": onnx_model(
+        """g (float[3, 3, 3] x) => (float[1, 3, 1] y) {
+            u = Unsqueeze(x, two) r = ReduceL1<keepdims = 0>(u, last) y = ReduceL1(r, first) }""",
+        two=[2],
+        last=[-1],
+        first=[-3],
+    ),
     "non-zeros after truncation": """g (float[4, 9] x) => (int64[2, ?] y) {
         i = Cast<to = 6>(x) f = Cast<to = 1>(i) y = NonZero(f) }""",
     "an empty target": onnx_model(
@@ -529,3 +571,14 @@ def test_quantized_groups_in_three_dimensions(groups, zero):
     text = f"""g (float[2, 4, 4, 4, 4] x) => (float[2, 4, 4, 4, 4] y) {{
         {QUANTIZED} k = DequantizeLinear(w, scale) y = Conv<group = {groups}, pads = [1, 1, 1, 1, 1, 1]>(d, k) }}"""
     check(onnx_model(text, w=ints(4, 4 // groups, 3, 3, 3, dtype=np.int8), **GRID | {"zero": zero}))
+
+
+def test_a_dynamic_summand_broadcasts_to_a_convolution_in_one_dimension():
+    text = "g (float[N, 4, T] x, float[A, B, C] z) => (float[?, 4, ?] y) { c = Conv(x, w) y = Sub(z, c) }"
+    check(onnx_model(text, w=floats(4, 4, 1)), [floats(2, 4, 2), floats(1, 1, 1)])
+
+
+@pytest.mark.parametrize(("dims", "sizes"), [("N, K", (5, 3)), ("1, N, 3", (1, 5, 3)), ("B, N, 3", (1, 5, 3))])
+def test_a_matrix_of_dynamic_size_times_a_stack_of_weights(dims, sizes):
+    text = f"g (float[{dims}] x) => (float[2, N, 4] y) {{ y = MatMul(x, w) }}"
+    check(onnx_model(text, w=floats(2, 3, 4)), [floats(*sizes)])

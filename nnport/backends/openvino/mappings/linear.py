@@ -1,5 +1,7 @@
 """Products of matrices."""
 
+import math
+
 from nnport.backends.openvino.layers import LayerBuilder, maps
 from nnport.backends.openvino.mappings.attention import attention
 from nnport.ir import TensorInfo, dtypes, shapes
@@ -23,14 +25,24 @@ def _product(b: LayerBuilder, left: tuple[TensorInfo, bool], right: tuple[Tensor
 @maps("MatMul")
 def matmul(b: LayerBuilder, x: TensorInfo, y: TensorInfo) -> TensorInfo:
     is_stored = (source := y.made_by("DequantizeLinear")) is not None and source.input(0).constant is not None
-    if y.shape is not None and y.rank == 1 and (is_stored or y.constant is not None):
+    is_fixed = is_stored or y.constant is not None
+    if is_fixed and y.rank == 1:
         # A factor after the product would join the vector along the wrong axis.
         return b.Squeeze(b.MatMul(x, b.Unsqueeze(y, [1])), [-1])
     if is_stored and len(x.shape or ()) > 1 and set(y.dims[:-2]) == {1}:
         # The kernel for quantized weights takes only a matrix.
         product = b.MatMul(x, b.Squeeze(y, list(range(y.rank - 2))))
         return b.Unsqueeze(product, list(range(y.rank - x.rank))) if y.rank > x.rank else product
+    if is_fixed and _may_broadcast_to_a_stack(x, y):  # The CPU plugin would fail, or give an empty result.
+        x = b.Expand(x, [*y.sizes[:-2], 1, 1])
     return attention(b, x, y) or _product(b, _untransposed(x), _untransposed(y))
+
+
+def _may_broadcast_to_a_stack(x: TensorInfo, weights: TensorInfo) -> bool:
+    stack = weights.sizes[:-2]
+    if math.prod(stack) == 1 or len(x.shape or ()) < 2 or shapes.is_static(x.shape):
+        return False
+    return x.dims[-weights.rank : -2] != stack
 
 
 @maps("Gemm")

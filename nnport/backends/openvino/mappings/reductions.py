@@ -28,6 +28,9 @@ def reduce(
         return b.reshape(b.repeat(b.op, keepdims=1)[0], sizes_without(b, x, axes))
     if kind in ("ReduceL1", "ReduceProd", "ReduceSum") and is_narrow(x):
         return b.cast(b.repeat(b.op, [b.cast(x, dtypes.INT32), axes])[0], x.dtype)
+    if kind == "ReduceMean" and dtypes.is_integer(x.dtype) and len(x.shape or ()) > 5:  # Its kernel rounds otherwise.
+        total = b.ReduceSum(b.cast(x, dtypes.INT32), axes, keepdims=keepdims)
+        return b.cast(b.Div(total, b.cast(b.ReduceProd(b.Gather(b.Shape(x), axes), keepdims=0), dtypes.INT32)), x.dtype)
     if kind == "ReduceMean" and _leaves_only_channels(x, axes):
         means = b.ReduceMean(b.Reshape(x, [0, 0, -1]), [0, 2], keepdims=0)
         return b.reshape(means, 1, -1, *[1] * (x.rank - 2)) if keepdims else means

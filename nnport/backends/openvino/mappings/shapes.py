@@ -102,7 +102,8 @@ def transpose(b: LayerBuilder, x: TensorInfo, *, perm: tuple[int, ...] = ()) -> 
 def expand(b: LayerBuilder, x: TensorInfo, target: TensorInfo) -> TensorInfo:
     if target.shape == (0,):  # The runtime cannot read an empty target.
         return x
-    if target.constant is not None and x.shape and x.rank < target.size(0):  # It may be dropped, with its new axes.
+    may_be_dropped = target.constant is not None and x.shape is not None and (x.rank or set(target.ints) == {1})
+    if may_be_dropped and x.rank < target.size(0):  # Its new axes would go with it.
         x = b.Unsqueeze(x, list(range(target.size(0) - x.rank)))
     return b.layer("Broadcast", x, target, mode="numpy" if x.shape == () else "bidirectional")
 
