@@ -11,6 +11,7 @@ from nnport.backends.openvino.neighbours import (
     chain,
     is_fixed,
     is_made_by,
+    is_thin,
     is_wider,
     readers_past,
     reads_a_vector,
@@ -67,6 +68,8 @@ def is_misfused(op: OperationInfo) -> bool:
         case "Divide" | "Multiply":  # As an RMS normalization, it would not grow to the shape of its weights.
             by_root = any(is_made_by(each, "Divide", "Power", "Sqrt") for each in op.reads())
             return by_root and any(_widens_by_a_constant(user, y) for user in y.consumers)
+        case "Pad" if any(user.op_type == "Convolution" and is_thin(user.input(1)) for user in y.consumers):
+            return True  # With pads of its own, that convolution reads data in their place.
         case "Pad":  # It joins the pads of the next layer, even where those are automatic, or cut the result.
             return any("Backprop" in user.op_type or "same" in user.attrs.get("auto_pad", "") for user in y.consumers)
         case "ReLU":  # With the negative half it becomes a PReLU, whose slope broadcasts by other rules.

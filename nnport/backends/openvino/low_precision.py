@@ -30,7 +30,7 @@ def guard_scales(graph: UGraph) -> None:
     # A normalization would take the integers, with an epsilon meant for the floats.
     normalized = [op.input(0) for op in graph.walk() if normalizes(op)]
     offset = [x for op in graph.find("Add", "Subtract") if _passes_for_a_zero_point(op) for x in op.reads()]
-    shifted = [op.output for op in graph.find(*ARITHMETIC) if _shifts_a_dynamic_quantization(op)]
+    shifted = [op.output for op in graph.find("BatchNormInference", *ARITHMETIC) if _shifts_a_dynamic_quantization(op)]
     gathered = [op.input(0) for op in graph.find("Gather") if _displaces_scales(op)]
     reduced = [op.input(0) for op in graph.walk() if _reduces_scaled_rows(op)]
     # The integer kernels for groups in three dimensions are wrong.

@@ -37,8 +37,7 @@ def chain(x: TensorInfo, moves: bool = False) -> Iterator[OperationInfo]:
     """The elementwise layers after a result that could be computed with it, and if asked, the moves between."""
     layers = ELEMENTWISE | RESHAPES | {"Transpose"} if moves else ELEMENTWISE
     for _ in range(_LONGEST_CHAIN):
-        user, *others = x.consumers
-        if others or user.op_type not in layers:
+        if len(x.consumers) != 1 or (user := x.consumers[0]).op_type not in layers:
             return
         yield user
         x = user.output
@@ -54,6 +53,11 @@ def before_chain(x: TensorInfo, layers: Set[str] = ELEMENTWISE) -> TensorInfo:
 
 def reads_a_vector(op: OperationInfo) -> bool:
     return any(is_fixed(each) and math.prod(each.sizes) > 1 for each in op.reads())
+
+
+def is_thin(weights: TensorInfo) -> bool:
+    """Whether a convolution reads one element of one channel."""
+    return weights.shape is not None and set(weights.shape[1:]) == {1}
 
 
 def is_wider(op: OperationInfo, x: TensorInfo) -> bool:

@@ -582,3 +582,23 @@ def test_a_dynamic_summand_broadcasts_to_a_convolution_in_one_dimension():
 def test_a_matrix_of_dynamic_size_times_a_stack_of_weights(dims, sizes):
     text = f"g (float[{dims}] x) => (float[2, N, 4] y) {{ y = MatMul(x, w) }}"
     check(onnx_model(text, w=floats(2, 3, 4)), [floats(*sizes)])
+
+
+def test_a_pool_after_a_convolution_gives_only_its_indices():
+    text = """g (float[2, 1, 4] x) => (int64[2, 1, 3] at) {
+        c = Conv(x, w) largest, at = MaxPool<kernel_shape = [2]>(c) }"""
+    check(onnx_model(text, w=floats(1, 1, 1)))
+
+
+def test_a_quantized_batch_normalization_of_dynamic_size_without_integer_kernels(monkeypatch):
+    monkeypatch.setattr(harness, "integer_kernels_overflow", lambda: True)
+    text = """g (float[N, 2] x) => (uint8[N, 2] y) {
+        n = BatchNormalization(x, c, c, c, v) y = QuantizeLinear(n, scale, zero) }"""
+    statistics = {"c": np.float32([0.48, -0.34]), "v": np.float32([1.29, 1.64])}
+    check(onnx_model(text, scale=np.float32(0.13), zero=np.uint8(120), **statistics), [floats(2, 2)], [floats(4, 2)])
+
+
+@pytest.mark.parametrize("layer", ["p = Pad(x, pads) y = Conv(p, w)", "y = Conv<pads = [0, 1, 1, 2]>(x, w)"])
+def test_a_padded_pointwise_convolution_of_one_channel(layer):
+    text = f"g (float[3, 1, 2, 2] x) => (float[3, 1, 3, 5] y) {{ {layer} }}"
+    check(onnx_model(text, w=floats(1, 1, 1, 1), pads=[0, 0, 0, 1, 0, 0, 1, 2]), pipeline="none")

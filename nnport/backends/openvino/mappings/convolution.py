@@ -5,6 +5,7 @@ from typing import Any
 
 from nnport.backends.openvino.layers import LayerBuilder, maps
 from nnport.backends.openvino.mappings.weights import rearranged, without_zero_point
+from nnport.backends.openvino.neighbours import is_thin
 from nnport.errors import NotKnown
 from nnport.ir import TensorInfo
 from nnport.ir.ops import windows
@@ -45,6 +46,8 @@ def conv(
         # The runtime would move the strides to an earlier layer, and forget the pads.
         x = b.Slice(b.Pad(x, attrs["pads"], None, axes), [0] * len(axes), [2**31 - 1] * len(axes), axes, strides)
         return b.Conv(x, weights, bias, group=group)
+    if is_thin(weights) and any(attrs.get("pads", ())):  # Its kernel reads data where there is padding.
+        return b.Conv(b.Pad(x, attrs["pads"], None, axes), weights, bias, group=group)
     if group != 1:
         return _add_bias(b, b.layer("GroupConvolution", x, _in_groups(b, weights, group), **window), bias, len(axes))
     weights, offsets = without_zero_point(b, x, weights)
