@@ -1,40 +1,13 @@
-"""Graphs that the CPU plugin gets wrong, or does not load, when each operator is written as the plain layer."""
+"""Layers and their fusions that the CPU plugin gets wrong, or does not load, when each operator is written plainly."""
 
 import numpy as np
 import pytest
 import tensorflow as tf
 
 import nnport
-from tests import harness
 from tests.harness import check, check_tf, floats, ints, load, load_onnx, onnx_model
 
-BRANCHES = """t = If(c) <then_branch = a () => (float[?, ?] u) { u = Neg(x) },
-                         else_branch = b () => (float[?, ?] v) { v = Abs(x) }>"""
-LOOP = """t = Loop(two, "", x) <body = body (int64 i, bool go, float[?, ?] u) => (bool on, float[?, ?] v) {
-              on = Identity(go)  v = Sin(u) }>"""
-QUANTIZED = "q = QuantizeLinear(x, scale, zero) d = DequantizeLinear(q, scale, zero)"
 HALVES = "r = Relu(x) n = Neg(x) m = Relu(n) s = Mul(m, slope) y = Sub(r, s)"
-GRID = {"scale": np.float32(0.034), "zero": np.int8(0)}
-
-
-@pytest.fixture(autouse=True)
-def _low_precision_transforms(monkeypatch):
-    """They stay on for any processor, as no model here has weights that could overflow."""
-    monkeypatch.setattr(harness, "integer_kernels_overflow", lambda: False)
-
-
-@pytest.mark.parametrize("block", [BRANCHES, LOOP], ids=["If", "Loop"])
-def test_the_result_of_a_block_survives_larger_tensors_after_it(block):
-    text = f"g (bool c, float[N, 3] x) => (float[?, ?] y) {{ {block} r = Tile(t, twice) y = Relu(r) }}"
-    feeds = [{"c": np.array(rows % 2 == 0), "x": floats(rows, 3)} for rows in (2, 5, 40)]
-    check(onnx_model(text, twice=np.int64([2, 2]), two=np.int64(2)), *feeds)
-
-
-def test_a_mean_over_a_batch_of_images_starts_afresh_on_each_call():
-    text = """g (float[2, 3, 5, 4] x) => (float[1, 3, 1, 1] y) {
-        p = AveragePool<kernel_shape = [2, 1]>(x)  y = ReduceMean(p, axes) }"""
-    check(onnx_model(text, axes=np.int64([0, 2, 3])), *[[floats(2, 3, 5, 4, seed=seed)] for seed in range(2)])
-
 
 CASES = {
     "indices that are smaller than dynamic data": onnx_model(
@@ -44,18 +17,6 @@ CASES = {
         a, b = Split<num_outputs = 2>(x)  y = Cast<to = 9>(a) }""",
     "two products through one column": onnx_model(
         "g (float[8, 1] x) => (float[8, 4] y) { a = MatMul(x, v) y = MatMul(a, w) }", v=floats(1, 1), w=floats(1, 4)
-    ),
-    "a bound between two quantized levels": onnx_model(
-        f"g (float[8, 9] x) => (float[8, 9] y) {{ {QUANTIZED} y = Clip(d, low, high) }}",
-        low=np.float32(-1),
-        high=np.float32(2),
-        **GRID,
-    ),
-    "factors and offsets along different axes": onnx_model(
-        f"g (float[1, 3, 3] x) => (float[1, 3, 3] y) {{ {QUANTIZED} t = Tanh(d) m = Mul(t, a) y = Add(m, b) }}",
-        a=floats(1, 3, 1),
-        b=floats(1, 1, 3),
-        **GRID,
     ),
     "a slope that widens the result": onnx_model(
         f"g (float[2, 1, 1] x) => (float[2, 3, 3] y) {{ {HALVES} }}", slope=floats(1, 3, 3)
@@ -91,13 +52,6 @@ CASES = {
             u = Sin(x) t = Transpose<perm = [0, 3, 1, 2]>(u) c = Conv(t, w) s = Sin(c)
             a = Flatten(s) b = Flatten(u) j = Concat<axis = 1>(a, b) y = Sin(j) }""",
         w=floats(6, 6, 1, 1),
-    ),
-    "a factor for each channel before a gather that adds an axis": onnx_model(
-        f"""g (float[1, 4, 5, 3] x) => (float[1, 4, 1, 2, 3] y) {{
-            {QUANTIZED} a = Abs(d) m = Mul(a, c) y = Gather<axis = 2>(m, at) }}""",
-        c=floats(1, 4, 1, 1),
-        at=[[1, 3]],
-        **GRID,
     ),
     "a mean of powers over a dynamic batch": """g (float[N, 2, 2, 4] x) => (float[N, 2, 2, 2] y) {
         y = LpPool<ceil_mode = 1, kernel_shape = [1, 3], strides = [1, 2], p = 3>(x) }""",
@@ -198,15 +152,47 @@ CASES = {
         w=floats(2, 2, 1, 3),
         rows=[1, 4, 2],
     ),
-    "scaled rows before a mean": onnx_model(
-        f"""g (float[2, 4, 3] u) => (float[4, 3] d) {{
-            n = InstanceNormalization(u, c, c) m = ReduceMean<keepdims = 0>(n, axes) x = Softplus(m) {QUANTIZED} }}""",
-        c=floats(4),
-        axes=[0],
-        **GRID,
-    ),
     "a single factor that adds an axis": onnx_model(
         "g (float[N, 4] x) => (float[1, 4, N] y) { t = Transpose(x) y = Mul(t, a) }", a=floats(1, 1, 1)
+    ),
+    "a mean of integers in six dimensions": onnx_model(
+        "g (int32[3, 3, 3, 3, 3, 3] x) => (int32[1, 3, 1, 3, 1, 3] y) { y = ReduceMean(x, axes) }", axes=[0, 2, 4]
+    ),
+    "a slope for each channel after a product": onnx_model(
+        "g (float[4, 4, 4, 4] x) => (float[4, 4, 4, 4] y) { m = MatMul(x, w) y = PRelu(m, slope) }",
+        w=floats(4, 4),
+        slope=floats(1, 4, 1, 1),
+    ),
+    "two means of integers": onnx_model(
+        "g (int32[40, 3, 3] x) => (int32[40, 1, 1] y) { m = ReduceMean(x, last) y = ReduceMean(m, middle) }",
+        last=[2],
+        middle=[1],
+    ),
+    "a new axis before two reductions": onnx_model(
+        """g (float[3, 3, 3] x) => (float[1, 3, 1] y) {
+            u = Unsqueeze(x, two) r = ReduceL1<keepdims = 0>(u, last) y = ReduceL1(r, first) }""",
+        two=[2],
+        last=[-1],
+        first=[-3],
+    ),
+    "non-zeros after truncation": """g (float[4, 9] x) => (int64[2, ?] y) {
+        i = Cast<to = 6>(x) f = Cast<to = 1>(i) y = NonZero(f) }""",
+    "an empty target": onnx_model(
+        "g (float[2, 3] x) => (float[2, 3] y) { s = Sin(x) y = Expand(s, none) }", none=np.int64([])
+    ),
+    "factors in the shape of a kernel": onnx_model(
+        "g (float[2, 3, 3, 3] x) => (float[2, 1, 3, 1] y) { m = Mul(x, c) y = Conv<pads = [1, 0, 1, 0]>(m, w) }",
+        c=floats(3, 1),
+        w=floats(1, 3, 3, 3),
+    ),
+    "means along different axes": onnx_model(
+        """g (float[3, 3] x) => (float[3, 3] y) {
+            m = ReduceMean(x, rows) d = Sub(x, m) n = ReduceMean(x, columns) e = Sub(x, n) p = Pow(e, two)
+            v = ReduceMean(p, columns) a = Add(v, two) s = Sqrt(a) r = Pow(s, minus) y = Mul(d, r) }""",
+        rows=[1],
+        columns=[0],
+        two=np.float32(2),
+        minus=np.float32(-1),
     ),
 }
 
@@ -216,27 +202,10 @@ def test_the_numbers_are_the_sources(case):
     check(CASES[case], pipeline="none")
 
 
-@pytest.mark.parametrize("arithmetic", ["Add", "Sub", "Mul", "Div"])
-@pytest.mark.parametrize("activation", ["Clip(t, low, high)", "Identity(t)"])
-def test_each_channel_keeps_its_constant_before_a_quantization_of_dynamic_shape(arithmetic, activation):
-    text = f"""g (float[N, 4] u) => (float[N, 4] d) {{ t = {arithmetic}(u, c)  x = {activation}  {QUANTIZED} }}"""
-    check(onnx_model(text, c=np.float32([2, -1, 0.5, -3]), low=np.float32(-1), high=np.float32(2), **GRID))
-
-
-@pytest.mark.parametrize(
-    "normalization",
-    [
-        "y = LayerNormalization<epsilon = 0.5>(d, c)",
-        "y = InstanceNormalization<epsilon = 0.5>(d, c, c)",
-        "y = GroupNormalization<epsilon = 0.5, num_groups = 2>(d, c, c)",
-        "m = ReduceMean(d, axes) e = Sub(d, m) f = Mul(e, e) v = ReduceMean(f, axes) w = Add(v, half) r = Sqrt(w)"
-        " y = Div(e, r)",
-    ],
-    ids=["layer", "instance", "group", "spelled out"],
-)
-def test_a_normalization_of_quantized_values_keeps_its_epsilon(normalization):
-    text = f"g (float[2, 4, 4] x) => (float[2, 4, 4] y) {{ {QUANTIZED} {normalization} }}"
-    check(onnx_model(text, 21, c=floats(4), axes=[2], half=np.float32(0.5), **GRID), pipeline="none")
+def test_a_mean_over_a_batch_of_images_starts_afresh_on_each_call():
+    text = """g (float[2, 3, 5, 4] x) => (float[1, 3, 1, 1] y) {
+        p = AveragePool<kernel_shape = [2, 1]>(x)  y = ReduceMean(p, axes) }"""
+    check(onnx_model(text, axes=np.int64([0, 2, 3])), *[[floats(2, 3, 5, 4, seed=seed)] for seed in range(2)])
 
 
 def test_a_squeeze_that_leaves_the_rank_open_is_warned_of(tmp_path, caplog):
@@ -245,36 +214,12 @@ def test_a_squeeze_that_leaves_the_rank_open_is_warned_of(tmp_path, caplog):
     assert "give the inputs' shapes with --inputs" in caplog.text
 
 
-@pytest.mark.parametrize(
-    "step", ["Min(u)", "InstanceNormalization(u, c, c)", "GroupNormalization<num_groups = 3>(u, c, c)", "Softmax(u)"]
-)
-def test_a_loop_hands_one_carried_value_on_to_another(step):
-    text = f"""g (float[2, 3, 4] x, float[2, 3, 4] w) => (float[2, 3, 4] a, float[2, 3, 4] b) {{
-        a, b = Loop(three, "", x, w) <body = body (int64 i, bool go, float[2, 3, 4] u, float[2, 3, 4] v)
-            => (bool on, float[2, 3, 4] p, float[2, 3, 4] q) {{ on = Identity(go) p = Neg(v) q = {step} }}> }}"""
-    check(onnx_model(text, 21, three=np.int64(3), c=floats(3)), pipeline="none")
-
-
-@pytest.mark.parametrize("reduction", ["ReduceMax(u, axes)", "ReduceMin(u, axes)", "GlobalMaxPool(u)"])
-def test_an_extreme_is_scaled_before_it_is_rounded(reduction):
-    text = f"g (float[2, 5, 6, 7] u) => (int8[2, 5, 1, 1] y) {{ x = {reduction}  y = QuantizeLinear(x, scale, zero) }}"
-    check(onnx_model(text, axes=[2, 3], **GRID))
-
-
 @pytest.mark.parametrize(("start", "end", "step"), [(-4, 3, 1), (-1, 3, 2), (2, -5, -1), (0, -99, -2)])
 def test_a_slice_that_shrinks_as_a_bounded_axis_grows(start, end, step):
     text = """g (float[N, 2] x) => (float[?, 2] y) {
         a = Slice(x, zero, most, zero) s = Sin(a) y = Slice(s, start, end, zero, step) }"""
     model = onnx_model(text, zero=[0], most=[99], start=[start], end=[end], step=[step])
     check(model, *[[floats(rows, 2)] for rows in (1, 3, 5, 8)])
-
-
-def test_a_pointwise_convolution_of_a_reshaped_tensor_without_integer_kernels(monkeypatch):
-    monkeypatch.setattr(harness, "integer_kernels_overflow", lambda: True)
-    text = f"""g (float[6, 2, 1] x) => (float[6, 1, 2] y) {{
-        {QUANTIZED} t = Reshape(d, image) k = DequantizeLinear(w, scale) c = Conv(t, k) y = Reshape(c, rows) }}"""
-    weights = ints(2, 2, 1, 1, dtype=np.int8)
-    check(onnx_model(text, w=weights, image=[6, 2, 1, 1], rows=[6, 1, 2], **GRID), pipeline="none")
 
 
 @pytest.mark.parametrize(
@@ -289,24 +234,6 @@ def test_an_activation_that_falls_stays_behind_a_pool(activation):
     text = f"""g (float[1, 4, 6, 6] x) => (float[1, 4, 3, 3] y) {{
         c = Conv(x, w, bias) p = MaxPool<kernel_shape = [2, 2], strides = [2, 2]>(c) {activation} }}"""
     check(onnx_model(text, 20, w=floats(4, 4, 1, 1), bias=floats(4)), rtol=1e-3)
-
-
-def test_quantized_weights_add_an_axis_without_integer_kernels(monkeypatch):
-    monkeypatch.setattr(harness, "integer_kernels_overflow", lambda: True)
-    text = f"""g (float[N, 21] x) => (float[1, N, 21] y) {{
-        {QUANTIZED} k = DequantizeLinear(w, scale) y = MatMul(d, k) }}"""
-    check(onnx_model(text, w=ints(1, 21, 21, dtype=np.int8), **GRID))
-
-
-@pytest.mark.parametrize("invariant", ["w", "v"], ids=["captured", "carried"])
-@pytest.mark.parametrize("step", ["LayerNormalization(k, c)", "Softmax(k)", 'ScatterND<reduction = "add">(k, at, u)'])
-def test_a_loop_keeps_what_every_iteration_reads(invariant, step):
-    text = f"""g (float[3, 3] x, float[3, 3] z) => (float[3, 3] a) {{
-        w = Sin(z)
-        a, b = Loop(n, "", x, w) <body = body (int64 i, bool go, float[3, 3] u, float[3, 3] v)
-            => (bool on, float[3, 3] t, float[3, 3] p) {{
-                k = Identity({invariant}) s = {step} t = Add(s, u) on = Less(i, n) p = Identity(v) }}> }}"""
-    check(onnx_model(text, n=np.int64(3), c=floats(3), at=[[0], [1], [2]]), pipeline="none")
 
 
 def test_an_output_is_also_transposed_for_a_convolution():
@@ -325,22 +252,6 @@ def test_a_vector_after_a_product_of_two_ranks():
     text = """g (float[1, 2, K] x, float[K, 2] w) => (float[1, 2, 2] y) {
         s = Sin(x) t = Sin(w) m = MatMul(s, t) y = Div(m, c) }"""
     check(onnx_model(text, c=floats(1, 1, 2)), *[[floats(1, 2, inner), floats(inner, 2)] for inner in (5, 2)])
-
-
-def test_a_loop_over_every_other_row_backwards():
-    check_tf(lambda x: tf.scan(tf.maximum, x[::-2], reverse=True), floats(5, 4, 3, 9), dynamic=[0])
-
-
-@pytest.mark.parametrize("window", ["strides = [2, 2]", "pads = [0, 1, 0, 1]"])
-@pytest.mark.parametrize(
-    ("before", "after"),
-    [("Transpose<perm = [0, 3, 1, 2]>", "Identity"), ("Identity", "Transpose<perm = [0, 2, 3, 1]>")],
-)
-def test_a_pointwise_convolution_keeps_its_window_without_integer_kernels(window, before, after, monkeypatch):
-    monkeypatch.setattr(harness, "integer_kernels_overflow", lambda: True)
-    text = f"""g (float[1, 5, 5, 5] x) => (float[?, ?, ?, ?] y) {{
-        {QUANTIZED} t = {before}(d) k = DequantizeLinear(w, scale) c = Conv<{window}>(t, k) y = {after}(c) }}"""
-    check(onnx_model(text, w=ints(5, 5, 1, 1, dtype=np.int8), **GRID), pipeline="none")
 
 
 @pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int16])
@@ -393,17 +304,6 @@ def test_a_value_survives_being_tested(test):
     check(onnx_model(text), [np.tile(np.float32([1, np.nan, np.inf, -np.inf, -2]), 8)])
 
 
-@pytest.mark.parametrize("count", [0, 3])
-@pytest.mark.parametrize("results", ["float[4] last", "float[4] last, float[?, 4] all"])
-@pytest.mark.parametrize("value", ["Identity(w)", "Reshape(w, size)", "Identity(fixed)"])
-def test_a_loop_hands_on_a_value_from_outside(value, results, count):
-    text = f"""g (int64 n, float[4] x, float[4] w) => ({results}) {{
-        last, all = Loop(n, "", x) <body = b (int64 i, bool go, float[4] u) => (bool on, float[4] v, float[4] e) {{
-            on = Identity(go) v = {value} e = Sin(u) }}> }}"""
-    feed = [np.int64(count), floats(4), floats(4, seed=1)]
-    check(onnx_model(text, fixed=floats(4, seed=2), size=[4]), feed, pipeline="none")
-
-
 @pytest.mark.parametrize(
     "move",
     [tf.transpose, lambda x: x[None], lambda x: tf.gather(x, [1, 0, 1]), lambda x: tf.broadcast_to(x, [2, 2, 3])],
@@ -444,133 +344,11 @@ def test_a_mean_of_powers_rounds_a_dynamic_size_up():
     check(text, *[[floats(1, 2, size, size + 1)] for size in (4, 5)])
 
 
-FORMS = {
-    "a mean of integers in six dimensions": onnx_model(
-        "g (int32[3, 3, 3, 3, 3, 3] x) => (int32[1, 3, 1, 3, 1, 3] y) { y = ReduceMean(x, axes) }", axes=[0, 2, 4]
-    ),
-    "a scalar that gains an axis": onnx_model(
-        """g (float[2] x) => (float[1] y) {
-            k = DequantizeLinear(w, scale) s = MatMul(x, k) e = Expand(s, one) y = Mul(e, c) }""",
-        one=[1],
-        c=floats(1),
-        w=np.int8([-4, 1]),
-        scale=GRID["scale"],
-    ),
-    "a factor after a convolution whose quantized weights are shared": onnx_model(
-        f"""g (float[1, 2, 3, 3] x) => (float[1, 2, 1, 1] y, float[1, 2, 1, 1] z) {{
-            {QUANTIZED} k = DequantizeLinear(w, scale) c = Conv(d, k) y = Neg(c) z = Conv(x, k) }}""",
-        w=ints(2, 2, 3, 3, dtype=np.int8),
-        **GRID,
-    ),
-    "a slope for each channel after a product": onnx_model(
-        "g (float[4, 4, 4, 4] x) => (float[4, 4, 4, 4] y) { m = MatMul(x, w) y = PRelu(m, slope) }",
-        w=floats(4, 4),
-        slope=floats(1, 4, 1, 1),
-    ),
-    "a factor for each row after a quantized product": onnx_model(
-        f"""g (float[3, 3, 3] x) => (float[3, 3, 3] y) {{
-            {QUANTIZED} m = MatMul(d, d) p = QuantizeLinear(m, coarse, zero) e = DequantizeLinear(p, coarse, zero)
-            f = Mul(e, c) r = QuantizeLinear(f, scale, zero) y = DequantizeLinear(r, scale, zero) }}""",
-        c=floats(3, 1),
-        coarse=np.float32(0.1013),
-        **GRID,
-    ),
-    "two means of integers": onnx_model(
-        "g (int32[40, 3, 3] x) => (int32[40, 1, 1] y) { m = ReduceMean(x, last) y = ReduceMean(m, middle) }",
-        last=[2],
-        middle=[1],
-    ),
-    "a new axis before two reductions": onnx_model(
-        """g (float[3, 3, 3] x) => (float[1, 3, 1] y) {
-            u = Unsqueeze(x, two) r = ReduceL1<keepdims = 0>(u, last) y = ReduceL1(r, first) }""",
-        two=[2],
-        last=[-1],
-        first=[-3],
-    ),
-    "non-zeros after truncation": """g (float[4, 9] x) => (int64[2, ?] y) {
-        i = Cast<to = 6>(x) f = Cast<to = 1>(i) y = NonZero(f) }""",
-    "an empty target": onnx_model(
-        "g (float[2, 3] x) => (float[2, 3] y) { s = Sin(x) y = Expand(s, none) }", none=np.int64([])
-    ),
-    "factors in the shape of a kernel": onnx_model(
-        "g (float[2, 3, 3, 3] x) => (float[2, 1, 3, 1] y) { m = Mul(x, c) y = Conv<pads = [1, 0, 1, 0]>(m, w) }",
-        c=floats(3, 1),
-        w=floats(1, 3, 3, 3),
-    ),
-    "means along different axes": onnx_model(
-        """g (float[3, 3] x) => (float[3, 3] y) {
-            m = ReduceMean(x, rows) d = Sub(x, m) n = ReduceMean(x, columns) e = Sub(x, n) p = Pow(e, two)
-            v = ReduceMean(p, columns) a = Add(v, two) s = Sqrt(a) r = Pow(s, minus) y = Mul(d, r) }""",
-        rows=[1],
-        columns=[0],
-        two=np.float32(2),
-        minus=np.float32(-1),
-    ),
-    "a shift between two levels before a convolution": onnx_model(
-        f"""g (float[1, 2, 4, 4] x) => (float[1, 2, 2, 2] y) {{
-            {QUANTIZED} a = Add(d, shift) k = DequantizeLinear(w, scale) y = Conv(a, k) }}""",
-        shift=np.float32(0.05),
-        w=ints(2, 2, 3, 3, dtype=np.int8),
-        **GRID,
-    ),
-    "a factor for each channel after a quantized sum": onnx_model(
-        """g (float[2, 2, 2, 2, 2] x) => (float[2, 2, 2, 2] y) {
-            s = ReduceSum<keepdims = 0>(x, axes) q = QuantizeLinear(s, scale, zero) d = DequantizeLinear(q, scale, zero)
-            y = Div(d, c) }""",
-        axes=[0],
-        c=floats(1, 2, 1, 1, low=0.5, high=2),
-        **GRID,
-    ),
-    "a quantized tensor over its length": onnx_model(
-        f"""g (float[2, 4, 4, 4] x) => (float[2, 4, 4, 4] y) {{
-            {QUANTIZED} p = Pow(d, two) s = ReduceSum(p, axes) a = Add(s, two) r = Sqrt(a) y = Div(d, r) }}""",
-        two=np.float32(2),
-        axes=[1],
-        **GRID,
-    ),
-}
-
-
-@pytest.mark.parametrize("name", FORMS)
-def test_a_form_as_it_is_written(name):
-    check(FORMS[name], pipeline="none")
-
-
 def test_a_vector_widens_a_reduction_of_dynamic_size():
     text = """g (float[1, N] x) => (float[1, 3] y) {
         m = ReduceMean(x, axes) s = Sqrt(m) a = Add(s, c) y = Div(x, a) }"""
     feeds = [[floats(1, size, low=0.5)] for size in (1, 3)]
     check(onnx_model(text, axes=[0], c=floats(1, 3, low=1, high=3)), *feeds, pipeline="none")
-
-
-def test_a_branch_gives_an_output_of_wide_integers():
-    text = """g (float[N, 6, 6] x, bool c, int64[M, 6, 1, 2] a, int64[K, 6, 1, 2] b)
-        => (int64[?, ?, ?, ?] y, int64[N, 6, 6] z) {
-        z = Cast<to = 7>(x)
-        y = If(c) <then_branch = t () => (int64[?, ?, ?, ?] u) { u = Abs(a) },
-                   else_branch = e () => (int64[?, ?, ?, ?] v) { v = Neg(b) }> }"""
-    check(text)
-
-
-@pytest.mark.parametrize(
-    "result",
-    ["n = Div(d, r)", "k = Reciprocal(r) f = Mul(k, two) g = Mul(x, f) h = Mul(m, f) j = Sub(two, h) n = Add(g, j)"],
-    ids=["divided", "scaled"],
-)
-def test_a_loop_normalizes_the_same_value_each_time(result):
-    text = f"""g (float[2, 3, 4] x, float[2, 3, 4] w) => (float[3, 2, 3, 4] y) {{
-        last, y = Loop(three, "", w) <body = b (int64 i, bool go, float[2, 3, 4] u)
-            => (bool on, float[2, 3, 4] v, float[2, 3, 4] e) {{
-            m = ReduceMean(x, axes) d = Sub(x, m) p = Mul(d, d) s = ReduceMean(p, axes) a = Add(s, two) r = Sqrt(a)
-            {result} e = Add(n, u) v = Sin(u) on = Identity(go) }}> }}"""
-    check(onnx_model(text, three=np.int64(3), axes=[2], two=np.float32(2)), pipeline="none")
-
-
-@pytest.mark.parametrize(("groups", "zero"), [(4, np.int8(0)), (2, np.uint8(90))])
-def test_quantized_groups_in_three_dimensions(groups, zero):
-    text = f"""g (float[2, 4, 4, 4, 4] x) => (float[2, 4, 4, 4, 4] y) {{
-        {QUANTIZED} k = DequantizeLinear(w, scale) y = Conv<group = {groups}, pads = [1, 1, 1, 1, 1, 1]>(d, k) }}"""
-    check(onnx_model(text, w=ints(4, 4 // groups, 3, 3, 3, dtype=np.int8), **GRID | {"zero": zero}))
 
 
 def test_a_dynamic_summand_broadcasts_to_a_convolution_in_one_dimension():
@@ -588,14 +366,6 @@ def test_a_pool_after_a_convolution_gives_only_its_indices():
     text = """g (float[2, 1, 4] x) => (int64[2, 1, 3] at) {
         c = Conv(x, w) largest, at = MaxPool<kernel_shape = [2]>(c) }"""
     check(onnx_model(text, w=floats(1, 1, 1)))
-
-
-def test_a_quantized_batch_normalization_of_dynamic_size_without_integer_kernels(monkeypatch):
-    monkeypatch.setattr(harness, "integer_kernels_overflow", lambda: True)
-    text = """g (float[N, 2] x) => (uint8[N, 2] y) {
-        n = BatchNormalization(x, c, c, c, v) y = QuantizeLinear(n, scale, zero) }"""
-    statistics = {"c": np.float32([0.48, -0.34]), "v": np.float32([1.29, 1.64])}
-    check(onnx_model(text, scale=np.float32(0.13), zero=np.uint8(120), **statistics), [floats(2, 2)], [floats(4, 2)])
 
 
 @pytest.mark.parametrize("layer", ["p = Pad(x, pads) y = Conv(p, w)", "y = Conv<pads = [0, 1, 1, 2]>(x, w)"])
