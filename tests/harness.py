@@ -20,6 +20,8 @@ from nnport.converter.options import Options
 
 TARGETS = ("onnx", "openvino")
 SUFFIXES = {"onnx": ".onnx", "openvino": ".xml"}
+# LiteRT's kernel sets: the default, in which XNNPACK takes what it can, and the one without a delegate.
+DEFAULT, PLAIN = "BUILTIN", "BUILTIN_WITHOUT_DEFAULT_DELEGATES"
 
 
 def _random(*key):
@@ -106,7 +108,7 @@ def load_tensorflow(graph_def, outputs):
     return lambda feeds: session.run([name if ":" in name else f"{name}:0" for name in outputs], feeds)
 
 
-def load_litert(model, kernels="BUILTIN_WITHOUT_DEFAULT_DELEGATES"):
+def load_litert(model, kernels=DEFAULT):
     """`model` is the file's bytes. The function keeps the model's state from call to call."""
     from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
@@ -196,12 +198,15 @@ def assert_close(got, want, rtol=1e-4, atol=1e-5, where=""):
         np.testing.assert_allclose(got.astype(np.float64), want.astype(np.float64), rtol, atol, err_msg=where)
 
 
-def check(source, *feeds, want=None, targets=TARGETS, rtol=1e-4, atol=1e-5, opset=None, **options):
+def check(
+    source, *feeds, want=None, targets=TARGETS, kernels=(DEFAULT, PLAIN), rtol=1e-4, atol=1e-5, opset=None, **options
+):
     """Convert a source to each target and compare the runtimes on each feed. Returns the transformed core graph.
 
     The source is ONNX text, a ModelProto, a GraphDef or TFLite bytes. A feed is a list of arrays or a dict by name;
     with none, inputs are generated. For any other source (a path, a UGraph), or where the options change the
-    interface, `want` gives the source runtime's outputs for each feed. Other keywords are those of `nnport.convert`.
+    interface, `want` gives the source runtime's outputs for each feed. A TFLite source runs with each of LiteRT's
+    `kernels`. Other keywords are those of `nnport.convert`.
     """
     source = onnx_model(source) if isinstance(source, str) else source
     graph = core_graph(source, Options.of(options))
@@ -209,22 +214,25 @@ def check(source, *feeds, want=None, targets=TARGETS, rtol=1e-4, atol=1e-5, opse
     if not all(isinstance(feed, dict) for feed in feeds) or not feeds:
         inputs = (graph if want else nnport.parse(source)).plain_inputs
         feeds = [_by_name(feed, inputs) for feed in feeds or [list(map(_generated, inputs, range(len(inputs))))]]
+    references = {"": want}
     if want is None:
-        run_source = _load_source(source, [tensor.name for tensor in graph.plain_outputs])
-        want = [run_source(feed) for feed in feeds]
+        runs = _load_source(source, [tensor.name for tensor in graph.plain_outputs], kernels)
+        references = {name: list(map(run, feeds)) for name, run in runs.items()}
     for target in targets:
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "model" + SUFFIXES[target])
             nnport.save(graph, path, opset=opset if target == "onnx" else None)
             if target == "onnx":
                 onnx.checker.check_model(path, full_check=True)
-            run, state = load(path), {}
-            for feed, wanted in zip(feeds, want, strict=True):
+            run, state, results = load(path), {}, []
+            for feed in feeds:
                 got = run(feed | state)
                 if target == "onnx" and graph.states:
-                    state = {each.input.name: value for each, value in zip(graph.states, got[len(wanted) :])}
-                    got = got[: len(wanted)]
-                assert_close(got, list(wanted), rtol, atol, target)
+                    state = {each.input.name: value for each, value in zip(graph.states, got[-len(graph.states) :])}
+                    got = got[: -len(graph.states)]
+                results.append(got)
+            for name, wanted in references.items():
+                assert_close(results, list(map(list, wanted)), rtol, atol, f"{target} {name}")
     return graph
 
 
@@ -249,7 +257,8 @@ def _generated(tensor, seed):
     return ints(*shape, low=low, high=high, seed=seed, dtype=tensor.dtype)
 
 
-def _load_source(source, outputs):
-    if isinstance(source, onnx.ModelProto):
-        return load_onnx(source, optimize=False)
-    return load_litert(source) if isinstance(source, bytes) else load_tensorflow(source, outputs)
+def _load_source(source, outputs, kernels):
+    if isinstance(source, bytes):
+        return {each: load_litert(source, each) for each in kernels}
+    is_onnx = isinstance(source, onnx.ModelProto)
+    return {"": load_onnx(source, optimize=False) if is_onnx else load_tensorflow(source, outputs)}
