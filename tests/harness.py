@@ -5,7 +5,6 @@ check(tflite_bytes, [x], atol=1)
 check_tf(tf.math.floordiv, ints(3), ints(3, low=1), dynamic=True)
 """
 
-import functools
 import tempfile
 import zlib
 from collections import Counter
@@ -58,28 +57,13 @@ def load_onnx(model, optimize=True):
     return lambda feeds: session.run(None, {name: value for name, value in feeds.items() if name in names})
 
 
-@functools.cache
-def integer_kernels_overflow():
-    """Whether OpenVINO adds products of 8-bit integers in 16 bits on this processor, as on x86 without VNNI."""
-    import openvino as ov
-    import openvino.opset13 as layers
-
-    x = layers.parameter([1, 16, 4, 4], np.float32)
-    bounds = np.float32([0, 255, 0, 255])
-    weights = layers.multiply(layers.convert(np.full((16, 16, 1, 1), 127, np.int8), np.float32), np.float32(0.5))
-    y = layers.convolution(layers.fake_quantize(x, *bounds, 256), weights, [1, 1], [0, 0], [0, 0], [1, 1])
-    model = ov.Core().compile_model(ov.Model([y], [x]), "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
-    return bool(model(np.full((1, 16, 4, 4), 255, np.float32))[0].max() < 16 * 255 * 127 * 0.49)
-
-
 def load_openvino(path):
     """The function keeps the model's state from call to call."""
     import openvino as ov
 
     core, request = ov.Core(), None
     model = core.read_model(path)
-    exact = {"INFERENCE_PRECISION_HINT": "f32", "DYNAMIC_QUANTIZATION_GROUP_SIZE": 0, "INFERENCE_NUM_THREADS": 1}
-    exact["LP_TRANSFORMS_MODE"] = not integer_kernels_overflow()
+    settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": 1}
 
     def run(feeds):
         nonlocal request
@@ -88,7 +72,7 @@ def load_openvino(path):
             for port, value in zip(model.inputs, values):
                 if port.partial_shape.rank.is_dynamic:  # The CPU plugin needs every rank.
                     model.reshape({port: ov.PartialShape([-1] * value.ndim)})
-            request = core.compile_model(model, "CPU", exact).create_infer_request()
+            request = core.compile_model(model, "CPU", settings).create_infer_request()
         return [np.array(each) for each in request.infer(dict(enumerate(values))).to_tuple()]
 
     return run

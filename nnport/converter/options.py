@@ -44,6 +44,7 @@ class Options:
     # Writing
     opset: int | None = None
     external_data: bool = False
+    assume_vnni: bool = False
     # Checking
     verify: bool = False
     data: Any = None
@@ -116,5 +117,5 @@ EDITING = (
     *("batch", "layout", "inputs_as_nchw", "outputs_as_nchw", "reverse_input_channels", "mean_values", "scale_values"),
     *("rename_inputs", "rename_outputs", "dequantize"),
 )
-WRITING = ("opset", "external_data")
+WRITING = ("opset", "external_data", "assume_vnni")
 _RECORDED = (*READING[1:], *EDITING, "pipeline", "transforms", "skip", "quantize", "max_error")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from nnport import plugins
 from nnport.backends.registry import BACKENDS, Backend
-from nnport.converter.options import Options
+from nnport.converter.options import WRITING, Options
 from nnport.errors import NnportError, UsageError
 from nnport.ir import Builder, TensorInfo, UGraph
 from nnport.ir.calling import keywords_for
@@ -31,8 +31,7 @@ def backend_for(path: Path, options: Options) -> Backend:
 
 
 def _given(options: Options) -> dict[str, object]:
-    given = {"opset": options.opset, "external_data": options.external_data or None}
-    return {name: value for name, value in given.items() if value is not None}
+    return {name: value for name in WRITING if (value := getattr(options, name)) is not None and value is not False}
 
 
 def write(graph: UGraph, path: Path, options: Options, mapped: bool = True) -> list[Path]:

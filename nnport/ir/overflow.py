@@ -12,15 +12,30 @@ NO_PAIRS = np.zeros((2, 0), int)
 
 
 def pairs(layer: OperationInfo, columns: int) -> Array:
-    """The weights of an output that one instruction may multiply: it reads the input channels innermost, two by two."""
-    channels = columns
-    if layer.kind == "Conv":
-        outputs, channels = layer.input(1).sizes[:2]
-        if channels == 1 and layer.attrs["group"] == outputs > 1:  # Depthwise kernels widen their operands first.
-            return NO_PAIRS
+    """The weights of one of a layer's outputs that one instruction may multiply."""
+    channels = _channels(layer, columns)
+    return NO_PAIRS if channels is None else _neighbours(channels, columns)
+
+
+def _channels(layer: OperationInfo, columns: int) -> int | None:
+    """None for a depthwise convolution, whose kernels widen their operands first."""
+    if layer.kind != "Conv":
+        return columns
+    outputs, channels = layer.input(1).sizes[:2]
+    return None if channels == 1 and layer.attrs["group"] == outputs > 1 else channels
+
+
+def _neighbours(channels: int, columns: int) -> Array:
+    """The kernels read the input channels innermost, two by two."""
     order = np.arange(columns).reshape(channels, -1).T.reshape(-1)
     step = 1 if channels % 2 and channels < columns else 2  # Some kernels pad an odd number of channels, some do not.
     return np.stack([order[:-1:step], order[1::step]])
+
+
+def can_overflow(rows: Array, channels: int) -> bool:
+    """Each row holds the weights of one output, channel after channel."""
+    first, second = _neighbours(channels, rows.shape[-1]) if rows.size else NO_PAIRS
+    return bool(np.abs(np.add(rows[..., first], rows[..., second], dtype=np.int16)).max(initial=0) > LARGEST_PAIR)
 
 
 def large_weights(layer: OperationInfo) -> OperationInfo | None:
@@ -35,10 +50,10 @@ def large_weights(layer: OperationInfo) -> OperationInfo | None:
     if stored.output is not layer.input(1):  # Which of them become neighbours is not worked out.
         return stored
     rows = _rows(layer, weights.array())
-    first, second = pairs(layer, rows.shape[-1])
-    largest = np.abs(np.add(rows[..., first], rows[..., second], dtype=np.int16)).max(initial=0)
+    channels = _channels(layer, rows.shape[-1])
+    is_large = channels is not None and can_overflow(rows, channels)
     weights.release()
-    return stored if largest > LARGEST_PAIR else None
+    return stored if is_large else None
 
 
 def _rows(layer: OperationInfo, weights: Array) -> Array:

@@ -8,10 +8,11 @@ from nnport.ir import UGraph
 
 @register_backend("onnx", [".onnx"])
 def write(graph: UGraph, path: Path, *, opset: int | None = None, external_data: bool = False) -> None:
-    from nnport.backends.onnx import barriers, files, fitting, integer_kernels, messages
+    from nnport.backends.onnx import barriers, files, fitting, integer_kernels, messages, weight_only
 
     integer_kernels.prepare(graph, opset)
     chosen = fitting.fit(graph, opset)
+    weight_only.keep_in_floats(graph)
     barriers.add_barriers(graph, chosen)
     model, weights = messages.to_model(graph, chosen)
     files.write(model, weights, path, external_data)

@@ -12,7 +12,7 @@ from nnport.ir.ops.expansions.conv_pool import fuse
 from nnport.ir.overflow import large_weights
 from nnport.ir.patterns import op
 from nnport.ir.quantized import Grid, Region, grid_of, regions
-from nnport.ir.rewriting import Rule, apply_rules, rule
+from nnport.ir.rewriting import apply_rules, rule
 
 _INTEGER_CLIP_OPSET = 12
 _OUTPUT_TYPE_OPSET = 21  # It also brings 4 and 16 bits, and blocks.
@@ -68,16 +68,11 @@ def _prepare_activations(graph: UGraph, opset: int | None) -> None:
         _make_regions_unsigned(graph, [region for region in regions(graph) if len(region.tensors) > 1])
         return
     if opset is None or opset >= _INTEGER_CLIP_OPSET:
-        _apply(graph, _clamp_the_integers)
+        apply_rules(graph, [("integer_kernels", _clamp_the_integers)])
     _make_regions_unsigned(graph, regions(graph))
     for each in graph.find(*_CONVERSIONS):
         if (grid := _signed_grid(each)) is not None and _is_worth_it(each, may_not_load):
             _make_unsigned(each, grid)
-    _apply(graph, _widen_weights)
-
-
-def _apply(graph: UGraph, each: Rule) -> None:
-    apply_rules(graph, [("integer_kernels", each)])
 
 
 def _is_recent(grid: Grid) -> bool:
@@ -146,15 +141,3 @@ def _unsigned(values: Constant) -> Constant:
 
 def _shifted(values: Array) -> Array:
     return values.astype(np.int16) + 128
-
-
-@rule(op.MatMul(op.DequantizeLinear("x"), op.DequantizeLinear(op.constant("weights")).named("stored")), shared=True)
-def _widen_weights(
-    b: Builder, x: TensorInfo, weights: TensorInfo, stored: OperationInfo, root: OperationInfo
-) -> TensorInfo | None:
-    """With 8-bit weights, onnxruntime would round 16-bit activations to 8 bits. The file keeps the narrow ones."""
-    if dtypes.bits(x.dtype) != 16 or dtypes.bits(weights.dtype) > 8 or not dtypes.is_integer(weights.dtype):
-        return None
-    wide, zero = np.dtype(np.int16), stored.optional_input(2)
-    [widened] = b.opaque("Cast", "", [weights], {"to": wide}, [weights.type._replace(dtype=wide)])
-    return b.MatMul(root.input(0), b.repeat(stored, [widened, stored.input(1), zero and b.cast(zero, wide)])[0])

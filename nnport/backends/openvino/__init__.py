@@ -12,11 +12,11 @@ if TYPE_CHECKING:
 
 
 @register_backend("openvino", [".xml"])
-def write(graph: UGraph, path: Path) -> None:
+def write(graph: UGraph, path: Path, *, assume_vnni: bool = False) -> None:
     from nnport.backends.openvino.document import write_document
     from nnport.backends.openvino.lowering import lower
 
-    lower(graph)
+    lower(graph, assume_vnni)
     write_document(graph, path)
 
 

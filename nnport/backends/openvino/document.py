@@ -11,13 +11,17 @@ from nnport.backends.openvino.vocabulary import OPSETS
 from nnport.backends.openvino.weights import Weights
 from nnport.ir import Constant, OperationInfo, TensorInfo, UGraph
 
+# By default, the runtime rounds the float activations that meet quantized weights to int8.
+_RUNTIME_OPTIONS = '<runtime_options><DYNAMIC_QUANTIZATION_GROUP_SIZE value="0"/></runtime_options>'
+
 
 def write_document(graph: UGraph, path: Path) -> None:
     with path.open("w", encoding="utf-8", newline="\n") as xml, path.with_suffix(".bin").open("wb") as binary:
         xml.write(f'<?xml version="1.0"?>\n<net name="{escape(graph.name or "model")}" version="11">\n')
         _Network(graph, graph.inputs, xml.write, Weights(binary)).write()
         entries = [element("info", {"name": name, "value": value}) + "\n" for name, value in graph.metadata.items()]
-        xml.write(f"<rt_info><nnport>\n{''.join(entries)}</nnport></rt_info>\n</net>\n" if entries else "</net>\n")
+        metadata = f"<nnport>\n{''.join(entries)}</nnport>\n" if entries else ""
+        xml.write(f"<rt_info>\n{_RUNTIME_OPTIONS}\n{metadata}</rt_info>\n</net>\n")
 
 
 class _Network:

@@ -9,6 +9,7 @@ from nnport.backends.openvino.neighbours import (
     ARITHMETIC,
     MOVES,
     REDUCTIONS,
+    WEIGHTED,
     before_chain,
     chain,
     is_fixed,
@@ -18,8 +19,6 @@ from nnport.backends.openvino.neighbours import (
     reads_a_vector,
 )
 from nnport.ir import Builder, OperationInfo, TensorInfo, UGraph, dtypes, shapes
-
-_WEIGHTED = ("Convolution", "ConvolutionBackpropData", "GroupConvolution", "GroupConvolutionBackpropData", "MatMul")
 
 
 def guard_scales(graph: UGraph) -> None:
@@ -57,14 +56,14 @@ def _passes_for_a_zero_point(op: OperationInfo) -> bool:
         return False
     between = ARITHMETIC | MOVES | {"MaxPool", "Negative"}
     is_quantized = is_made_by(before_chain(op.output, between), "Convert", "FakeQuantize")
-    return is_quantized and any(user.op_type in _WEIGHTED for user in readers_past(op.output, between))
+    return is_quantized and any(user.op_type in WEIGHTED for user in readers_past(op.output, between))
 
 
 def _shifts_a_dynamic_quantization(op: OperationInfo) -> bool:
     """Whether a vector would move into a FakeQuantize of dynamic shape, which then applies one channel's to all."""
     if shapes.is_static(op.output.shape) or not reads_a_vector(op):
         return False
-    is_bias = any(is_made_by(each, *_WEIGHTED) and len(each.uses) == 1 for each in op.reads())
+    is_bias = any(is_made_by(each, *WEIGHTED) and len(each.uses) == 1 for each in op.reads())
     return not is_bias and any(each.op_type == "FakeQuantize" for each in chain(op.output))
 
 
@@ -84,8 +83,11 @@ def _reduces_scaled_rows(op: OperationInfo) -> bool:
 
 
 def _stop_scale(x: TensorInfo) -> None:
-    """No scale passes a Maximum, not even one that changes nothing."""
     if x.producer is not None and dtypes.is_float(x.dtype) and not is_fixed(x):
         b = Builder(x.producer.graph, x.producer.origin)
-        (same,) = add_layer(b, "Maximum", [x, b.constant(-np.inf, x.dtype)], [x.type], {})
-        b.graph.redirect(x, same, spare=b.created)
+        b.graph.redirect(x, without_scale(b, x), spare=b.created)
+
+
+def without_scale(b: Builder, x: TensorInfo) -> TensorInfo:
+    """The same values, which the runtime holds as floats. No scale passes a Maximum, even one that changes nothing."""
+    return add_layer(b, "Maximum", [x, b.constant(-np.inf, x.dtype)], [x.type], {})[0]

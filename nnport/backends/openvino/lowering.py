@@ -13,37 +13,33 @@ from nnport.backends.openvino.layers import DOMAIN, MAPPINGS, LayerBuilder
 from nnport.backends.openvino.lifetimes import protect_results
 from nnport.backends.openvino.low_precision import guard_scales
 from nnport.backends.openvino.mappings.randomness import separate_streams
+from nnport.backends.openvino.overflow import prevent_overflow
 from nnport.backends.openvino.quantized_moves import move_floats
 from nnport.backends.openvino.ranks import settle_ranks
 from nnport.backends.openvino.tidying import tidy
 from nnport.backends.openvino.variables import keep_state_in_variables
 from nnport.backends.registry import BACKENDS
-from nnport.errors import NnportError, Unsupported, log
+from nnport.errors import NnportError, Unsupported
 from nnport.ir import OperationInfo, TensorInfo, UGraph, dtypes, shapes
 from nnport.ir.calling import keywords_for
 from nnport.ir.ops import fused
-from nnport.ir.overflow import large_weights
 
 _UNTYPED = "the type of an input is not known"
-_OVERFLOW = (
-    "On x86 processors without VNNI, OpenVINO's integer kernels can overflow on this model's int8 weights. "
-    'To run it there, compile it with {"LP_TRANSFORMS_MODE": False}, or convert it with --dequantize.'
-)
 _Failures = dict[tuple[str, str], list[str]]  # The names of the operations, by operator and reason.
 
 
-def lower(graph: UGraph) -> None:
+def lower(graph: UGraph, assume_vnni: bool) -> None:
     settle_ranks(graph)
     # Expansions come first, so that the mappings see through them.
     _replace_all(graph, lambda op: op.kind in fused.EXPANSIONS and op.kind not in MAPPINGS)
-    if any(map(large_weights, graph.walk())):
-        log.warning(_OVERFLOW)
     move_floats(graph)
     if failures := _replace_all(graph, lambda op: op.domain != DOMAIN):
         raise _report(failures)
     _check_interface(graph)
     tidy(graph)
     choose_decompression(graph)
+    if not assume_vnni:
+        prevent_overflow(graph)
     protect_results(graph)
     add_barriers(graph)
     guard_scales(graph)

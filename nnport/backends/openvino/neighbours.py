@@ -16,6 +16,7 @@ ELEMENTWISE = ARITHMETIC | {
 REDUCTIONS = frozenset(
     f"Reduce{name}" for name in ("L1", "L2", "LogicalAnd", "LogicalOr", "Max", "Mean", "Min", "Prod", "Sum")
 )
+WEIGHTED = ("Convolution", "ConvolutionBackpropData", "GroupConvolution", "GroupConvolutionBackpropData", "MatMul")
 RESHAPES = frozenset({"Reshape", "Squeeze", "Unsqueeze"})
 # Arithmetic with a scalar, and functions of one tensor, move in front of these.
 MOVES = RESHAPES | {

@@ -114,6 +114,8 @@ def _writing(command: argparse.ArgumentParser) -> None:
     add = _group(command, "writing ONNX")
     add("--opset", "from 11 on; the default is an ONNX source's own, else 18", "N", type=int)
     add("--external-data", "put the weights in a file beside the model, even below 2 GB")
+    add = _group(command, "writing OpenVINO IR")
+    add("--assume-vnni", "write faster int8 layers, which are wrong on x86 processors without VNNI")
 
 
 def _checking(

@@ -94,9 +94,8 @@ def open_openvino(job: Job) -> Session:
         for each, rank in zip(ranked.inputs, ranks):
             if each.partial_shape.rank.is_dynamic:
                 ranked.reshape({each: ov.PartialShape([-1] * rank)})
-        # Left alone, the plugin computes in bfloat16 or int8 where the processor can.
-        exact = {"INFERENCE_PRECISION_HINT": "f32", "DYNAMIC_QUANTIZATION_GROUP_SIZE": 0}
-        return core.compile_model(ranked, "CPU", exact).create_infer_request()
+        # Left alone, the plugin computes every model in bfloat16 where the processor can.
+        return core.compile_model(ranked, "CPU", {"INFERENCE_PRECISION_HINT": "f32"}).create_infer_request()
 
     def run(feed: dict[str, Any]) -> dict[str, Any]:
         values = [next(feed[name] for name in each.names if name in feed) for each in interface.inputs]
@@ -120,9 +119,9 @@ def open_litert(job: Job) -> Session:
         return lite
 
     try:
-        lite = allocated("BUILTIN_REF" if job.other_kernels else "BUILTIN_WITHOUT_DEFAULT_DELEGATES")
-    except RuntimeError:  # MediaPipe's custom operators exist only in the default delegate.
-        lite = allocated("BUILTIN")
+        lite = allocated("BUILTIN_REF" if job.other_kernels else "BUILTIN")
+    except RuntimeError:  # The default delegate fails on some models, and only it has MediaPipe's custom operators.
+        lite = allocated("BUILTIN" if job.other_kernels else "BUILTIN_WITHOUT_DEFAULT_DELEGATES")
 
     def run(feed: dict[str, Any]) -> dict[str, Any]:
         details = dict(zip(fed, lite.get_input_details()))

@@ -64,13 +64,12 @@ def test_16_bit_activations_keep_their_precision():
 
 
 @pytest.mark.parametrize(("weight", "stored_as"), [(64, onnx.TensorProto.INT8), (65, onnx.TensorProto.UINT8)])
-def test_weights_that_overflow_without_vnni_are_unsigned_or_warned_of(weight, stored_as, tmp_path, caplog):
+def test_weights_that_overflow_without_vnni_are_unsigned(weight, stored_as, tmp_path):
     model, weights = Model(), const(np.full((8, 16), weight, np.int8), scale=0.01)
     y = model.main.op("QUANTIZE", [floats(3, 16, low=0.9)], outputs=result(np.int8, scale=0.004, zero=-128))
     inputs = [y, weights, const(ints(8), scale=0.00004)]
     model.main.finish(model.main.op("FULLY_CONNECTED", inputs, options("FullyConnected"), result(np.int8, scale=0.1)))
     graph = model.check(atol=1)
-    assert ("without VNNI" in caplog.text) == (stored_as == onnx.TensorProto.UINT8)
     nnport.save(graph, path := tmp_path / "model.onnx")
     assert [each.data_type for each in onnx.load(path).graph.initializer if len(each.dims) == 2] == [stored_as]
 

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 
-from tests import harness
 from tests.harness import check, floats, ints, onnx_model
 
 QUANTIZED = "q = QuantizeLinear(x, scale, zero) d = DequantizeLinear(q, scale, zero)"
@@ -117,16 +116,14 @@ def test_an_extreme_is_scaled_before_it_is_rounded(reduction):
     check(onnx_model(text, axes=[2, 3], **GRID))
 
 
-def test_a_pointwise_convolution_of_a_reshaped_tensor_without_integer_kernels(monkeypatch):
-    monkeypatch.setattr(harness, "integer_kernels_overflow", lambda: True)
+def test_a_pointwise_convolution_of_a_reshaped_tensor():
     text = f"""g (float[6, 2, 1] x) => (float[6, 1, 2] y) {{
         {QUANTIZED} t = Reshape(d, image) k = DequantizeLinear(w, scale) c = Conv(t, k) y = Reshape(c, rows) }}"""
     weights = ints(2, 2, 1, 1, dtype=np.int8)
     check(onnx_model(text, w=weights, image=[6, 2, 1, 1], rows=[6, 1, 2], **GRID), pipeline="none")
 
 
-def test_quantized_weights_add_an_axis_without_integer_kernels(monkeypatch):
-    monkeypatch.setattr(harness, "integer_kernels_overflow", lambda: True)
+def test_quantized_weights_add_an_axis():
     text = f"""g (float[N, 21] x) => (float[1, N, 21] y) {{
         {QUANTIZED} k = DequantizeLinear(w, scale) y = MatMul(d, k) }}"""
     check(onnx_model(text, w=ints(1, 21, 21, dtype=np.int8), **GRID))
@@ -137,8 +134,7 @@ def test_quantized_weights_add_an_axis_without_integer_kernels(monkeypatch):
     ("before", "after"),
     [("Transpose<perm = [0, 3, 1, 2]>", "Identity"), ("Identity", "Transpose<perm = [0, 2, 3, 1]>")],
 )
-def test_a_pointwise_convolution_keeps_its_window_without_integer_kernels(window, before, after, monkeypatch):
-    monkeypatch.setattr(harness, "integer_kernels_overflow", lambda: True)
+def test_a_pointwise_convolution_keeps_its_window(window, before, after):
     text = f"""g (float[1, 5, 5, 5] x) => (float[?, ?, ?, ?] y) {{
         {QUANTIZED} t = {before}(d) k = DequantizeLinear(w, scale) c = Conv<{window}>(t, k) y = {after}(c) }}"""
     check(onnx_model(text, w=ints(5, 5, 1, 1, dtype=np.int8), **GRID), pipeline="none")
@@ -151,8 +147,7 @@ def test_quantized_groups_in_three_dimensions(groups, zero):
     check(onnx_model(text, w=ints(4, 4 // groups, 3, 3, 3, dtype=np.int8), **GRID | {"zero": zero}))
 
 
-def test_a_quantized_batch_normalization_of_dynamic_size_without_integer_kernels(monkeypatch):
-    monkeypatch.setattr(harness, "integer_kernels_overflow", lambda: True)
+def test_a_quantized_batch_normalization_of_dynamic_size():
     text = """g (float[N, 2] x) => (uint8[N, 2] y) {
         n = BatchNormalization(x, c, c, c, v) y = QuantizeLinear(n, scale, zero) }"""
     statistics = {"c": np.float32([0.48, -0.34]), "v": np.float32([1.29, 1.64])}
