@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from nnport import progress
+from nnport.backends.registry import Backend
 from nnport.converter import naming, quantizing, reading, writing
 from nnport.converter.editing import batch, interface
 from nnport.converter.editing.plan import Plan, plan_for
@@ -50,6 +51,7 @@ class Conversion:
     size: int = 0  # In bytes, of all the files.
     seconds: float = 0
     inputs: list[End] = field(default_factory=list)
+    optional_inputs: list[End] = field(default_factory=list)
     outputs: list[End] = field(default_factory=list)
     states: list[End] = field(default_factory=list)
     preprocessing: list[str] = field(default_factory=list)
@@ -63,7 +65,7 @@ class Conversion:
 def convert(source: Any, output: Path, options: Options) -> Conversion:
     """Convert, and verify and report if asked. A failed verification is in the result, not raised."""
     start = time.perf_counter()
-    writing.backend_for(output, options)
+    backend = writing.backend_for(output, options)
     if options.verify:
         from nnport.converter.verification import verify
 
@@ -72,7 +74,7 @@ def convert(source: Any, output: Path, options: Options) -> Conversion:
         verify.require_runtimes(source, output, options)
     done = Conversion(reading.describe(source))
     with _collector_paused():
-        graph = core_graph(source, options, done)
+        graph = core_graph(source, options, done, backend)
         kept = graph.copy() if options.report else None
         with progress.step(f"Writing {output.name}"):
             files = writing.write(graph, output, options)
@@ -99,7 +101,7 @@ def _collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-def core_graph(source: Any, options: Options, done: Conversion | None = None) -> UGraph:
+def core_graph(source: Any, options: Options, done: Conversion | None = None, backend: Backend | None = None) -> UGraph:
     """The graph that a conversion writes. What happens on the way is noted in `done`."""
     done = done or Conversion("")
     pipeline = pipeline_for(options)
@@ -108,6 +110,8 @@ def core_graph(source: Any, options: Options, done: Conversion | None = None) ->
         batch.parse(options.batch)
     with progress.step("Reading"):
         parsed = reading.read(source, options)
+    if backend is not None:  # Before the transforms, which need constants.
+        writing.fix_optional_inputs(parsed, backend)
     with progress.step("Legalizing"):
         graph = reading.legalize(parsed)
     done.operators_before = count_operators(parsed)
@@ -118,12 +122,14 @@ def core_graph(source: Any, options: Options, done: Conversion | None = None) ->
     done.preprocessing = [formula for port in plan.inputs if (formula := port.formula)]
     with progress.step("Transforming"), quantizing.equipped(pipeline, options, bool(done.preprocessing)):
         graph = pipeline.transform_in_place(graph)
-    _drop_unread_inputs(graph, [port.name for port in plan.inputs if port.source_name in never_read])
+    renamed = {port.source_name: port.name for port in plan.inputs}
+    _drop_unread_inputs(graph, [renamed.get(name, name) for name in never_read])
     if parsed.lib_name == "onnx":  # What an earlier conversion recorded was about another source.
         graph.metadata.pop(OPTIONS_KEY, None)
     _as_applied(options).record(graph.metadata)
 
     done.inputs, done.outputs = list(map(End.of, graph.plain_inputs)), list(map(End.of, graph.plain_outputs))
+    done.optional_inputs = list(map(End.of, graph.optional_inputs))
     done.states = [End.of(state.input) for state in graph.states]
     done.quantization = step.outcome if (step := quantizing.step_of(pipeline)) else None
     done.operators_after, done.transforms = count_operators(graph), dict(pipeline.fired)
@@ -131,10 +137,11 @@ def core_graph(source: Any, options: Options, done: Conversion | None = None) ->
 
 
 def _drop_unread_inputs(graph: UGraph, spared: list[str]) -> None:
-    for tensor in graph.plain_inputs:
+    for tensor in (*graph.plain_inputs, *graph.optional_inputs):
         if not tensor.uses and tensor.name not in spared:
             log.warning("The input %s is left out, because nothing reads it.", tensor.label)
             graph.inputs.remove(tensor)
+            graph.defaults.pop(tensor.name, None)
 
 
 def prepared(graph: UGraph, options: Options) -> UGraph:

@@ -36,6 +36,7 @@ class Inspection:
     outputs: list[End]
     operators: dict[str, int]
     weight_bytes: int
+    optional_inputs: list[End] = field(default_factory=list)
     states: list[End] = field(default_factory=list)
     peak_activation_bytes: int | None = None  # After the pipeline; None if the model cannot be converted.
     unsupported: list[Problem] = field(default_factory=list)
@@ -52,6 +53,7 @@ def inspect(source: Any, options: Options, list_operations: bool = False) -> Ins
         list(map(End.of, parsed.plain_outputs)),
         conversion.count_operators(parsed),
         costs.weight_bytes(parsed),
+        list(map(End.of, parsed.optional_inputs)),
     )
     done = Conversion(found.source, inputs=found.inputs, outputs=found.outputs, operators_before=found.operators)
     graph: UGraph | None = None

@@ -23,6 +23,7 @@ class Options:
     inputs: Listed = ()
     outputs: Listed = ()
     freeze: Listed = ()
+    freeze_defaults: bool = False
     # Editing
     batch: int | str | None = None
     layout: Listed = ()
@@ -112,7 +113,7 @@ def _recorded(metadata: Mapping[str, str]) -> dict[str, Any]:
 
 OPTIONS_KEY = "nnport.options"
 _ALIASES = {"from_": "frontend", "output_nodes": "outputs"}
-READING = ("frontend", "signature", "inputs", "outputs", "freeze")
+READING = ("frontend", "signature", "inputs", "outputs", "freeze", "freeze_defaults")
 EDITING = (
     *("batch", "layout", "inputs_as_nchw", "outputs_as_nchw", "reverse_input_channels", "mean_values", "scale_values"),
     *("rename_inputs", "rename_outputs", "dequantize"),

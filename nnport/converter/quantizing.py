@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from nnport import progress
 from nnport.converter import naming, reading, writing
+from nnport.converter.editing import cutting
 from nnport.converter.options import Options
 from nnport.errors import NnportError, UsageError, log
 from nnport.ir import Array, UGraph
@@ -150,6 +151,7 @@ def _in_onnxruntime(graph: UGraph) -> Callable[[Feed], list[Array]]:
 
     from nnport.converter.verification.comparison import flattened
 
+    cutting.freeze_defaults(graph)
     graph.inputs = [tensor for tensor in graph.plain_inputs if tensor.uses] + [state.input for state in graph.states]
     names, count = [tensor.name for tensor in graph.plain_inputs], len(graph.plain_outputs)
     settings = ort.SessionOptions()

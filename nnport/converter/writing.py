@@ -7,11 +7,15 @@ from pathlib import Path
 
 from nnport import plugins
 from nnport.backends.registry import BACKENDS, Backend
+from nnport.converter import reading
+from nnport.converter.editing import cutting
 from nnport.converter.options import WRITING, Options
-from nnport.errors import NnportError, UsageError
+from nnport.errors import NnportError, UsageError, log
 from nnport.ir import Builder, TensorInfo, UGraph
 from nnport.ir.calling import keywords_for
 from nnport.ir.rewriting import replace
+
+_WITH_DEFAULTS = ("onnx", "pickle")
 
 
 def backend_for(path: Path, options: Options) -> Backend:
@@ -34,9 +38,24 @@ def _given(options: Options) -> dict[str, object]:
     return {name: value for name in WRITING if (value := getattr(options, name)) is not None and value is not False}
 
 
+def fix_optional_inputs(graph: UGraph, backend: Backend) -> bool:
+    """Make them constants, if the backend's format has no defaults. Returns whether there was any to fix."""
+    if not graph.defaults or backend.name in _WITH_DEFAULTS:
+        return False
+    log.warning(
+        "%s output has no optional inputs, so these are fixed at their defaults: %s. Name one in --inputs to feed it.",
+        backend.name,
+        ", ".join(tensor.label for tensor in graph.optional_inputs),
+    )
+    cutting.freeze_defaults(graph)
+    return True
+
+
 def write(graph: UGraph, path: Path, options: Options, mapped: bool = True) -> list[Path]:
     """Write a graph, which is used up, and return the files that make the model. `mapped` heeds plugins' mappings."""
     backend = backend_for(path, options)
+    if fix_optional_inputs(graph, backend):
+        graph = reading.rebuilt(graph)
     if mapped and backend.mappings:
         _apply_mappings(graph, backend)
     files: list[Path] = []

@@ -38,9 +38,15 @@ class Builder:
     def input(
         self, name: str, dtype: Any, shape: Sequence[Dim] | None = None, container: tuple[str, ...] = ()
     ) -> TensorInfo:
-        self.graph.inputs.append(
-            _tensor(TensorType(np.dtype(dtype), None if shape is None else tuple(shape), container), name)
-        )
+        """An input of a model. Its dynamic dimensions are not taken to equal any other, whatever their names."""
+        earlier = (dim for tensor in self.graph.inputs for dim in tensor.shape or ())
+        if shape is not None and any(isinstance(dim, str) for dim in shape):
+            shape = shapes.distinct(shape, earlier)
+        return self.parameter(name, TensorType(np.dtype(dtype), None if shape is None else tuple(shape), container))
+
+    def parameter(self, name: str, kind: TensorType) -> TensorInfo:
+        """An input of a subgraph, whose dimensions are those of what is passed to it."""
+        self.graph.inputs.append(_tensor(kind, name))
         return self.graph.inputs[-1]
 
     def constant(self, value: Any, dtype: Any = None, name: str = "") -> TensorInfo:
@@ -70,7 +76,7 @@ class Builder:
         if signature is None:
             return self.opaque(op_type, CORE, tensors, given, fused.result_types(Builder(), op_type, tensors, given))
         types = inference.infer(op_type, tensors, given, outputs)
-        if (values := folding.fold(op_type, tensors, given, types)) is not None:
+        if (values := folding.fold(op_type, tensors, given, types, self.graph.growth)) is not None:
             return [TensorInfo(constant=value) for value in values]
         elements = folding.follow_shapes(op_type, tensors, given, types[0])
         if shapes.is_static(elements) and shapes.is_static(types[0].shape):
@@ -113,7 +119,7 @@ class Builder:
         attrs = operation.attrs | changed
         if operation.domain in ("", CORE):
             return self.apply(operation.op_type, inputs, attrs, len(operation.outputs))
-        types = [t.type._replace(shape=t.shape and shapes.declared(t.shape)) for t in operation.outputs]
+        types = [t.type._replace(shape=t.shape and shapes.anonymous(t.shape)) for t in operation.outputs]
         return self.opaque(operation.op_type, operation.domain, self._operands(None, inputs), attrs, types)
 
     # Shorthands
@@ -148,7 +154,7 @@ class Builder:
 
     def nested(self) -> Builder:
         """A builder for a new subgraph."""
-        return Builder(origin=self.origin)
+        return Builder(self.graph.new_subgraph(), self.origin)
 
     def branch(self, condition: TensorInfo, then: control_flow.Body, otherwise: control_flow.Body) -> list[TensorInfo]:
         """The results of `then(b)` or `otherwise(b)`. With a constant condition, only that one is built."""
@@ -180,5 +186,5 @@ def _tensor(kind: TensorType, name: str = "") -> TensorInfo:
     dtype, shape, container = kind
     if shape is not None:
         # The tensors in a sequence may differ in a dimension, so there it cannot have a name.
-        shape = shapes.declared(shape) if container else shapes.named(shape) if None in shape else tuple(shape)
+        shape = shapes.anonymous(shape) if container else shapes.named(shape) if None in shape else tuple(shape)
     return TensorInfo(name, dtype, shape, container)

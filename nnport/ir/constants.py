@@ -20,12 +20,13 @@ _MOST_DEFERRED_STEPS = 24  # Bounds both the recursion and the work repeated on 
 class Constant:
     """A tensor's value. Two constants are equal when they are certain to hold the same bytes."""
 
-    __slots__ = ("_hash", "dtype", "shape")
+    __slots__ = ("_hash", "dtype", "origins", "shape")
     steps = 0  # How many computations a read takes.
 
     def __init__(self, dtype: DType, shape: Sequence[int]) -> None:
         self.dtype = dtype
         self.shape = tuple(shape)
+        self.origins: tuple[Constant, ...] = ()  # If it was folded, the stored constants that it goes back to.
         self._hash: int | None = None
 
     @staticmethod

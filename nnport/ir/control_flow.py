@@ -18,7 +18,7 @@ Body: TypeAlias = Callable[..., Sequence[TensorInfo]]
 def subgraph(b: Builder, types: Sequence[TensorType], body: Body) -> UGraph:
     inner = b.nested()
     try:
-        return inner.finish(*body(inner, *[inner.input("", *each) for each in types]))
+        return inner.finish(*body(inner, *[inner.parameter("", each) for each in types]))
     except BaseException:
         inner.graph.clear()
         raise

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 from nnport.ir.graph import TensorInfo, UGraph
+from nnport.ir.growth import Growth
 
 
 class Subgraph(NamedTuple):
@@ -42,6 +43,7 @@ def flatten(model: UGraph) -> Tables:
                 "metadata": dict(graph.metadata),
                 "opsets": dict(graph.opsets),
                 "initial_states": list(graph.initial_states),
+                "defaults": dict(graph.defaults),
                 "inputs": numbers(graph.inputs),
                 "outputs": numbers(graph.outputs),
                 "operations": operations,
@@ -59,6 +61,7 @@ def unflatten(tables: Tables) -> UGraph:
         tensors.append(TensorInfo(name, dtype, shape, container, constant=constant))
         tensors[-1].elements = elements
     graphs: dict[int, UGraph] = {}  # Those that no operation holds yet.
+    growth = Growth()
 
     def linked(value: Any) -> Any:
         if isinstance(value, Subgraph):
@@ -68,6 +71,7 @@ def unflatten(tables: Tables) -> UGraph:
     for position, row in enumerate(tables.graphs):
         graph = UGraph(row["name"], row["lib_name"])
         graph.metadata, graph.opsets, graph.initial_states = row["metadata"], row["opsets"], row["initial_states"]
+        graph.defaults, graph.growth = row["defaults"], growth
         graph.inputs = [tensors[number] for number in row["inputs"]]
         for op_type, domain, name, origin, inputs, outputs, attrs in row["operations"]:
             graph.add(

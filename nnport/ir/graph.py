@@ -10,6 +10,7 @@ from nnport.errors import NnportError, NotKnown
 from nnport.ir import dtypes, shapes
 from nnport.ir.constants import Constant
 from nnport.ir.dtypes import Array, DType
+from nnport.ir.growth import Growth
 from nnport.ir.shapes import Shape
 
 CORE = "nnport"  # The `lib_name` of a legalized graph, and the domain of the fused core operators.
@@ -223,9 +224,11 @@ class UGraph:
         self.inputs: list[TensorInfo] = []
         # The last so many inputs are state that starts with these values; the last so many outputs are its next values.
         self.initial_states: list[Constant] = []
+        self.defaults: dict[str, Constant] = {}  # By name, what each optional input holds unless it is fed.
         self.operations: dict[OperationInfo, None] = {}  # A set, in the order of creation; see `topological_order`.
         self.sink = OperationInfo(self, "Output", "graph", {}, "", ())  # Its inputs are the graph's outputs.
         self.parent: OperationInfo | None = None
+        self.growth = Growth()  # A model and its subgraphs share it.
 
     @property
     def outputs(self) -> list[TensorInfo]:
@@ -262,8 +265,12 @@ class UGraph:
 
     @property
     def plain_inputs(self) -> list[TensorInfo]:
-        """The inputs that are not state."""
-        return self.inputs[: len(self.inputs) - len(self.initial_states)]
+        """The inputs that a caller has to feed: neither state nor optional."""
+        return [t for t in self.inputs[: len(self.inputs) - len(self.initial_states)] if t.name not in self.defaults]
+
+    @property
+    def optional_inputs(self) -> list[TensorInfo]:
+        return [tensor for tensor in self.inputs if tensor.name in self.defaults]
 
     @property
     def plain_outputs(self) -> list[TensorInfo]:
@@ -391,10 +398,16 @@ class UGraph:
         return [operation for operation in self.walk() if operation.op_type in op_types]
 
     def empty_like(self) -> UGraph:
-        """A core graph with this one's name, metadata and state, into which to build it anew."""
+        """A core graph with this one's name, metadata, state and defaults, into which to build it anew."""
         graph = UGraph(self.name)
         graph.metadata, graph.opsets, graph.files = dict(self.metadata), dict(self.opsets), self.files
-        graph.initial_states = list(self.initial_states)
+        graph.initial_states, graph.defaults = list(self.initial_states), dict(self.defaults)
+        graph.growth = self.growth
+        return graph
+
+    def new_subgraph(self) -> UGraph:
+        graph = UGraph()
+        graph.growth = self.growth
         return graph
 
     def copy(self) -> UGraph:

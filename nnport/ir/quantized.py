@@ -93,6 +93,9 @@ class Region(NamedTuple):
                 place[0].set_input(place[1], TensorInfo(constant=convert(value)))
         states = self.graph.states
         self.graph.initial_states = [convert(first) if state in self.places else first for state, _, first in states]
+        for tensor in self.graph.optional_inputs:
+            if tensor in self.places:
+                self.graph.defaults[tensor.name] = convert(self.graph.defaults[tensor.name])
 
 
 def regions(graph: UGraph) -> list[Region]:

@@ -2,10 +2,14 @@
 
 A dimension is an int, a name or None. Equal names are equal sizes; two Nones are never equal. The builder names every
 None, so that it can tell later where a size reappears. Such generated names start with "?" and are never written out.
+
+A file's own names promise nothing: exporters reuse them, and no runtime checks them. So the second input dimension
+called N becomes N′2, and so on. Each is written out as N again.
 """
 
 import functools
 import itertools
+import re
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from typing import TypeAlias, TypeGuard
@@ -15,6 +19,7 @@ from nnport.errors import InvalidOperation
 Dim: TypeAlias = int | str | None
 Shape: TypeAlias = tuple[Dim, ...]
 
+_NUMBERED = re.compile(r"(.*?)((?:′[0-9]{1,9})*)", re.DOTALL)
 _serial = itertools.count()
 _factors: dict[str, tuple[int, tuple[str, ...]]] = {}
 
@@ -34,7 +39,28 @@ def named(shape: Iterable[Dim]) -> Shape:
 
 def declared(shape: Iterable[Dim]) -> Shape:
     """The shape as a user or a file would spell it."""
-    return tuple([None if is_generated(dim) else dim for dim in shape])
+    return tuple([None if is_generated(dim) else _numbered(dim)[0] if isinstance(dim, str) else dim for dim in shape])
+
+
+def anonymous(shape: Iterable[Dim]) -> Shape:
+    """Only the fixed sizes."""
+    return tuple([None if isinstance(dim, str) else dim for dim in shape])
+
+
+def distinct(shape: Iterable[Dim], earlier: Iterable[Dim]) -> Shape:
+    """A declared shape whose dynamic dimensions are equal neither to each other nor to the earlier ones."""
+    seen, dims = Counter(declared(earlier)), []
+    for dim in declared(shape):
+        seen[dim] += 1
+        dims.append(f"{dim}′{seen[dim]}" if isinstance(dim, str) and seen[dim] > 1 else dim)
+    return tuple(dims)
+
+
+def _numbered(name: str) -> tuple[str, set[int]]:
+    """The declared name, and which of the dimensions called so this one is, or is the broadcast of."""
+    match = _NUMBERED.fullmatch(name)
+    assert match is not None
+    return match[1], set(map(int, match[2].split("′")[1:])) or {1}
 
 
 def derived(*recipe: Hashable) -> Dim:
@@ -92,7 +118,12 @@ def _broadcast_dim(a: Dim, b: Dim) -> Dim:
         raise ValueError
     if isinstance(a, int) or isinstance(b, int):
         return a if isinstance(a, int) else b
-    return a and b and derived("broadcast", *sorted((a, b)))
+    if a is None or b is None:
+        return None
+    (name, numbers), (other_name, other_numbers) = _numbered(a), _numbered(b)
+    if name == other_name:
+        return name + "".join(f"′{number}" for number in sorted(numbers | other_numbers))
+    return derived("broadcast", *sorted((a, b)))
 
 
 def total(dims: Sequence[Dim]) -> Dim:

@@ -17,7 +17,7 @@ from nnport.ir.flat import Subgraph, Tables, flatten, unflatten
 from nnport.ir.graph import TensorInfo, TensorType, UGraph
 from nnport.ir.ops import protos, schemas
 
-VERSION = 1
+VERSION = 2
 _SCALARS = (type(None), bool, int, float, str, bytes)
 
 
@@ -69,7 +69,7 @@ def _data_of(constant: Constant) -> bytes | list[str | bytes]:
 
 
 def restore(data: dict[str, Any]) -> UGraph:
-    if (data["version"], data["opset"]) != (VERSION, schemas.CORE_OPSET):
+    if data["version"] not in range(1, VERSION + 1) or data["opset"] != schemas.CORE_OPSET:
         raise NnportError(f"The graph is stored in format {data['version']}, which needs a newer nnport.")
     constants = [_constant(protos.dtype_of(code), shape, held) for code, shape, held in data["constants"]]
     generated: dict[int, str] = defaultdict(shapes.fresh)
@@ -94,7 +94,10 @@ def restore(data: dict[str, Any]) -> UGraph:
         return dict(rich(value["dict"]))
 
     tensors = [(name, *kind, constant, elements) for name, kind, constant, elements in rich(data["tensors"])]
-    graph = unflatten(Tables(tensors, rich(data["graphs"])))
+    graphs = rich(data["graphs"])
+    if data["version"] < 2:  # It had no optional inputs.
+        graphs = [row | {"defaults": {}} for row in graphs]
+    graph = unflatten(Tables(tensors, graphs))
     if not _is_well_typed(graph):
         raise NnportError("The stored graph is damaged: a name, a type or a shape in it is something else.")
     inputs = [*graph.inputs, *(tensor for op in graph.walk() for body in op.subgraphs for tensor in body.inputs)]
@@ -113,6 +116,7 @@ def _is_well_typed(model: UGraph) -> bool:
     for graph in graphs:
         expected += [(str, [graph.name, graph.lib_name, *graph.metadata, *graph.metadata.values(), *graph.opsets])]
         expected += [(int, [*graph.opsets.values()]), (Constant, graph.initial_states), (TensorInfo, graph.sink.inputs)]
+        expected += [(str, [*graph.defaults]), (Constant, [*graph.defaults.values()])]
     for each in operations:
         expected += [(str, [each.op_type, each.domain, each.name, *each.origin, *each.attrs])]
     for tensor in tensors:

@@ -218,10 +218,10 @@ simplification(
 @register_transform("float_inputs")
 def _float_inputs(graph: UGraph) -> None:
     """On request: an integer input that is only cast to float becomes a float input"""
-    for position, x in enumerate(graph.plain_inputs):
+    for x in graph.plain_inputs:
         casts = [user for user in x.consumers if user.kind != "Shape"]
         types = {user.attrs["to"] if user.kind == "Cast" else x.dtype for user in casts}
         if dtypes.is_integer(x.dtype) and len(types) == 1 and dtypes.is_float(dtype := types.pop()):
-            floating = graph.inputs[position] = TensorInfo(x.name, dtype, x.shape)
+            floating = graph.inputs[graph.inputs.index(x)] = TensorInfo(x.name, dtype, x.shape)
             for tensor in (*[cast.output for cast in casts], x):
                 graph.redirect(tensor, floating)

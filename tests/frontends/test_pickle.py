@@ -12,6 +12,7 @@ from tests.harness import check, floats, load, ops
 
 # The graph of `stateful_loop` in format 1. It must open for ever: never write it anew.
 VERSION_1 = Path(__file__).with_name("version_1.pkl")
+VERSION_2 = Path(__file__).with_name("version_2.pkl")  # y = 2 * x * gain + 1, where gain is optional and 3.
 
 
 def stateful_loop():
@@ -30,6 +31,12 @@ def test_the_first_format_opens_whole():
     graph = check(VERSION_1, {"x": x}, {"x": x}, want=[[4 * x + 0.5], [4 * x + 8.5]], pipeline="none")
     assert (graph.metadata["author"], graph.inputs[0].shape[0]) == ("us", "batch")
     assert ops(graph) == ops(stateful_loop())
+
+
+def test_the_second_format_opens_whole():
+    x = np.float32([1, 2])
+    feeds = {"x": x}, {"x": x, "gain": np.float32([5])}
+    check(VERSION_2, *feeds, want=[[6 * x + 1], [10 * x + 1]], targets=["onnx"])
 
 
 @pytest.mark.parametrize("stage", [nnport.parse, nnport.legalize])

@@ -100,7 +100,7 @@ class FittingBuilder(Builder):
         self._within = within  # What is being replaced, from the outermost operation in.
 
     def nested(self) -> Builder:
-        inner = FittingBuilder(None, self.target, self._within)
+        inner = FittingBuilder(self.graph.new_subgraph(), self.target, self._within)
         inner.origin = self.origin
         return inner
 

@@ -29,6 +29,8 @@ def to_model(graph: UGraph, opset: int) -> tuple[onnx.ModelProto, dict[str, Cons
     model = onnx.ModelProto(producer_name="nnport", producer_version=nnport.__version__)
     writer = _Writer(graph, opset, model)
     writer.graph(graph, model.graph)
+    for tensor in graph.optional_inputs:
+        writer.initializer(model.graph, writer.names.of(tensor), graph.defaults[tensor.name])
     for state in graph.states:
         writer.initializer(model.graph, writer.names.of(state.input), state.initial)
     for domain in sorted(writer.domains):
@@ -171,7 +173,7 @@ class _Writer:
     def _function(self, op: OperationInfo) -> str:
         """The name of a function that computes a fused operation, attributes and all."""
         b = FittingBuilder(None, Target(self.opset))
-        inputs = [tensor and b.input(f"input_{index}", *tensor.type) for index, tensor in enumerate(op.inputs)]
+        inputs = [tensor and b.parameter(f"input_{index}", tensor.type) for index, tensor in enumerate(op.inputs)]
         # Older opsets make attributes of axes and pads, so the body needs their values.
         inputs = [
             old if old and old.constant and old.dtype == dtypes.INT64 else new for old, new in zip(op.inputs, inputs)

@@ -26,7 +26,8 @@ def _first_few(values: Sequence[object]) -> list[object]:
 
 
 def _ends(found: Conversion | Inspection) -> list[tuple[str, object]]:
-    return _rows("Inputs", found.inputs) + _rows("Outputs", found.outputs) + _rows("State", _first_few(found.states))
+    inputs = _rows("Inputs", found.inputs) + _rows("Optional", _first_few(found.optional_inputs))
+    return inputs + _rows("Outputs", found.outputs) + _rows("State", _first_few(found.states))
 
 
 def _quantization(found: Quantization, verbose: bool) -> list[tuple[str, object]]:

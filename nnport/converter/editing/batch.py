@@ -9,7 +9,7 @@ from typing import Any
 from nnport.converter.editing import samplewise
 from nnport.converter.editing.plan import Plan
 from nnport.errors import InvalidOperation, NnportError, NotKnown, UsageError
-from nnport.ir import Builder, Dim, OperationInfo, TensorInfo, UGraph, control_flow, shapes
+from nnport.ir import Builder, Dim, OperationInfo, TensorInfo, TensorType, UGraph, control_flow, shapes
 from nnport.ir.ops import families, fused, shape_rules
 from nnport.ir.rewriting import apply_rules, rule
 
@@ -53,7 +53,7 @@ def with_batch(graph: UGraph, batch: Dim, axes: dict[TensorInfo, int]) -> UGraph
         axes = {new: axes[old] for old, new in zip(graph.inputs, freed.inputs) if old in axes}
         graph = freed
     b = Builder(graph.empty_like())
-    results = b.inline(graph, _inputs(b, graph, axes, batch))
+    results = b.inline(graph, [b.input(tensor.name, *_with_batch(tensor, axes, batch)) for tensor in graph.inputs])
     return b.finish(*results, names=[tensor.name for tensor in graph.outputs])
 
 
@@ -65,11 +65,9 @@ def _expand_other_domains(b: Builder, root: OperationInfo) -> list[TensorInfo] |
     return fused.expand(b, root.kind, root.inputs, root.attrs, len(root.outputs))
 
 
-def _inputs(b: Builder, graph: UGraph, axes: dict[TensorInfo, int], batch: Dim) -> list[TensorInfo]:
-    def shape(tensor: TensorInfo) -> Any:
-        return tensor.shape and [batch if axis == axes.get(tensor) else dim for axis, dim in enumerate(tensor.shape)]
-
-    return [b.input(tensor.name, tensor.dtype, shape(tensor), tensor.container) for tensor in graph.inputs]
+def _with_batch(tensor: TensorInfo, axes: dict[TensorInfo, int], batch: Dim) -> TensorType:
+    dims = [batch if axis == axes.get(tensor) else dim for axis, dim in enumerate(tensor.shape or ())]
+    return tensor.type._replace(shape=tensor.shape and tuple(dims))
 
 
 class _Rebatching:
@@ -80,7 +78,7 @@ class _Rebatching:
 
     def run(self, graph: UGraph, axes: dict[TensorInfo, int]) -> UGraph:
         b = Builder(graph.empty_like())
-        self.values.update(zip(graph.inputs, _inputs(b, graph, axes, self.batch)))
+        self.values.update({t: b.parameter(t.name, _with_batch(t, axes, self.batch)) for t in graph.inputs})
         for operation in graph.topological_order():
             b.origin = operation.origin
             try:

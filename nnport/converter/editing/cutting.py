@@ -19,8 +19,20 @@ _KINDS = {"f": "float", "fp": "float", "i": "int", "u": "uint"}
 
 def cut(graph: UGraph, options: Options, type_of: Callable[[TensorInfo], TensorType]) -> None:
     """`type_of` works out an inner tensor's type from the operations before it."""
-    if not (options.inputs or options.outputs or options.freeze):
-        return
+    if options.inputs or options.outputs or options.freeze:
+        _choose(graph, options, type_of)
+    if options.freeze_defaults:
+        freeze_defaults(graph)
+
+
+def freeze_defaults(graph: UGraph) -> None:
+    """Replace each optional input with the constant that it defaults to."""
+    for tensor in graph.optional_inputs:
+        graph.inputs.remove(tensor)
+        graph.redirect(tensor, TensorInfo(tensor.name, constant=graph.defaults.pop(tensor.name)))
+
+
+def _choose(graph: UGraph, options: Options, type_of: Callable[[TensorInfo], TensorType]) -> None:
     names = Names(graph.tensors(), "tensor")
     inputs = [(names.find(n, "--inputs"), d) for n, d in names.items(options.inputs, f"(?:{_SHAPE})?(?:{_TYPE})?")]
     outputs = [names.find(name, "--outputs") for name, _ in names.items(options.outputs)]
@@ -37,6 +49,7 @@ def cut(graph: UGraph, options: Options, type_of: Callable[[TensorInfo], TensorT
         raise NnportError("A state of the model cannot be chosen with --inputs or frozen.")
     graph.inputs = [*declared, *[tensor for tensor in graph.inputs if tensor not in replaced]]
     for old, new in zip(replaced, declared + values):
+        graph.defaults.pop(old.name, None)
         graph.redirect(old, new)
 
 

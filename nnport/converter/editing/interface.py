@@ -15,14 +15,14 @@ def apply(graph: UGraph, plan: Plan) -> None:
         graph.metadata.pop(model_fields.OUTPUT_SHAPES, None)
     states = [state.output for state in graph.states]
     graph.set_outputs(outputs + states, [port.name for port in plan.outputs] + [state.name for state in states])
-    for position, port in enumerate(plan.inputs):
+    for port in plan.inputs:
         own = port.tensor
         if not (port.formula or port.order or port.dtype != own.dtype or port.name != own.name):
             continue
         shape = own.shape
         if port.order:
             shape = tuple(shapes.fresh() if shape is None else shape[axis] for axis in port.order)
-        given = graph.inputs[position] = TensorInfo(port.name, port.dtype, shape, own.container)
+        given = graph.inputs[graph.inputs.index(own)] = TensorInfo(port.name, port.dtype, shape, own.container)
         graph.redirect(own, _as_the_model_sees_it(b, given, port))
 
 

@@ -86,7 +86,8 @@ def plan_for(graph: UGraph, options: Options) -> Plan:
     _plan_names(outputs, options.rename_outputs, "--rename-outputs")
     renamed = [port for port in plan.inputs + plan.outputs if port.name != port.source_name]
     for port in renamed:
-        if any(other is not port and other.name == port.name for other in plan.inputs + plan.outputs):
+        others = [other.name for other in plan.inputs + plan.outputs if other is not port]
+        if port.name in others or port.name in graph.defaults:
             raise UsageError(f"Two inputs or outputs would be called {port.name!r}.")
     return plan
 

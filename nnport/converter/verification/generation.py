@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nnport.ir import Array, Dim, OperationInfo, TensorInfo, dtypes
+from nnport.ir import Array, Dim, OperationInfo, TensorInfo, dtypes, shapes
 from nnport.ir.ops import families
 
 _PASS_ON = families.RESHAPES | {"Cast", "Concat", "Expand", "Identity", "Pad", "Slice", "Split", "Tile", "Transpose"}
@@ -52,7 +52,7 @@ def sizes_for(shape: tuple[Dim, ...], recipe: Recipe, chosen: dict[str, int]) ->
     """`chosen` keeps the size of each name, so that inputs agree on it."""
     is_image = len(shape) == 3 and not isinstance(shape[1], int) and shape[2] == 3  # One with no batch axis.
     sizes = []
-    for axis, dim in enumerate(shape):
+    for axis, dim in enumerate(shapes.declared(shape)):
         size = recipe.batch if axis == 0 and not is_image else recipe.size
         sizes.append(dim if isinstance(dim, int) else size if dim is None else chosen.setdefault(dim, size))
     return sizes

@@ -8,7 +8,7 @@ import onnx
 
 from nnport.errors import NnportError
 from nnport.frontends.onnx.parser import OWN_OPSET
-from nnport.ir import Builder, OperationInfo, TensorInfo, TensorType, UGraph, control_flow, dtypes
+from nnport.ir import Builder, OperationInfo, TensorInfo, TensorType, UGraph, control_flow, dtypes, shapes
 from nnport.ir.ops import fused, protos, schemas
 
 if TYPE_CHECKING:
@@ -20,7 +20,8 @@ def pass_through(
 ) -> list[TensorInfo]:
     def legalized(value: Any) -> Any:
         if isinstance(value, UGraph):
-            return control_flow.subgraph(b, [tensor.type for tensor in value.inputs], legalization.body(value))
+            types = [t.type._replace(shape=t.shape and shapes.anonymous(t.shape)) for t in value.inputs]
+            return control_flow.subgraph(b, types, legalization.body(value))
         return tuple(map(legalized, value)) if op.subgraphs and isinstance(value, tuple) else value
 
     attrs = {name: legalized(value) for name, value in op.attrs.items() if name != OWN_OPSET}

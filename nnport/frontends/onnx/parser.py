@@ -18,6 +18,7 @@ from nnport.ir.ops import model_fields, protos
 
 STANDARD = "ai.onnx"  # The domain of a source graph's standard operators; the empty one means core operators.
 OWN_OPSET = "nnport.opset"  # An attribute of the operations from a function whose opset is not the model's.
+_IR_VERSION_OF_OPTIONAL_INPUTS = 4
 
 # What exporters write for "some size". Two dimensions that are called so need not be equal.
 _PLACEHOLDER = re.compile(r"\?.*|-?\d+|\W*|none|null|unk|unknown|dyn|dynamic|any", re.IGNORECASE)
@@ -29,17 +30,32 @@ def parse(model: onnx.ModelProto, storage: Storage, name: str | None = None) -> 
     reader = _Reader(model, storage)
     metadata = {_text(entry.key): _text(entry.value) for entry in model.metadata_props}
     states = _recorded_states(metadata.pop(model_fields.STATES_KEY, "[]"), model.graph)
-    graph = reader.graph(model.graph, _Scope(ChainMap(), reader.opsets.get("", 1)), variables=states)
+    optional = _optional_inputs(model, states)
+    graph = reader.graph(model.graph, _Scope(ChainMap(), reader.opsets.get("", 1)), variables=[*optional, *states])
     graph.name = graph.name or name or ""
     graph.opsets = reader.opsets
     described = {key: getattr(model, field) for key, field in model_fields.DESCRIPTIONS.items()}
     described[model_fields.GRAPH_DESCRIPTION] = model.graph.doc_string
     graph.metadata = metadata | {key: _text(value) for key, value in described.items() if value}
-    if states:
-        initial = {tensor.name: tensor for tensor in model.graph.initializer}
-        graph.initial_states = [storage.constant(initial[name]) for name in states]
+    initial = _initializers(model.graph)
+    graph.initial_states = [storage.constant(initial[name]) for name in states]
+    graph.defaults = {_text(name): storage.constant(initial[name]) for name in optional}
     graph.files = storage.data_files
     return graph
+
+
+def _initializers(graph: onnx.GraphProto) -> dict[str, onnx.TensorProto | onnx.SparseTensorProto]:
+    return {each.name: each for each in graph.initializer} | {
+        each.values.name: each for each in graph.sparse_initializer
+    }
+
+
+def _optional_inputs(model: onnx.ModelProto, states: list[str]) -> list[str]:
+    """The inputs that have an initializer, unless the file lists every initializer so, as was once required."""
+    stored = _initializers(model.graph).keys() - states
+    listed = [port.name for port in model.graph.input if port.name in stored]
+    is_meant = model.producer_name == "nnport" or set(listed) != stored
+    return listed if is_meant and model.ir_version >= _IR_VERSION_OF_OPTIONAL_INPUTS else []
 
 
 def _recorded_states(record: str, graph: onnx.GraphProto) -> list[str]:

@@ -45,7 +45,7 @@ class Storage:
             return Constant.of(np.array(texts, object)).reshaped(shape)
         if proto.data_location == onnx.TensorProto.EXTERNAL:
             entries = {entry.key: entry.value for entry in proto.external_data}
-            length = int(entries.get("length") or Constant(dtype, shape).nbytes)
+            length = int(entries.get("length") or 0) or Constant(dtype, shape).nbytes
             file = self._external_file(entries.get("location", ""))
             return file.constant(int(entries.get("offset") or 0), length, dtype, shape)
         if content := proto.raw_data:

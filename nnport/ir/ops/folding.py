@@ -13,12 +13,14 @@ from nnport.ir import dtypes, shapes
 from nnport.ir.calling import keywords_for
 from nnport.ir.constants import Constant
 from nnport.ir.graph import TensorInfo, TensorType
+from nnport.ir.growth import Growth
 from nnport.ir.ops import families, kernels, schemas
 from nnport.ir.ops.shape_rules import MOST_ELEMENTS, contents
 from nnport.ir.shapes import Dim, Shape
 
 GROWTH_BYTES = 1 << 20  # By how much a folded result may exceed its inputs.
 _MOST_REFERENCE_ELEMENTS = 1 << 20
+_MOST_WIDENED_ELEMENTS = 1 << 12
 # Quantized weights stay quantized, and subgraphs are not run.
 _NEVER = families.RANDOM | {"DequantizeLinear", "DequantizePacked", "If", "Loop", "Scan", "SequenceMap"}
 # The reference kernels of these loop over elements in Python, which takes minutes.
@@ -30,7 +32,11 @@ _FOLLOWED = _RESHAPES | _COMBINED | {"Cast", "Concat", "Gather", "ReduceProd", "
 
 
 def fold(
-    op_type: str, inputs: Sequence[TensorInfo | None], attrs: Mapping[str, Any], types: Sequence[TensorType]
+    op_type: str,
+    inputs: Sequence[TensorInfo | None],
+    attrs: Mapping[str, Any],
+    types: Sequence[TensorType],
+    growth: Growth,
 ) -> list[Constant] | None:
     """An operation's results, if its inputs are constants and it is worth computing now."""
     sources = []
@@ -41,6 +47,17 @@ def fold(
             sources.append(tensor.constant)
     if op_type in _NEVER or not sources or any(each.container for each in types) or _grows(op_type, sources, types):
         return None
+    results = _computed(op_type, inputs, sources, attrs, types)
+    return results if results is not None and growth.admits(results, sources) else None
+
+
+def _computed(
+    op_type: str,
+    inputs: Sequence[TensorInfo | None],
+    sources: Sequence[Constant],
+    attrs: Mapping[str, Any],
+    types: Sequence[TensorType],
+) -> list[Constant] | None:
     dtype, shape, _ = types[0]
     if op_type == "Split" and all(shapes.is_static(each.shape) for each in types):
         return _split(sources[0], attrs["axis"], types)
@@ -70,10 +87,18 @@ def _split(source: Constant, axis: int, types: Sequence[TensorType]) -> list[Con
 
 
 def _grows(op_type: str, sources: Sequence[Constant], types: Sequence[TensorType]) -> bool:
+    if op_type == "Cast" and dtypes.is_float(types[0].dtype) and _is_quantized_matrix(sources[0]):
+        return True
     before = sum(each.size * each.dtype.itemsize for each in {id(each): each for each in sources}.values())
     after = sum(math.prod(each.shape) * each.dtype.itemsize for each in types if shapes.is_static(each.shape))
     widens_floats = op_type == "Cast" and dtypes.is_float(sources[0].dtype)  # Rewrites need half-precision weights too.
     return after > GROWTH_BYTES + (2 * before if widens_floats else before)
+
+
+def _is_quantized_matrix(weights: Constant) -> bool:
+    """Cast and Mul are a spelling of DequantizeLinear."""
+    is_narrow = dtypes.is_integer(weights.dtype) and dtypes.bits(weights.dtype) <= 8
+    return is_narrow and len(weights.shape) == 2 and weights.size > _MOST_WIDENED_ELEMENTS
 
 
 def _is_of_type(array: dtypes.Array, kind: TensorType) -> bool:

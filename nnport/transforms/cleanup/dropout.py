@@ -4,6 +4,7 @@ import math
 import operator
 from collections.abc import Callable
 
+from nnport.errors import log
 from nnport.ir import Builder, OperationInfo, TensorInfo, dtypes
 from nnport.ir.patterns import op, uniform_value
 from nnport.ir.rewriting import rule
@@ -29,6 +30,8 @@ def dropout_operator(b: Builder, x: TensorInfo, root: OperationInfo) -> list[Ten
     training = root.optional_input(2)
     if training is not None and training.constant is None:  # The caller decides.
         return None
+    if training is not None and training.value.any() and filling(root.optional_input(1) or b.constant(0.5)) != 0:
+        _say_dropped(root)
     return [x, b.full(b.Shape(x), True, dtypes.BOOL)]
 
 
@@ -52,7 +55,18 @@ def spelled_out_dropout(
         mean = kept * _probe(factor, unknowns) / _probe(divisor, unknowns)
     except ZeroDivisionError:
         return None
-    return x if 0 < kept <= 1 and math.isclose(mean, 1, rel_tol=1e-5 if x.dtype.itemsize > 2 else 1e-2) else None
+    if not 0 < kept <= 1 or not math.isclose(mean, 1, rel_tol=1e-5 if x.dtype.itemsize > 2 else 1e-2):
+        return None
+    if kept < 1 and not unknowns:
+        _say_dropped(root)
+    return x
+
+
+def _say_dropped(dropout: OperationInfo) -> None:
+    log.warning(
+        "The dropout that gives %s is always on, as in training. It is removed; --skip drop_dropout keeps it.",
+        dropout.output.label,
+    )
 
 
 def _probe(tensor: TensorInfo | None, unknowns: dict[TensorInfo, float], depth: int = 0) -> float:

@@ -48,6 +48,13 @@ def test_external_data(tmp_path):
     check_file(save_external(tmp_path / "model"))
 
 
+def test_external_data_whose_length_is_left_at_zero(tmp_path):
+    model = onnx.load(path := save_external(tmp_path / "model"), load_external_data=False)
+    next(each for each in model.graph.initializer[0].external_data if each.key == "length").value = "0"
+    path.write_bytes(model.SerializeToString())
+    check_file(path)
+
+
 def test_external_data_in_a_download_cache(tmp_path):
     save_external(tmp_path / "blobs")
     snapshot = tmp_path / "snapshot"
@@ -104,11 +111,6 @@ def test_sparse_initializer(indices):
     parts = onnx.numpy_helper.from_array(np.float32([7, 9]), "w"), onnx.numpy_helper.from_array(np.int64(indices))
     model.graph.sparse_initializer.append(helper.make_sparse_tensor(*parts, [2, 3]))
     check(model, targets=ONNX)
-
-
-def test_an_initializer_listed_as_an_input_is_a_constant():
-    model = onnx_model("g (float[2] x, float[2] w) => (float[2] y) { y = Mul(x, w) }", w=floats(2))
-    assert [tensor.name for tensor in check(model, targets=ONNX).inputs] == ["x"]
 
 
 def test_nodes_out_of_order():

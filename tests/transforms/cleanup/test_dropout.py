@@ -59,3 +59,16 @@ def test_the_operator_and_its_mask():
 def test_the_operator_stays_where_the_caller_chooses_the_mode():
     source = onnx_model("g (float[4] x, bool on) => (float[4] y) { y = Dropout(x, rate, on) }", rate=np.float32(0.5))
     assert check(source, [X[0], np.False_], targets=["onnx"]).find("Dropout")
+
+
+@pytest.mark.parametrize(("training", "rate", "is_said"), [(True, 0.5, True), (False, 0.5, False), (True, 0, False)])
+def test_removing_an_operator_that_is_always_on_is_said(training, rate, is_said, caplog):
+    text = "g (float[4] x) => (float[4] y) { y = Dropout(x, rate, on) }"
+    check(onnx_model(text, rate=np.float32(rate), on=training), [X[0]], want=[[X[0]]])
+    assert ("dropout that gives 'y' is always on" in caplog.text) == is_said
+
+
+@pytest.mark.parametrize(("keep", "is_said"), [(0.75, True), (1.0, False)])
+def test_removing_a_mask_that_is_always_on_is_said(keep, is_said, caplog):
+    check(tf_graph(lambda x: SPELLINGS["floor"](x, keep), X)[0], [X], want=[[X]])
+    assert ("always on" in caplog.text) == is_said

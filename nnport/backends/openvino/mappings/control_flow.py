@@ -64,7 +64,7 @@ def _loop_layer(b: Builder, op: OperationInfo, count: TensorInfo, condition: Ten
     body, initial = op.attrs["body"], op.inputs[2:]
     inner = b.nested()
     iteration = inner.input("", dtypes.INT64, ())
-    before = [inner.input(tensor.name, *tensor.type) for tensor in body.inputs[2:]]
+    before = [inner.parameter(tensor.name, tensor.type) for tensor in body.inputs[2:]]
     # The body runs only while the condition holds.
     again, *results = inner.inline(body, [iteration, inner.constant(True), *before])
     outer = set(map(before_reshapes, body.captures()))

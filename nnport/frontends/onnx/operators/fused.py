@@ -17,7 +17,7 @@ def conv_pool(
 ) -> TensorInfo:
     """The function's nodes are upgraded apart from the graph, and what results becomes the core operator's steps."""
     scratch = Builder()
-    values = [scratch.input("", *tensor.type) for tensor in inputs]
+    values = [scratch.parameter("", tensor.type) for tensor in inputs]
     for op_type, operands, attrs in steps:
         arguments = [None if index is None else values[index] for index in operands]
         if op_type == "Constant":
