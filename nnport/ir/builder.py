@@ -138,7 +138,7 @@ class Builder:
         return self.Concat(*pieces, axis=0) if len(pieces) > 1 else pieces[0]
 
     def _as_vector(self, x: TensorInfo) -> TensorInfo:
-        return x if x.shape else self.Unsqueeze(x, [0]) if x.shape == () else self.Reshape(x, [-1])
+        return x if len(x.shape or ()) == 1 else self.Unsqueeze(x, [0]) if x.shape == () else self.Reshape(x, [-1])
 
     def reshape(self, x: TensorInfo, *parts: TensorInfo | int) -> TensorInfo:
         """Reshape as numpy does, to the `vector` of the parts: a 0 is a size, not a copy of the input's."""

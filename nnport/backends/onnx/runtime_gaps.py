@@ -9,7 +9,7 @@ import numpy as np
 
 from nnport.backends.onnx.runtime_kernels import MISSING_TYPES, ONE_HOT_TYPES, lacks_type, lacks_version
 from nnport.errors import Unsupported
-from nnport.ir import Builder, OperationInfo, TensorInfo, dtypes
+from nnport.ir import Builder, OperationInfo, TensorInfo, dtypes, shapes
 from nnport.ir.ops import fused, versions, windows
 from nnport.ir.ops.steps import END
 from nnport.ir.ops.versions import arithmetic, recurrent, sampling, shaping, widening
@@ -18,6 +18,7 @@ from nnport.ir.ops.versions.windows import average_by_convolving
 _Results: TypeAlias = TensorInfo | Sequence[TensorInfo] | None
 
 QUANTIZATION = frozenset({"DequantizeLinear", "QuantizeLinear"})  # Spelled out as arithmetic, these lose their point.
+_MOST_POOLED = 256 * 256
 _TYPES_THAT_TAKE_RELU = {"Clip": ("float16", "float32"), "QuantizeLinear": ("int8", "int16", "uint8", "uint16")}
 
 
@@ -26,15 +27,15 @@ def work_around(b: Builder, op: OperationInfo, opset: int) -> Sequence[TensorInf
     if lacks_version(op, opset) and op.op_type not in QUANTIZATION:
         return _expanded(b, op)
     results = _REFUSED_FORMS[op.op_type](b, op, opset) if op.op_type in _REFUSED_FORMS else None
-    if results is None and lacks_type(op):
+    if results is None and lacks_type(op, opset):
         results = _without_the_kernel(b, op, opset)
     return [results] if isinstance(results, TensorInfo) else results
 
 
 def _without_the_kernel(b: Builder, op: OperationInfo, opset: int) -> _Results:
-    if op.op_type in _EQUIVALENTS:
+    missing = MISSING_TYPES.get(op.op_type, frozenset())
+    if op.op_type in _EQUIVALENTS and op.input(0).dtype in missing:
         return _EQUIVALENTS[op.op_type](b, op)
-    missing = MISSING_TYPES[op.op_type]
     widened = widening.in_wider_type(b, op, lambda dtype: dtype not in missing and versions.takes(op, opset, dtype))
     if widened is None:
         return _expanded(b, op)
@@ -211,6 +212,19 @@ def _global_pool(b: Builder, op: OperationInfo) -> _Results:
     return None if x.shape is None else reduce(x, list(range(2, x.rank)))
 
 
+def _global_average_pool(b: Builder, op: OperationInfo, opset: int) -> _Results:
+    """The kernel's one running sum loses digits, which shows in a large plane, or where the mean is subtracted."""
+    x = op.input(0)
+    size = shapes.product((x.shape or ())[2:])
+    centres = any(user.kind == "Sub" and user.input(0) is x for user in op.output.consumers)
+    return _global_pool(b, op) if centres or (isinstance(size, int) and size > _MOST_POOLED) else None
+
+
+def _batch_normalization(b: Builder, op: OperationInfo, opset: int) -> _Results:
+    """In training, the kernel updates the statistics in place, though an equal scale or bias shares their constant."""
+    return _expanded(b, op) if op.attrs["training_mode"] else None
+
+
 def _sinh(b: Builder, op: OperationInfo) -> TensorInfo:
     return b.Mul(b.Tanh(op.input(0)), b.Cosh(op.input(0)))  # Unlike a difference of powers, this is exact near 0.
 
@@ -222,9 +236,11 @@ def _cosh(b: Builder, op: OperationInfo) -> TensorInfo:
 # For the forms of an operator that onnxruntime refuses or gets wrong, whatever their type.
 _REFUSED_FORMS: dict[str, Callable[[Builder, OperationInfo, int], _Results]] = {
     "AveragePool": _average_pool,
+    "BatchNormalization": _batch_normalization,
     "Clip": _clip,
     "Conv": _conv,
     "ConvInteger": _conv_integer,
+    "GlobalAveragePool": _global_average_pool,
     "MatMul": _matmul,
     "MaxPool": _max_pool,
     "MeanVarianceNormalization": lambda b, op, opset: _expanded(b, op),  # The kernel leaves the epsilon out.

@@ -1,5 +1,8 @@
 """Which kernels onnxruntime 1.32 lacks on the CPU."""
 
+import math
+
+import ml_dtypes
 import numpy as np
 
 from nnport.ir import OperationInfo
@@ -31,6 +34,21 @@ MISSING_TYPES = {
     }.items()
     for op_type in op_types.split()
 }
+# Only these take bfloat16, each from an opset on.
+_BFLOAT16_FROM = {
+    op_type: opset
+    for opset, op_types in {
+        1: """
+            BitCast Cast CastLike Compress Concat ConcatFromSequence Flatten Gather GatherElements GatherND Identity If
+            IsInf IsNaN LayerNormalization Loop Optional OptionalGetElement OptionalHasElement Reshape ReverseSequence
+            Scan ScatterElements ScatterND SequenceAt SequenceConstruct SequenceErase SequenceInsert SequenceLength
+            SequenceMap Shape Sign Slice Split SplitToSequence Squeeze TensorScatter Transpose Unsqueeze
+        """,
+        21: "Pad",
+        28: "Celu Einsum OneHot Unique",
+    }.items()
+    for op_type in op_types.split()
+}
 # OneHot has kernels for some combinations of its indices', depth's and values' types only.
 ONE_HOT_TYPES = frozenset(
     tuple(map(np.dtype, types.split()))
@@ -54,8 +72,13 @@ _MISSING_FROM = {
 }
 
 
-def lacks_type(op: OperationInfo) -> bool:
-    return op.kind in MISSING_TYPES and op.input(widening.data_input(op)).dtype in MISSING_TYPES[op.kind]
+def lacks_type(op: OperationInfo, opset: int) -> bool:
+    data = None if op.domain else op.optional_input(widening.data_input(op))
+    if data is None:
+        return False
+    if data.dtype == ml_dtypes.bfloat16:
+        return opset < _BFLOAT16_FROM.get(op.kind, math.inf)
+    return data.dtype in MISSING_TYPES.get(op.kind, ())
 
 
 def lacks_version(op: OperationInfo, opset: int) -> bool:
@@ -66,4 +89,4 @@ def missing_kernel(op: OperationInfo, opset: int) -> str | None:
     """What a notice calls the kernel that an operation needs, if onnxruntime does not have it."""
     if lacks_version(op, opset):
         return f"{op.op_type} after opset {_MISSING_FROM[op.kind] - 1}"
-    return f"{op.op_type} on {op.input(widening.data_input(op)).dtype}" if lacks_type(op) else None
+    return f"{op.op_type} on {op.input(widening.data_input(op)).dtype}" if lacks_type(op, opset) else None

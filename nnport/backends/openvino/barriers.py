@@ -4,7 +4,7 @@ The barrier is a ShuffleChannels of one group: a copy that the runtime does not 
 one tensor, move past it.
 """
 
-from nnport.backends.openvino.fusions import is_misfused, is_overtaken
+from nnport.backends.openvino.fusions import is_misfused, is_overtaken, shares_a_transposed_sequence
 from nnport.backends.openvino.layers import add_layer
 from nnport.backends.openvino.neighbours import before_reshapes, normalizes
 from nnport.backends.openvino.reduction_fusions import is_fused_before_rounding
@@ -23,6 +23,8 @@ def add_barriers(graph: UGraph) -> None:
             op.graph.redirect(x, _copy(b, x), spare=b.created)
         elif is_overtaken(op):
             op.set_input(0, _copy(b, op.input(0)))
+    for op in list(filter(shares_a_transposed_sequence, graph.walk())):
+        op.set_input(0, _copy(Builder(op.graph, op.origin), op.input(0)))
     _untie_weights(graph)
     for loop in graph.find("Loop"):
         _spare_invariants(loop.attrs["body"])

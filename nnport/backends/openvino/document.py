@@ -7,6 +7,7 @@ from typing import Any
 
 from nnport.backends.openvino import markup
 from nnport.backends.openvino.markup import element, escape
+from nnport.backends.openvino.outputs import passes_through, value_of
 from nnport.backends.openvino.vocabulary import OPSETS
 from nnport.backends.openvino.weights import Weights
 from nnport.ir import Constant, OperationInfo, TensorInfo, UGraph
@@ -41,7 +42,7 @@ class _Network:
         self._interface: dict[TensorInfo | Constant, list[str]] = defaultdict(list)
         if graph.parent is None:
             for tensor in (*graph.inputs, *graph.outputs):
-                self._interface[_value(tensor)] += [tensor.name] if tensor.name else []
+                self._interface[value_of(tensor)] += [tensor.name] if tensor.name else []
         self._tensor_names = {tensor.name for tensor in (*graph.inputs, *graph.outputs)}
 
     def write(self) -> list[int]:
@@ -59,7 +60,7 @@ class _Network:
         return results
 
     def _result(self, tensor: TensorInfo) -> int:
-        named = self._graph.parent is None and tensor.name
+        named = self._graph.parent is None and tensor.name and not passes_through(tensor)
         extra = f' output_names="{markup.name_list([tensor.name])}"' if named else ""
         number = self._open("Result", f"{tensor.name}/result", {}, [tensor], [], extra)
         self._emit("</layer>\n")
@@ -101,7 +102,7 @@ class _Network:
         return number
 
     def _source(self, tensor: TensorInfo, apart: bool) -> str:
-        value = _value(tensor)
+        value = value_of(tensor)
         if isinstance(value, Constant) and (value not in self._ports or (apart and value not in self._interface)):
             offset, size = self._weights.place(value)
             stored = TensorInfo(constant=value)
@@ -110,7 +111,7 @@ class _Network:
         return self._ports[value]
 
     def _output_port(self, layer: int, index: int, tensor: TensorInfo) -> str:
-        value = _value(tensor)
+        value = value_of(tensor)
         self._ports[value] = f'from-layer="{layer}" from-port="{index}"'
         names = self._interface.get(value, [])
         if not names and tensor.name and tensor.name not in self._tensor_names and self._graph.parent is None:
@@ -140,13 +141,6 @@ class _Network:
                 port_map = tag.replace("body", "port_map")
                 self._emit(f"<{port_map}>{''.join(links)}</{port_map}>\n")
         self._emit("</layer>\n")
-
-
-def _value(tensor: TensorInfo) -> TensorInfo | Constant:
-    """What a tensor holds: the same for an Identity and its input, and for equal constants."""
-    while tensor.producer is not None and tensor.producer.kind == "Identity":
-        tensor = tensor.producer.input(0)
-    return tensor if tensor.constant is None else tensor.constant
 
 
 def _link(direction: str, port: int, layer: int, **more: Any) -> str:

@@ -29,6 +29,14 @@ def is_overtaken(op: OperationInfo) -> bool:
     return is_made_by(before_chain(op.input(0)), "Convolution", "GroupConvolution") and _may_fall(op.output)
 
 
+def shares_a_transposed_sequence(op: OperationInfo) -> bool:
+    """A recurrent layer takes over the Transpose before it, and leaves a mere Reshape to every other reader."""
+    if op.op_type not in ("GRUSequence", "LSTMSequence", "RNNSequence") or op.attrs["direction"] == "bidirectional":
+        return False
+    x = op.input(0)
+    return is_made_by(before_chain(x), "Transpose") and sum(user.op_type != "ShapeOf" for user, _ in x.uses) > 1
+
+
 def is_misfused(op: OperationInfo) -> bool:
     """Whether a layer has to be kept apart from those that read its result."""
     y = op.output

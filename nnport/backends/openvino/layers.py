@@ -9,7 +9,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from nnport.backends.openvino import vocabulary
-from nnport.ir import Builder, Operand, OperationInfo, TensorInfo, TensorType
+from nnport.errors import Unsupported
+from nnport.ir import Builder, Operand, OperationInfo, TensorInfo, TensorType, dtypes
 from nnport.registry import Registry
 
 DOMAIN = "openvino"
@@ -46,7 +47,14 @@ def add_layer(
     results = b.opaque(kind, DOMAIN, tensors, attrs, types)
     for tensor in (*tensors, *results):
         vocabulary.check_type(tensor)
+        if tensor.dtype == dtypes.STRING and kind not in vocabulary.ON_STRINGS:
+            raise Unsupported("OpenVINO only reshapes, joins and gathers strings")
     return results
+
+
+def shape_of(b: Builder, x: TensorInfo) -> TensorInfo:
+    sizes = TensorType(dtypes.INT64, (None if x.shape is None else x.rank,))
+    return add_layer(b, "ShapeOf", [x], [sizes], {"output_type": dtypes.INT64})[0]
 
 
 def map_directly(table: dict[str, str], **fixed: Any) -> None:

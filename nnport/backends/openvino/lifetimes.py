@@ -5,8 +5,8 @@ protects the tensors that live from one stretch into the next, but overlooks tho
 Broadcast to their own shape starts another stretch within their lifetime. A Reshape would be optimized away.
 """
 
-from nnport.backends.openvino.layers import add_layer
-from nnport.ir import Builder, OperationInfo, TensorInfo, TensorType, UGraph, dtypes, shapes
+from nnport.backends.openvino.layers import add_layer, shape_of
+from nnport.ir import Builder, OperationInfo, TensorInfo, UGraph, shapes
 
 _COMPUTED_TYPES = ("float32", "int8", "int32", "uint8")
 
@@ -19,9 +19,7 @@ def protect_results(graph: UGraph) -> None:
         for result in op.outputs:
             if result.shape != () and _is_exposed(result):
                 b = Builder(op.graph, op.origin)
-                sizes = TensorType(dtypes.INT64, (None if result.shape is None else result.rank,))
-                (shape,) = add_layer(b, "ShapeOf", [result], [sizes], {"output_type": dtypes.INT64})
-                (same,) = add_layer(b, "Broadcast", [result, shape], [result.type], {"mode": "numpy"})
+                (same,) = add_layer(b, "Broadcast", [result, shape_of(b, result)], [result.type], {"mode": "numpy"})
                 op.graph.redirect(result, same, spare=b.created)
 
 

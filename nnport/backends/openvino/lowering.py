@@ -13,10 +13,13 @@ from nnport.backends.openvino.layers import DOMAIN, MAPPINGS, LayerBuilder
 from nnport.backends.openvino.lifetimes import protect_results
 from nnport.backends.openvino.low_precision import guard_scales
 from nnport.backends.openvino.mappings.randomness import separate_streams
+from nnport.backends.openvino.narrowing import cast_at_the_inputs, refuse_lossy_inputs
+from nnport.backends.openvino.outputs import separate_outputs
 from nnport.backends.openvino.overflow import prevent_overflow
 from nnport.backends.openvino.quantized_moves import move_floats
 from nnport.backends.openvino.ranks import settle_ranks
 from nnport.backends.openvino.tidying import tidy
+from nnport.backends.openvino.unsigned import compute_as_signed
 from nnport.backends.openvino.variables import keep_state_in_variables
 from nnport.backends.registry import BACKENDS
 from nnport.errors import NnportError, Unsupported
@@ -32,6 +35,9 @@ def lower(graph: UGraph, assume_vnni: bool) -> None:
     settle_ranks(graph)
     # Expansions come first, so that the mappings see through them.
     _replace_all(graph, lambda op: op.kind in fused.EXPANSIONS and op.kind not in MAPPINGS)
+    cast_at_the_inputs(graph)
+    refuse_lossy_inputs(graph)
+    compute_as_signed(graph)
     move_floats(graph)
     if failures := _replace_all(graph, lambda op: op.domain != DOMAIN):
         raise _report(failures)
@@ -45,6 +51,7 @@ def lower(graph: UGraph, assume_vnni: bool) -> None:
     guard_scales(graph)
     separate_streams(graph)
     keep_state_in_variables(graph)
+    separate_outputs(graph)
 
 
 def _replace_all(graph: UGraph, chosen: Callable[[OperationInfo], bool]) -> _Failures:

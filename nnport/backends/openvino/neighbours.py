@@ -24,6 +24,8 @@ MOVES = RESHAPES | {
     *("SpaceToBatch", "Transpose"),
 }
 _LONGEST_CHAIN = 16
+MOST_TERMS = 2048
+LANES = 8  # Along the last axis, each lane of a vector has a sum of its own.
 
 
 def is_fixed(x: TensorInfo) -> bool:
@@ -84,6 +86,15 @@ def normalizes(op: OperationInfo) -> bool:
     if op.op_type == "Power":
         return any(user.op_type == "ReduceSum" for user in op.output.consumers) and len(op.input(0).uses) > 1
     return op.op_type in ("GroupNormalization", "MVN", "NormalizeL2")
+
+
+def is_long_sum(x: TensorInfo, axes: TensorInfo) -> bool:
+    """Whether MVN's running sums over these axes may grow so large that float32 drops part of each new term."""
+    if x.shape is None or axes.constant is None:
+        return True
+    count = shapes.product([x.dims[axis] for axis in axes.ints])
+    lanes = LANES if [axis % x.rank for axis in axes.ints] == [x.rank - 1] else 1
+    return not isinstance(count, int) or count > MOST_TERMS * lanes
 
 
 def is_made_by(x: TensorInfo, *layers: str) -> bool:

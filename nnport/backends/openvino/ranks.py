@@ -1,4 +1,4 @@
-"""Giving each If results of one rank, without which the CPU plugin does not load a model.
+"""Giving each tensor one rank, without which the CPU plugin does not load a model.
 
 PyTorch exports `squeeze(axis)` on a dynamic size as an If whose branches differ in rank. What follows such an If is
 moved into both of its branches, where the ranks are known. Usually it fits only one of them, and then the If goes.
@@ -26,6 +26,18 @@ def settle_ranks(graph: UGraph) -> None:
                 continue
         break
     graph.prune()
+
+
+def require_rank(op: OperationInfo) -> None:
+    """Refuse a result whose rank is not known, unless giving the runtime the inputs' ranks may yet settle it."""
+    pending, seen = op.reads(), set(op.reads())
+    while pending:
+        tensor = pending.pop()
+        if tensor.shape is None:
+            return
+        pending += (unseen := set(tensor.producer.reads() if tensor.producer else ()) - seen)
+        seen |= unseen
+    raise Unsupported("its result's rank is only known at run time; give the input shapes with --inputs")
 
 
 def is_uneven(op: OperationInfo) -> bool:

@@ -5,6 +5,7 @@ from nnport.backends.openvino.neighbours import (
     MOVES,
     REDUCTIONS,
     chain,
+    is_long_sum,
     is_wider,
     normalizes,
     readers_past,
@@ -35,6 +36,8 @@ def is_misfused_reduction(op: OperationInfo) -> bool:
         return True  # The result would keep the size that it has before the vector.
     if _centres_by_two_means(op):
         return True
+    if op.op_type == "ReduceMean" and normalizes(op) and is_long_sum(x, op.input(1)):
+        return True  # It would become an MVN.
     # This would be taken for a normalization or a softmax, although the reduced axes are gone.
     users = [user for user in (*y.consumers, *chain(y)) if user.op_type in ("Divide", "Multiply", "Subtract")]
     return y.rank < x.rank and any(len(user.output.shape or ()) == x.rank for user in users)

@@ -54,6 +54,8 @@ _LAYERS_BY_OPSET = {
     16: "AvgPool OneHot",
 }
 OPSETS = {layer: opset for opset, layers in _LAYERS_BY_OPSET.items() for layer in layers.split()}
+# On strings, the CPU plugin's other layers fail, crash or compute nonsense.
+ON_STRINGS = frozenset({"Concat", "Gather", "Reshape", "ShapeOf", "Squeeze", "Unsqueeze"})
 
 
 def check_type(tensor: TensorInfo) -> None:

@@ -116,6 +116,14 @@ def _cast(inputs: Sequence[TensorInfo], attrs: Attrs) -> list[TensorType]:
     return [TensorType(attrs["to"], inputs[0].shape)]
 
 
+@_infers("NonMaxSuppression")
+def _selected_boxes(inputs: Sequence[TensorInfo | None], attrs: Attrs) -> list[TensorType]:
+    _, scores, most, *_ = *inputs, None
+    allows_none = most is None or (most.constant is not None and not (most.value > 0).any())
+    is_empty = scores is not None and 0 in (scores.shape or ())
+    return [TensorType(dtypes.INT64, (0 if allows_none or is_empty else None, 3))]
+
+
 @_infers("DequantizeLinear")
 def _dequantize(inputs: Sequence[TensorInfo], attrs: Attrs) -> list[TensorType]:
     return [TensorType(attrs.get("output_dtype", inputs[1].dtype), inputs[0].shape)]

@@ -3,11 +3,12 @@
 import ml_dtypes
 import numpy as np
 import pytest
+import tensorflow as tf
 
 import nnport
 from nnport.ir import Builder
 from nnport.ir.ops import schemas
-from tests.harness import check, floats, ints, load_onnx, onnx_model
+from tests.harness import check, check_tf, floats, ints, load_onnx, onnx_model
 
 IMAGE = floats(2, 4, 6, 7)
 DOUBLES = floats(2, 4, 6, 7, dtype=np.float64)
@@ -179,3 +180,29 @@ def test_two_grids_round_with_a_no_op_between(between):
 def test_a_reciprocal_keeps_the_axes_of_its_one():
     text = "g (float[3] x) => (float[1, 3] y) { e = Exp(x) r = Div(one, e) y = Mul(x, r) }"
     check(onnx_model(text, one=np.float32([[1]])))
+
+
+@pytest.mark.parametrize("opset", [18, 23])
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x + x[::-1],
+        lambda x: tf.nn.relu(tf.matmul(x, x)),
+        lambda x: tf.nn.softmax(tf.tile(x, [2, 1])),
+        lambda x: tf.where(x > 0, tf.sqrt(tf.abs(x)), tf.reduce_max(x)),
+        lambda x: tf.nn.avg_pool2d(tf.nn.conv2d(x[None, ..., None], x[:2, :2, None, None], 1, "SAME"), 2, 1, "VALID"),
+        lambda x: tf.pad(tf.tanh(x), [[1, 0], [0, 1]]),
+    ],
+)
+def test_bfloat16_is_computed_in_float32(function, opset):
+    def model(x):
+        return tf.cast(function(tf.cast(x, tf.bfloat16)), tf.float32)
+
+    check_tf(model, floats(3, 3), opset=opset, atol=0.02)
+
+
+def test_batch_statistics_beside_equal_constants():
+    text = """g (float[2, 3, 4] x) => (float[2, 3, 4] y) {
+        y, m, v = BatchNormalization<training_mode = 1>(x, scale, bias, mean, variance) }"""
+    ones, zeros = np.ones(3, "f"), np.zeros(3, "f")
+    check(onnx_model(text, scale=ones, bias=zeros, mean=zeros, variance=ones), [floats(2, 3, 4, low=2, high=3)])

@@ -372,3 +372,26 @@ def test_a_pool_after_a_convolution_gives_only_its_indices():
 def test_a_padded_pointwise_convolution_of_one_channel(layer):
     text = f"g (float[3, 1, 2, 2] x) => (float[3, 1, 3, 5] y) {{ {layer} }}"
     check(onnx_model(text, w=floats(1, 1, 1, 1), pads=[0, 0, 0, 1, 0, 0, 1, 2]), pipeline="none")
+
+
+@pytest.mark.parametrize("batch", ["2", "N"])
+@pytest.mark.parametrize(("kind", "gates"), [("RNN", 1), ("GRU", 3), ("LSTM", 4)])
+@pytest.mark.parametrize(
+    "other", ["{kind}<hidden_size = 2>(x, u, r)", "Transpose<perm = [1, 0, 2]>(x) z = Unsqueeze(t, one)"]
+)
+def test_a_recurrent_layer_shares_its_input(kind, gates, batch, other):
+    second = ("t = " if "Transpose" in other else "z = ") + other.format(kind=kind)
+    text = f"""g (float[3, {batch}, 4] x) => (float[?, ?, ?, ?] y, float[?, ?, ?, ?] z) {{
+        y = {kind}<hidden_size = 2>(x, w, r) {second} }}"""
+    w, u = (floats(1, 2 * gates, 4, seed=seed) for seed in (0, 1))
+    check(onnx_model(text, w=w, u=u, r=floats(1, 2 * gates, 2), one=[1]), [floats(3, 2, 4)])
+
+
+@pytest.mark.parametrize("boxes", [0, 3])
+@pytest.mark.parametrize("most", [0, 2, "fed"])
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_suppression_that_keeps_no_box(boxes, most, dynamic):
+    def kept(x, fed):
+        return tf.gather(x, tf.image.non_max_suppression(x[:, :4], x[:, 4], fed if most == "fed" else most))
+
+    check_tf(kept, floats(boxes, 5, low=0), np.int32(0), dynamic=[0] * dynamic)

@@ -1,15 +1,37 @@
 """Normalizations."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from nnport.backends.openvino.layers import LayerBuilder, maps
 from nnport.backends.openvino.mappings.pooling import spatial_axes
+from nnport.backends.openvino.neighbours import LANES, MOST_TERMS, is_long_sum
 from nnport.errors import Unsupported
-from nnport.ir import Operand, TensorInfo, dtypes
+from nnport.ir import Operand, TensorInfo, dtypes, shapes
+from nnport.ir.ops.steps import widened
 
 
 def _normalized(b: LayerBuilder, x: TensorInfo, axes: Operand, epsilon: float, mode: str = "INSIDE_SQRT") -> TensorInfo:
-    return b.layer("MVN", x, axes, eps=epsilon, normalize_variance=True, eps_mode=mode)
+    axes = axes if isinstance(axes, TensorInfo) else b.constant(axes)
+    if not is_long_sum(x, axes):
+        return b.layer("MVN", x, axes, eps=epsilon, normalize_variance=True, eps_mode=mode)
+    centred, variance = _moments(b, widened(b, x), lambda each: b.ReduceMean(each, axes))
+    deviation = b.Sqrt(b.Add(variance, epsilon)) if mode == "INSIDE_SQRT" else b.Add(b.Sqrt(variance), epsilon)
+    return b.cast(b.Div(centred, deviation), x.dtype)
+
+
+def _normalized_by_rows(b: LayerBuilder, x: TensorInfo, epsilon: float) -> TensorInfo:
+    """With each plane as a row, MVN sums in vectors as onnxruntime does. Behind a convolution it would keep one sum."""
+    rows = b.Flatten(x, axis=2)
+    y = b.layer("MVN", rows, [1], like=rows.type, eps=epsilon, normalize_variance=True, eps_mode="INSIDE_SQRT")
+    return b.reshape(y, b.Shape(x))
+
+
+def _moments(b: LayerBuilder, x: TensorInfo, mean: Callable[[TensorInfo], TensorInfo]) -> list[TensorInfo]:
+    """The centred values and their variance. A reduction sums row by row, which loses less than MVN's one sum."""
+    centred = b.Sub(x, mean(x))
+    return [centred, mean(b.Mul(centred, centred))]
 
 
 def _affine(b: LayerBuilder, x: TensorInfo, scale: TensorInfo, shift: TensorInfo | None) -> TensorInfo:
@@ -37,7 +59,9 @@ def batch_normalization(
 def instance_normalization(
     b: LayerBuilder, x: TensorInfo, scale: TensorInfo, shift: TensorInfo, *, epsilon: float
 ) -> TensorInfo:
-    y = _normalized(b, x, spatial_axes(b, x), epsilon)
+    plane = None if x.shape is None else shapes.product(x.shape[2:])
+    is_small = isinstance(plane, int) and plane <= MOST_TERMS
+    y = _normalized(b, x, spatial_axes(b, x), epsilon) if is_small else _normalized_by_rows(b, x, epsilon)
     return _affine(b, y, _along_channels(b, scale, x), _along_channels(b, shift, x))
 
 
@@ -62,7 +86,18 @@ def group_normalization(
 ) -> TensorInfo:
     if b.graph.parent is not None or scale.shape == (1,) or len(x.shape or ()) == 2:
         raise Unsupported("the CPU plugin has no GroupNormalization for a body, a matrix or one channel")
-    return b.layer("GroupNormalization", x, scale, shift, num_groups=num_groups, epsilon=epsilon)
+    size = shapes.quotient(shapes.product(x.dims[1:]), num_groups)
+    if isinstance(size, int) and size <= MOST_TERMS * LANES:
+        return b.layer("GroupNormalization", x, scale, shift, num_groups=num_groups, epsilon=epsilon)
+
+    def group_mean(each: TensorInfo) -> TensorInfo:
+        channels = b.ReduceMean(each, spatial_axes(b, x))
+        groups = b.Reshape(channels, [0, num_groups, -1])
+        return b.reshape(b.Expand(b.ReduceMean(groups, [2]), b.Shape(groups)), b.Shape(channels))
+
+    centred, variance = _moments(b, widened(b, x), group_mean)
+    y = b.cast(b.Div(centred, b.Sqrt(b.Add(variance, epsilon))), x.dtype)
+    return _affine(b, y, _along_channels(b, scale, x), _along_channels(b, shift, x))
 
 
 @maps("MeanVarianceNormalization")

@@ -1,22 +1,18 @@
 """Reading shapes, changing them, and making tensors of a shape."""
 
-from nnport.backends.openvino.layers import LayerBuilder, maps, sole_producer
-from nnport.errors import log
-from nnport.ir import Constant, TensorInfo, TensorType, dtypes, shapes
+from nnport.backends.openvino.layers import LayerBuilder, maps, shape_of, sole_producer
+from nnport.backends.openvino.ranks import require_rank
+from nnport.ir import Constant, TensorInfo, dtypes, shapes
+from nnport.ir.ops.steps import END
 
 
 @maps("Shape")
 def shape(b: LayerBuilder, x: TensorInfo, *, start: int, end: int | None = None) -> TensorInfo:
-    whole = _whole_shape(b, x)
+    whole = shape_of(b, x)
     if x.shape is None:
         return whole if not start and end is None else b.Slice(whole, [start], [2**31 - 1 if end is None else end])
     axes = list(range(x.rank))[start:end]
     return whole if len(axes) == x.rank else b.layer("Gather", whole, axes, 0, batch_dims=0)
-
-
-def _whole_shape(b: LayerBuilder, x: TensorInfo) -> TensorInfo:
-    like = TensorType(dtypes.INT64, (None if x.shape is None else x.rank,))
-    return b.layer("ShapeOf", x, like=like, output_type=dtypes.INT64)
 
 
 @maps("Size")
@@ -26,7 +22,19 @@ def size(b: LayerBuilder, x: TensorInfo) -> TensorInfo:
 
 @maps("Reshape")
 def reshape(b: LayerBuilder, x: TensorInfo, target: TensorInfo, *, allowzero: int) -> TensorInfo:
-    return _shuffled(b, x) or b.layer("Reshape", x, target, special_zero=not allowzero)
+    return _shuffled(b, x) or b.layer("Reshape", x, _one_for_each_axis(b, target), special_zero=not allowzero)
+
+
+def _one_for_each_axis(b: LayerBuilder, sizes: TensorInfo, padded: bool = False) -> TensorInfo:
+    """A vector of the result's sizes or repeats, with a length from which the runtime can tell the rank."""
+    if shapes.is_static(sizes.shape):
+        return sizes
+    if (shape := b.op.output.shape) is None:
+        require_rank(b.op)
+        return sizes
+    if padded:
+        sizes = b.Slice(b.vector(*[1] * len(shape), sizes), b.Shape(sizes), [END])
+    return b.reshape(sizes, len(shape))
 
 
 def _shuffled(b: LayerBuilder, swapped: TensorInfo) -> TensorInfo | None:
@@ -62,11 +70,8 @@ def flatten(b: LayerBuilder, x: TensorInfo, *, axis: int) -> TensorInfo:
 def squeeze(b: LayerBuilder, x: TensorInfo, axes: TensorInfo | None = None) -> TensorInfo:
     if axes is not None and axes.constant is None and x.shape is not None:
         return b.reshape(x, sizes_without(b, x, axes))
-    if axes is None and b.op.output.shape is None:
-        log.warning(
-            f"{b.op.label} drops every axis of size 1, and its sizes are not all known. "
-            "OpenVINO's CPU plugin loads the model only once they are: give the inputs' shapes with --inputs."
-        )
+    if axes is None and not shapes.is_static(x.shape):
+        require_rank(b.op)
     return x if shapes.same(x.shape, b.op.output.shape) else b.layer("Squeeze", x, axes)
 
 
@@ -105,11 +110,13 @@ def expand(b: LayerBuilder, x: TensorInfo, target: TensorInfo) -> TensorInfo:
     may_be_dropped = target.constant is not None and x.shape is not None and (x.rank or set(target.ints) == {1})
     if may_be_dropped and x.rank < target.size(0):  # Its new axes would go with it.
         x = b.Unsqueeze(x, list(range(target.size(0) - x.rank)))
+    target = _one_for_each_axis(b, target, padded=True)
     return b.layer("Broadcast", x, target, mode="numpy" if x.shape == () else "bidirectional")
 
 
 @maps("Tile")
 def tile(b: LayerBuilder, x: TensorInfo, repeats: TensorInfo) -> TensorInfo:
+    repeats = _one_for_each_axis(b, repeats)
     if x.shape is None or x.rank not in (4, 5):
         return b.layer("Tile", x, repeats)
     if repeats.constant is not None and (shapes.is_static(x.shape) or (isinstance(x.dims[1], int) and x.dims[1] > 1)):

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from nnport.backends.openvino.layers import LayerBuilder, maps, scalar
 from nnport.backends.openvino.mappings.arithmetic import EXACT_IN_FLOAT32, is_narrow
+from nnport.backends.openvino.ranks import require_rank
 from nnport.ir import TensorInfo, TensorType, dtypes, shapes
 from nnport.ir.ops.steps import END
 
@@ -124,6 +125,8 @@ def gather_elements(b: LayerBuilder, x: TensorInfo, indices: TensorInfo, *, axis
 
 @maps("GatherND")
 def gather_nd(b: LayerBuilder, x: TensorInfo, indices: TensorInfo, *, batch_dims: int) -> TensorInfo:
+    if indices.shape and not isinstance(indices.shape[-1], int):
+        require_rank(b.op)
     return b.layer("GatherND", x, indices, batch_dims=batch_dims)
 
 

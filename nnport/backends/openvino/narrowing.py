@@ -1,0 +1,151 @@
+"""Inputs of 64 bits. The CPU plugin keeps an integer's low 32 bits, and rounds float64 to float32.
+
+Token ids, masks and indices lose nothing by that. Timestamps and hashes do, and show it by what is done with them.
+"""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from nnport.errors import NnportError
+from nnport.ir import Builder, DType, OperationInfo, TensorInfo, UGraph, dtypes
+from nnport.ir.ops import families, schemas
+
+WIDE_TYPES = (np.float64, np.int64, np.uint64)
+# These pass on elements of their first input, or of all for Concat.
+_MOVES = families.RESHAPES | {"Concat", "Expand", "Gather", "Identity", "Slice", "Split", "Tile", "Transpose"}
+_MOST_MOVES = 16
+_CONTROL_FLOW = frozenset({"If", "Loop", "Scan"})
+_HASHING = frozenset({"BitShift", "BitwiseXor", "Mod"})
+_DIVIDING = frozenset({"Div", "ReduceMean"})
+_COUNTING = frozenset({"CumSum", "ReduceSum"})
+# Their results from rounded floats are their own results, rounded.
+_SELECTING = _MOVES | {
+    *("Abs", "Clip", "Compress", "DepthToSpace", "GatherElements", "GatherND", "GlobalMaxPool", "IsNaN", "Max"),
+    *("MaxPool", "Min", "Neg", "OneHot", "Pad", "ReduceMax", "ReduceMin", "Relu", "ReverseSequence", "ScatterElements"),
+    *("ScatterND", "Shape", "Sign", "Size", "SpaceToDepth", "Where", *_CONTROL_FLOW),
+}
+
+
+def cast_at_the_inputs(graph: UGraph) -> None:
+    """A Convert that reads an input itself gets all 64 bits, so a Cast goes in front of the moves before it."""
+    for cast in [op for op in graph.operations if op.kind == "Cast" and op.input(0).producer]:
+        x, to = cast.input(0), cast.output.dtype
+        if x.dtype in WIDE_TYPES and to != dtypes.BOOL and dtypes.is_float(x.dtype) != dtypes.is_float(to):
+            b = Builder(graph, cast.origin)
+            if (early := _cast_early(b, x, to, {})) is not None:
+                early.name = early.name or cast.output.name
+                graph.redirect(cast.output, early)
+            for op in (cast, *reversed(b.created)):
+                graph.erase(op)
+
+
+def _cast_early(
+    b: Builder, x: TensorInfo, to: DType, done: dict[TensorInfo, TensorInfo | None], depth: int = 0
+) -> TensorInfo | None:
+    """None unless a tensor is only moved from inputs and constants."""
+    if x.producer is None:
+        return b.cast(x, to)
+    if x not in done and depth < _MOST_MOVES and (move := x.made_by(*_MOVES)):
+        data = move.reads()[: None if move.kind == "Concat" else 1]
+        cast = [_cast_early(b, each, to, done, depth + 1) for each in data]
+        done[x] = None if None in cast else b.repeat(move, [*cast, *move.inputs[len(data) :]])[move.outputs.index(x)]
+    return done.get(x)
+
+
+def refuse_lossy_inputs(graph: UGraph) -> None:
+    losses = {
+        x: loss for x in graph.plain_inputs if x.dtype in WIDE_TYPES and not _indexes(x) and (loss := _first_loss(x))
+    }
+    if not losses:
+        return
+    narrow = {x: "{f32}" if dtypes.is_float(x.dtype) else "{i32}" for x in losses}
+    inputs = ",".join(x.name + narrow.get(x, "") for x in graph.plain_inputs)
+    lines = [f"  {x.label} is {x.dtype}, and reaches {op.label}" for x, op in losses.items()]
+    advice = f"If 32 bits hold their values, say so with --inputs {inputs!r}. Otherwise convert to ONNX."
+    raise NnportError("\n".join(["OpenVINO computes in 32 bits, which changes results here:", *lines, advice]))
+
+
+def _indexes(x: TensorInfo) -> bool:
+    """Whether a table is indexed with an input as it is, whose values are therefore small."""
+    uses = _uses(x, lambda op: op.kind in _MOVES)
+    return any(op.kind in ("Gather", "GatherElements", "GatherND") and index == 1 for op, index in uses)
+
+
+def _first_loss(x: TensorInfo) -> OperationInfo | None:
+    """An operation whose result depends on the bits that are lost."""
+    uncounted = set(_uses(x, lambda op: op.kind not in _COUNTING))
+    for op, index in _uses(x, lambda op: True):
+        if op.is_sink or op.kind == "Cast":
+            is_lossy = op.kind == "Cast" and _truncates_a_rounded_float(op)
+        elif dtypes.is_float(op.input(index).dtype):
+            is_lossy = not _only_selects(op)
+        elif op.kind in _DIVIDING:  # The sum of a mask is divided too, to give the length of a shorter mask.
+            is_lossy = _carries(op, index) and ((op, index) in uncounted or _is_a_result(op.output))
+        else:
+            is_lossy = op.kind in _HASHING or (op.kind in families.COMPARISONS and any(map(_is_large, op.reads())))
+        if is_lossy:
+            return op
+    return None
+
+
+def _truncates_a_rounded_float(cast: OperationInfo) -> bool:
+    x = cast.input(0)
+    return dtypes.is_float(x.dtype) and dtypes.is_integer(cast.output.dtype) and x not in cast.graph.inputs
+
+
+def _only_selects(op: OperationInfo) -> bool:
+    if op.kind.startswith(("Optional", "Sequence")) or op.kind.endswith("Sequence"):
+        return True
+    return op.kind in _SELECTING and op.attrs.get("reduction", "none") in ("max", "min", "none")
+
+
+def _is_a_result(x: TensorInfo) -> bool:
+    """Whether integers count as numbers, and not only as sizes and positions."""
+    uses = _uses(x, lambda op: True)
+    return any(op.is_sink or (op.kind == "Cast" and dtypes.is_float(op.output.dtype)) for op, _ in uses)
+
+
+def _is_large(x: TensorInfo) -> bool:
+    """Whether a constant, or a table that is read, holds an integer beyond 32 bits other than a mere bound."""
+    table = lookup.input(0) if (lookup := x.made_by("Gather")) else x
+    if table.constant is None:
+        return False
+    sizes = np.abs(table.value.astype(np.float64))
+    return bool(((sizes > 2**31) & (sizes < 2**63)).any())
+
+
+def _uses(x: TensorInfo, passes: Callable[[OperationInfo], bool]) -> Iterator[tuple[OperationInfo, int]]:
+    """Those of a tensor, and of the 64-bit results that the operations that pass compute from its values."""
+    pending, seen = [x], {x}
+    while pending:
+        for op, index in pending.pop().uses:
+            if op.graph.parent is None or not op.is_sink:
+                yield op, index
+            results = [each for each in _results(op, index) if each.dtype in WIDE_TYPES and each not in seen]
+            if passes(op):
+                pending += results
+                seen.update(results)
+
+
+def _results(op: OperationInfo, index: int) -> list[TensorInfo]:
+    """The tensors that take on, or are computed from, the values of one input."""
+    block = op.graph.parent if op.is_sink else op
+    if block is None or not block.subgraphs:
+        return list(op.outputs if op.kind == "Split" else op.outputs[:1]) if _carries(op, index) else []
+    controls = 2 if block.kind == "Loop" else 0  # The count and the condition, of which a body returns the second.
+    position = index - (controls // 2 if op.is_sink else controls)
+    if position < 0:
+        return []
+    parameters = [tensor for body in block.subgraphs for tensor in body.inputs[controls:][position : position + 1]]
+    return [*parameters, *block.outputs[position : position + 1]]
+
+
+def _carries(op: OperationInfo, index: int) -> bool:
+    """Whether an input is data, and not a shape, an index or an axis."""
+    if op.kind in ("Cast", "SequenceAt", "ConcatFromSequence") or op.kind.startswith("Optional"):
+        return index == 0
+    if op.kind in ("SequenceConstruct", "SequenceInsert", "SequenceErase", "SplitToSequence"):
+        return True
+    signature = None if op.is_sink else schemas.signature(op.kind)
+    return signature is not None and signature.input_type(index) == signature.schema.outputs[0].type_str

@@ -1,0 +1,50 @@
+"""Normalizations of large, nearly flat planes, where one running sum in float32 loses the mean."""
+
+import numpy as np
+import pytest
+
+from tests.harness import check, floats, onnx_model
+
+SIZES = (1, 8, 360, 360)
+X = floats(*SIZES, low=3.05, high=3.15)
+CONSTANTS = {"w": np.eye(8, dtype="f")[..., None, None], "ones": np.ones(8, "f"), "zeros": np.zeros(8, "f")}
+CONSTANTS |= {"one": np.ones((1, 1, 1), "f"), "axes": [2, 3], "epsilon": np.float32(1e-5)}
+SPELLED_OUT = """m = ReduceMean(f, axes) d = Sub(f, m) q = Pow(d, two) v = ReduceMean(q, axes) e = Add(v, epsilon)
+    r = Sqrt(e) y = Div(d, r)"""
+
+
+def model_of(body, dims="1, 8, 360, 360"):
+    """Behind a convolution, a runtime keeps the channels last or in blocks."""
+    text = f"g (float[{dims}] x) => (float[{dims}] y) {{ f = Conv(x, w) {body} }}"
+    return onnx_model(text, 21, two=np.float32(2), **CONSTANTS)
+
+
+def normalized(groups):
+    rows = X.astype(np.float64).reshape(groups, -1)
+    return np.float32((rows - rows.mean(1, keepdims=True)) / np.sqrt(rows.var(1, keepdims=True) + 1e-5)).reshape(SIZES)
+
+
+@pytest.mark.parametrize("dims", ["1, 8, 360, 360", "N, 8, H, W"])
+@pytest.mark.parametrize(
+    ("body", "groups", "pipeline"),
+    [
+        ("y = InstanceNormalization(f, ones, zeros)", 8, "default"),
+        ("y = GroupNormalization<num_groups = 2>(f, ones, zeros)", 2, "default"),
+        ("y = LayerNormalization<axis = 1>(f, one)", 1, "default"),
+        (SPELLED_OUT, 8, "none"),
+    ],
+    ids=["instance", "group", "layer", "spelled out"],
+)
+def test_a_normalization_in_openvino(body, groups, pipeline, dims):
+    check(model_of(body, dims), [X], want=[[normalized(groups)]], targets=["openvino"], pipeline=pipeline, atol=1e-3)
+
+
+def test_a_normalization_along_a_long_signal():
+    text = "g (float[1, 8, T] x) => (float[1, 8, T] y) { f = Conv(x, w) y = InstanceNormalization(f, ones, zeros) }"
+    model = onnx_model(text, **CONSTANTS | {"w": CONSTANTS["w"][..., 0]})
+    check(model, [X.reshape(1, 8, -1)], want=[[normalized(8).reshape(1, 8, -1)]], atol=1e-3)
+
+
+@pytest.mark.parametrize("dims", ["1, 8, 360, 360", "N, 8, H, W"])
+def test_a_mean_that_is_subtracted(dims):
+    check(model_of("m = ReduceMean(f, axes) y = Sub(f, m)", dims), [X], atol=3e-5)
