@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import re
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -15,7 +16,7 @@ from nnport.converter import naming, quantizing, reading, writing
 from nnport.converter.editing import batch, interface
 from nnport.converter.editing.plan import Plan, plan_for
 from nnport.converter.options import OPTIONS_KEY, Options
-from nnport.errors import UsageError, log
+from nnport.errors import NnportError, UsageError, log
 from nnport.ir import TensorInfo, UGraph, dtypes, shapes
 from nnport.transforms.catalogue import PIPELINES
 from nnport.transforms.pipeline import TransformerPipeline
@@ -23,6 +24,8 @@ from nnport.transforms.pipeline import TransformerPipeline
 if TYPE_CHECKING:
     from nnport.converter.verification.results import Verification
     from nnport.transforms.quantize.selection import Quantization
+
+_TRAINING_SWITCH = re.compile(r"learning_phase|train", re.IGNORECASE)
 
 
 @dataclass
@@ -113,7 +116,11 @@ def core_graph(source: Any, options: Options, done: Conversion | None = None, ba
     if backend is not None:  # Before the transforms, which need constants.
         writing.fix_optional_inputs(parsed, backend)
     with progress.step("Legalizing"):
-        graph = reading.legalize(parsed)
+        try:
+            graph = reading.legalize(parsed)
+        except NnportError:  # What is unsupported often serves only for training.
+            _advise_freezing(parsed)
+            raise
     done.operators_before = count_operators(parsed)
     # TensorFlow declares no inputs. In other formats, callers feed even one that the model never read.
     as_declared = parsed.lib_name != "tensorflow" and not (options.inputs or options.outputs or options.freeze)
@@ -124,6 +131,7 @@ def core_graph(source: Any, options: Options, done: Conversion | None = None, ba
         graph = pipeline.transform_in_place(graph)
     renamed = {port.source_name: port.name for port in plan.inputs}
     _drop_unread_inputs(graph, [renamed.get(name, name) for name in never_read])
+    _advise_freezing(graph, {new: old for old, new in renamed.items()})
     if parsed.lib_name == "onnx":  # What an earlier conversion recorded was about another source.
         graph.metadata.pop(OPTIONS_KEY, None)
     _as_applied(options).record(graph.metadata)
@@ -142,6 +150,13 @@ def _drop_unread_inputs(graph: UGraph, spared: list[str]) -> None:
             log.warning("The input %s is left out, because nothing reads it.", tensor.label)
             graph.inputs.remove(tensor)
             graph.defaults.pop(tensor.name, None)
+
+
+def _advise_freezing(graph: UGraph, source_names: dict[str, str] | None = None) -> None:
+    for tensor in graph.plain_inputs:
+        name = (source_names or {}).get(tensor.name, tensor.name)
+        if tensor.uses and tensor.dtype == dtypes.BOOL and _TRAINING_SWITCH.search(name):
+            log.warning("%r seems to switch training on. To drop that code, add --freeze %s=false.", name, name)
 
 
 def prepared(graph: UGraph, options: Options) -> UGraph:

@@ -208,14 +208,16 @@ def open_saved_model(job: Job) -> Session:
 
 
 def open_keras(job: Job) -> Session:
-    import keras
+    import tensorflow as tf
 
-    model = keras.saving.load_model(job.path, compile=False, safe_mode=True)
+    from nnport.frontends.tensorflow import keras_files
+
+    model = keras_files.load_model(job.path)
 
     def run(feed: dict[str, Any]) -> dict[str, Any]:
-        values = [feed[each.name] for each in model.inputs] if len(feed) > 1 else next(iter(feed.values()))
+        values = [feed[name] for name in keras_files.input_names(model)] if len(feed) > 1 else next(iter(feed.values()))
         results = model(values, training=False)
-        named = results if isinstance(results, dict) else dict(zip(job.outputs, keras.tree.flatten(results)))
+        named = results if isinstance(results, dict) else dict(zip(job.outputs, tf.nest.flatten(results)))
         return {name: np.asarray(value) for name, value in named.items()}
 
     return Session(Interface([], []), run)

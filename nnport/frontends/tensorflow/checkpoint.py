@@ -9,6 +9,7 @@ import numpy as np
 from nnport.errors import NnportError
 from nnport.frontends.companions import lies_beside
 from nnport.frontends.tensorflow import decoding
+from nnport.frontends.tensorflow.checksums import masked_crc32c
 from nnport.frontends.tensorflow.sorted_table import read_table
 from nnport.ir import Array, Constant, MappedFile, dtypes
 
@@ -59,7 +60,10 @@ class Checkpoint:
             suffix = f".data-{entry.shard_id:05}-of-{self._header.num_shards:05}"
             self._shards[entry.shard_id] = MappedFile(self._file(suffix))
         sizes = [dim.size for dim in entry.shape.dim]
-        return self._shards[entry.shard_id].constant(entry.offset, entry.size, decoding.dtype_of(entry.dtype), sizes)
+        value = self._shards[entry.shard_id].constant(entry.offset, entry.size, decoding.dtype_of(entry.dtype), sizes)
+        if masked_crc32c(value.chunks()) != entry.crc32c:
+            raise NnportError("its checksum is wrong, so the checkpoint is damaged. Copy or download it again.")
+        return value
 
     def _assembled(self, key: bytes, entry: Any) -> Constant:
         """A variable that was saved in slices."""

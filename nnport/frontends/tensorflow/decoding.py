@@ -1,5 +1,7 @@
 """From bytes to TensorFlow's messages, and from their attributes and tensors to plain values."""
 
+import contextlib
+import itertools
 import math
 from collections.abc import Mapping
 from pathlib import Path
@@ -133,15 +135,31 @@ class Decoder:
         dtype = dtype_of(tensor.dtype)
         sizes = checked_sizes(tensor.tensor_shape, dtype)
         content = tensor.tensor_content
-        if dtype == dtypes.UNKNOWN or (content and dtype == dtypes.STRING):
+        if dtype == dtypes.UNKNOWN:
             return None
         if not content:
             return _filled(_listed_values(tensor, dtype), sizes)
-        if span := wire.locate(content):
+        span = wire.locate(content)
+        if dtype == dtypes.STRING:
+            return _packed_strings(self.file.data[span[0] : sum(span)] if span else content, sizes)
+        if span:
             return self.file.constant(*span, dtype, sizes)
         if len(content) != math.prod(sizes) * dtype.itemsize:
             raise NnportError(f"{len(content)} bytes of data do not fit {dtypes.describe(dtype)}{list(sizes)}")
         return Constant.of(np.frombuffer(content, dtype).reshape(sizes))
+
+
+def _packed_strings(content: bytes, sizes: tuple[int, ...]) -> Constant:
+    """The length of each as a varint, and then their bytes."""
+    lengths, position = list[int](), 0
+    with contextlib.suppress(DecodeError, IndexError):
+        while len(lengths) < math.prod(sizes):
+            length, position = wire.read_varint(content, position)
+            lengths.append(length)
+    bounds = list(itertools.accumulate(lengths, initial=position))
+    if len(lengths) != math.prod(sizes) or bounds[-1] != len(content):
+        raise NnportError(f"{len(content)} bytes of data do not fit string{list(sizes)}")
+    return Constant.of(np.array([_text(content[a:b]) for a, b in itertools.pairwise(bounds)], object).reshape(sizes))
 
 
 def _listed_values(tensor: Any, dtype: DType) -> Array:

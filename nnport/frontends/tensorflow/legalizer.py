@@ -1,10 +1,9 @@
 """From TensorFlow's operators to core operators: the passes of `structure`, then each operator's lowering."""
 
-import re
 from collections.abc import Sequence
 from typing import Any
 
-from nnport.errors import NnportError, Unsupported, log
+from nnport.errors import NnportError, Unsupported
 from nnport.frontends.legalization import Legalization
 from nnport.frontends.registry import lowerings
 from nnport.frontends.tensorflow.advice import advice_for
@@ -17,7 +16,6 @@ from nnport.ir import Builder, OperationInfo, TensorInfo, UGraph, dtypes, shapes
 MOST_NESTED_STEPS = 2_000_000  # A body is lowered again whenever its types widen, and nesting multiplies that.
 _STRUCTURAL = guards.OPERATORS | {*editing.CALLS, *editing.LOOPS, *editing.CONDITIONALS, *variables.VARIABLES}
 _STRUCTURAL |= {*variables.ASSIGNMENTS, *variables.UPDATES}
-_TRAINING_SWITCH = re.compile(r"learning_phase|train", re.IGNORECASE)
 
 
 def legalize(source: UGraph) -> UGraph:
@@ -64,10 +62,6 @@ class _Legalization(Legalization):
         if tensor.uses and tensor.dtype == dtypes.UNKNOWN:
             raise NnportError(
                 f"the type of the input {tensor.label} is not known. Give it with --inputs, as in x{{f32}}."
-            )
-        if tensor.uses and tensor.dtype == dtypes.BOOL and _TRAINING_SWITCH.search(tensor.name):
-            log.warning(
-                f"{tensor.label} seems to switch training on. To drop that code, add --freeze {tensor.name}=false."
             )
         return super().declare(b, tensor)
 

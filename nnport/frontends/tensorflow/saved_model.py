@@ -104,7 +104,7 @@ def _feed(scope: Scope, key: str, port: Any) -> TensorInfo:
 def _load(graph: UGraph, reader: GraphReader, meta_graph: Any, checkpoint: Checkpoint) -> None:
     """Give each variable and table what TensorFlow would put into it on loading the model."""
     value_of = functools.partial(_loaded_value, checkpoint)
-    assigned: dict[str, TensorInfo] = {}
+    assigned: dict[tuple[str, str], TensorInfo] = {}
     for roots in ([meta_graph.saver_def.restore_op_name], _initializers(meta_graph)):
         loading = reader.read(nodes=reader.needed_by(roots)).graph
         functions.flatten(loading)

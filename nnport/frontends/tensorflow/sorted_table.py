@@ -6,6 +6,7 @@ from pathlib import Path
 from google.protobuf.message import DecodeError
 
 from nnport.errors import NnportError
+from nnport.frontends.tensorflow.checksums import masked_crc32c
 from nnport.frontends.wire import read_varint
 
 _MAGIC = (0xDB4775248B80FB57).to_bytes(8, "little")
@@ -41,8 +42,10 @@ class _Table:
     def _block(self, handle: bytes) -> Iterator[tuple[bytes, bytes]]:
         """The entries of the block at the offset and size that a handle gives. A key shares a start with the last."""
         (start, size), _ = _varints(handle, 0, 2)
-        block = self.data[start : start + size]
-        if self.data[start + size] == _SNAPPY:
+        block, trailer = self.data[start : start + size], self.data[start + size : start + size + 5]
+        if masked_crc32c([block, trailer[:1]]) != int.from_bytes(trailer[1:], "little"):
+            raise ValueError("a block's checksum is wrong")
+        if trailer[0] == _SNAPPY:
             block = _uncompressed(block)
         self._count(len(block))
         restarts = int.from_bytes(block[-4:], "little")

@@ -63,6 +63,8 @@ def spelled_out_dropout(
 
 
 def _say_dropped(dropout: OperationInfo) -> None:
+    if dropout.graph.parent is not None and dropout.graph.parent.kind == "If":  # Its condition switches it on.
+        return
     log.warning(
         "The dropout that gives %s is always on, as in training. It is removed; --skip drop_dropout keeps it.",
         dropout.output.label,

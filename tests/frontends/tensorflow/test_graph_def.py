@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from google.protobuf import descriptor_pool, text_format
+from google.protobuf.internal import encoder
 from tensorflow.core.protobuf import saved_model_pb2, tensor_bundle_pb2  # noqa: F401
 from tensorflow.python.framework import op_def_registry
 
@@ -11,7 +12,7 @@ import nnport
 from nnport.frontends.registry import lowerings
 from nnport.frontends.tensorflow import decoding, graph_def, messages, results
 from nnport.frontends.tensorflow.structure import input_types
-from tests.harness import check, check_tf, floats, tf_graph
+from tests.harness import check, check_tf, floats, load_tensorflow, tf_graph
 
 v1 = tf.compat.v1
 
@@ -100,6 +101,17 @@ TENSORS = [
     "dtype: DT_COMPLEX128",
     r"dtype: DT_INT16 tensor_shape { dim { size: 2 } } tensor_content: '\001\000\377\377'",
 ]
+
+
+@pytest.mark.parametrize("length", [0, 2, 200, 100_000])
+def test_strings_that_are_packed_as_tensor_content(length):
+    words = [b"a" * length, b"", b"caf\xc3\xa9"]
+    graph, outputs = tf_graph(lambda x: tf.gather(tf.constant(words, name="words"), x), np.int32([2, 0]))
+    tensor = next(each for each in graph.node if each.name == "words").attr["value"].tensor
+    tensor.ClearField("string_val")
+    tensor.tensor_content = b"".join([encoder._VarintBytes(len(each)) for each in words] + words)
+    (want,) = load_tensorflow(graph, outputs)({"x0:0": [2, 0]})
+    check(graph, [np.int32([2, 0])], want=[[np.array([each.decode() for each in want], object)]], targets=["onnx"])
 
 
 @pytest.mark.parametrize("tensor", TENSORS)
@@ -228,6 +240,7 @@ BROKEN = {
     "exceeds the limit": const("dtype: DT_FLOAT tensor_shape { dim { size: 99999999999999 } }"),
     "cannot have the shape": const("dtype: DT_FLOAT tensor_shape { dim { size: -1 } }"),
     "do not fit": const("dtype: DT_FLOAT tensor_content: 'abc'"),
+    "do not fit string": const(r"dtype: DT_STRING tensor_shape { dim { size: 2 } } tensor_content: '\001\005ab'"),
     "more than 65,536 results": X + node("y", "Unpack", "x", attrs="attr { key: 'num' value { i: 9999999999 } }"),
     "does not say which function": X + node("y", "While", "x"),
     "calls itself": calls([1], [0]),

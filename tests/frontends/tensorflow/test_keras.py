@@ -102,7 +102,8 @@ def test_preprocessing_layers_match_keras(tmp_path):
     model = keras.Model(x, [lookup, layers.CategoryEncoding(7, "count")(lookup), layers.Discretization([0, 4.5])(x)])
     model.export(tmp_path, verbose=False)
     feed = np.arange(-4, 12).reshape(4, 4)
-    check(tmp_path, [feed], want=[model(feed)])
+    check(tmp_path, [feed], want=[model(feed)], targets=["onnx"])
+    check(tmp_path, [np.int32(feed)], want=[model(feed)], inputs=f"{x.name}{{i32}}")
 
 
 @pytest.mark.parametrize("suffix", [".keras", ".h5"])

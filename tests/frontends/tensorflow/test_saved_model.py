@@ -66,6 +66,12 @@ def test_tensorflow_is_not_imported(two_signatures, tmp_path):
     subprocess.run([sys.executable, "-c", code, two_signatures[0], tmp_path / "model.onnx"], check=True)
 
 
+def flip_a_bit(file, position):
+    content = bytearray(file.read_bytes())
+    content[position] ^= 1
+    file.write_bytes(content)
+
+
 def link_outside(file):
     file.symlink_to(file.rename(file.parents[2] / "elsewhere"))
 
@@ -77,6 +83,9 @@ def link_outside(file):
         ("variables/variables.index", lambda file: file.write_bytes(file.read_bytes()[:-1]), "is damaged"),
         ("variables/variables.index", lambda file: file.write_bytes(file.read_bytes()[-60:]), "is damaged"),
         ("variables/variables.data-00000-of-00001", lambda file: file.write_bytes(b"short"), "truncated"),
+        ("variables/variables.index", lambda file: flip_a_bit(file, 40), "checksum is wrong"),
+        ("variables/variables.data-00000-of-00001", lambda file: flip_a_bit(file, 5), "checksum is wrong"),
+        ("variables/variables.data-00000-of-00001", lambda file: flip_a_bit(file, 36005), "checksum is wrong"),
         ("variables/variables.data-00000-of-00001", link_outside, "out of the model's folder"),
         ("saved_model.pb", lambda file: file.write_bytes(file.read_bytes()[:999]), "cut short"),
     ],
@@ -199,6 +208,24 @@ def test_an_estimator_export_is_cut_after_its_examples_are_parsed(tmp_path):
     with pytest.raises(nnport.NnportError, match="start from the parsed features"):
         nnport.legalize(nnport.parse(tmp_path / "m"))
     assert [tensor.shape[1] for tensor in check(tmp_path / "m", feed, want=[[want]], inputs=[*feed]).inputs] == [1, 3]
+
+
+def test_tables_and_variables_that_differ_only_in_their_container(tmp_path):
+    with tf.Graph().as_default(), v1.Session() as session:
+        ids, results, initializers = v1.placeholder(tf.int32, [2]), {}, []
+        for index, container in enumerate(["", "other"]):
+            shared = {"container": container, "shared_name": "table"}
+            table = tf.raw_ops.HashTableV2(key_dtype=tf.int32, value_dtype=tf.float32, **shared)
+            variable = tf.raw_ops.VarHandleOp(dtype=tf.float32, shape=[2], **shared | {"shared_name": "variable"})
+            values = tf.constant(floats(2, seed=index))
+            initializers.append(tf.raw_ops.LookupTableImportV2(table_handle=table, keys=[4, 1], values=values))
+            initializers.append(tf.raw_ops.AssignVariableOp(resource=variable, value=values))
+            results[f"found{index}"] = tf.raw_ops.LookupTableFindV2(table_handle=table, keys=ids, default_value=0.0)
+            results[f"read{index}"] = tf.raw_ops.ReadVariableOp(resource=variable, dtype=tf.float32)
+        session.run(initializers)
+        v1.saved_model.simple_save(session, str(tmp_path / "m"), {"ids": ids}, results, tf.group(initializers))
+        want = session.run(results, {ids: [1, 4]})
+    check(tmp_path / "m", [np.int32([1, 4])], want=[[want[key] for key in sorted(want)]])
 
 
 def test_anonymous_variables_are_told_apart(two_signatures, tmp_path):

@@ -30,6 +30,7 @@ _WRITES = re.compile(
     r"(Resource)?(Assign.*|Scatter(?!Nd$|NdNonAliasingAdd).*|(Sparse)?Apply.*|CountUpTo|.*SliceAssign)"
 )
 _ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"  # The shared name by which TensorFlow says "not shared".
+_DEFAULT_CONTAINER = "localhost"
 _BY_HANDLE = re.compile(r"^Resource|VariableOp$")
 
 Values: TypeAlias = dict[OperationInfo, TensorInfo]  # What each assigned variable holds at some point.
@@ -40,10 +41,10 @@ class State(NamedTuple):
     final: TensorInfo
 
 
-def identity_of(variable: OperationInfo) -> str:
-    """Several nodes can stand for one variable."""
-    shared = variable.attrs.get("shared_name", "")
-    return variable.name if shared in ("", _ANONYMOUS) else str(shared)
+def identity_of(resource: OperationInfo) -> tuple[str, str]:
+    """The container and the name of a variable or a table, for which several nodes can stand."""
+    shared, container = resource.attrs.get("shared_name", ""), resource.attrs.get("container") or _DEFAULT_CONTAINER
+    return str(container), resource.name if shared in ("", _ANONYMOUS) else str(shared)
 
 
 @functools.cache
@@ -72,7 +73,7 @@ def refuse_unfrozen(variables: list[OperationInfo]) -> None:
 
 class _Rewriting:
     def __init__(self, graph: UGraph) -> None:
-        self._variables: dict[str, OperationInfo] = {}
+        self._variables: dict[tuple[str, str], OperationInfo] = {}
         self.targets = {each: self._target(each) for each in graph.walk() if is_write(each.op_type)}
 
     def _variable(self, tensor: TensorInfo) -> OperationInfo | None:

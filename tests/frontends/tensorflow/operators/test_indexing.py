@@ -36,6 +36,7 @@ test_indexing = matches_tensorflow(
             (lambda x: [tf.reshape(x, [-1, 4]), tf.reshape(x, [tf.shape(x)[0], -1]), tf.reshape(x[:0], [3, 0])], X),
             (lambda x, shape: tf.reshape(x, sized(shape, 2)), X, i32(6, -1)),
             (lambda x: [tf.expand_dims(x, -1), tf.expand_dims(x, 1), tf.squeeze(x[:, :1], [1])], X),
+            (lambda x: [tf.expand_dims(x, [[0]]), tf.expand_dims(x, [-2])], X),
             (lambda x: tf.squeeze(sized(x, 1, 24, 1)), X),
             (lambda x: [tf.transpose(x, [2, 0, 1]), op.ConjugateTranspose(x=x, perm=[0, 2, 1])], X),
             (lambda x, y: [tf.broadcast_to(y, tf.shape(x)), tf.tile(x, [1, 2, 3])], X, MATRIX),
