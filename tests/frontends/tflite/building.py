@@ -9,9 +9,7 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
 import nnport
-from tests.harness import check, load_litert
-
-PLAIN = "BUILTIN_WITHOUT_DEFAULT_DELEGATES"
+from tests.harness import DEFAULT, check, load_litert
 
 
 @dataclass(eq=False)
@@ -75,7 +73,7 @@ class Model:
         want = list(map(load_litert(self.bytes()), feeds))
         fresh = load_litert(self.bytes())(feeds[-1])
         assert any(np.abs(a - b.astype(float)).max() > 2 * keywords.get("atol", 1e-4) for a, b in zip(fresh, want[-1]))
-        graph = self.check(*feeds, want=want, **keywords)
+        graph = self.check(*feeds, **keywords)
         with tempfile.TemporaryDirectory() as folder:
             nnport.save(graph, path := Path(folder, "first.onnx"))
             assert len(check(path, *feeds, want=want, **keywords).states) == len(graph.states)
@@ -85,7 +83,7 @@ class Model:
         names = {number: name for name, number in vars(schema.BuiltinOperator).items()}
         return {code.customCode or names[code.builtinCode] for code in self.root.operatorCodes}
 
-    def run(self, kernels=PLAIN):
+    def run(self, kernels=DEFAULT):
         return load_litert(self.bytes(), kernels)(self.main.feed)
 
 

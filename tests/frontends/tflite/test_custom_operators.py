@@ -7,7 +7,7 @@ import pytest
 from flatbuffers import flexbuffers
 
 from tests.frontends.tflite.building import Model, Tensor, const, grid_for, options, quantized, result, single
-from tests.harness import floats
+from tests.harness import DEFAULT, floats
 
 F32 = np.float32
 SAME, VALID = 1, 2
@@ -68,7 +68,7 @@ MEDIAPIPE = {
 @pytest.mark.parametrize("name", MEDIAPIPE)
 def test_mediapipe(name):
     """Of LiteRT's kernels, only XNNPACK's have these."""
-    MEDIAPIPE[name].check(want=[MEDIAPIPE[name].run("BUILTIN")])
+    MEDIAPIPE[name].check(kernels=[DEFAULT])
 
 
 def complex_parts(name):

@@ -7,7 +7,6 @@ import pytest
 from flatbuffers import flexbuffers
 
 from tests.frontends.tflite.building import (
-    PLAIN,
     Tensor,
     bias,
     const,
@@ -19,7 +18,7 @@ from tests.frontends.tflite.building import (
     symmetric,
     weights,
 )
-from tests.harness import floats, ints
+from tests.harness import DEFAULT, PLAIN, floats, ints
 
 SAME, VALID = 0, 1
 RELU, RELU_N1_TO_1, RELU6, TANH = 1, 2, 3, 4
@@ -36,7 +35,6 @@ class Case:
     outputs: object = F32
     forms: str = ""
     grid: object = "own"
-    kernels: str = PLAIN
 
     def model(self, form="float"):
         plain = single(self.name, self.inputs, self.options, self.outputs)
@@ -46,7 +44,7 @@ class Case:
         if form == "hybrid":
             inputs = [symmetric(each) if each and each.role == "weights" else each for each in inputs]
             return single(self.name, inputs, self.options, self.outputs)
-        dtype, results = np.dtype(form), plain.run()
+        dtype, results = np.dtype(form), plain.run(PLAIN)
         arrays = [each.value for each in inputs if each and each.value.dtype == F32]
         shared = self.grid == "shared" and grid_for(arrays + [each for each in results if each.dtype == F32], dtype)
         return single(
@@ -85,8 +83,8 @@ class Case:
         return list(map(output, results))
 
 
-def moving(name, inputs, options=None, outputs=F32, forms="int8", kernels=PLAIN):
-    return Case(name, inputs, options, outputs, forms, "shared", kernels)
+def moving(name, inputs, options=None, outputs=F32, forms="int8"):
+    return Case(name, inputs, options, outputs, forms, "shared")
 
 
 def conv(kind, padding, strides, activation=0, dilations=None, **fields):
@@ -257,8 +255,8 @@ LAYERS = [
         for combiner in range(3)
     ],
     Case("HASHTABLE_LOOKUP", [np.array([7, 3, -2, 7], I32), const([-2, 5, 7]), const(X[0])], None, [F32, U8], "int8"),
-    *[  # LiteRT's plain int8 kernel rounds its coordinates to ten bits, and its default one does not.
-        moving(name, [image, const(size)], options(kind, **mode), forms=forms, kernels="BUILTIN")
+    *[
+        moving(name, [image, const(size)], options(kind, **mode), forms=forms)
         for name, kind in [("RESIZE_BILINEAR", "ResizeBilinear"), ("RESIZE_NEAREST_NEIGHBOR", "ResizeNearestNeighbor")]
         for mode in [{}, {"alignCorners": True}, {"halfPixelCenters": True}]
         for image, size, forms in [
@@ -384,5 +382,7 @@ CASES = ELEMENTWISE + LAYERS + MOVES + REDUCTIONS
 )
 def test_operator(case, form):
     # A hybrid kernel rounds its input to 8 bits as well, which the converted model does not.
-    model = case.model(form)
-    model.check(want=[model.run(case.kernels)], atol={"float": 2e-5, "hybrid": 0.08}.get(form, 1))
+    tolerance = {"float": 2e-5, "hybrid": 0.08}.get(form, 1)
+    # The plain int8 kernel rounds its coordinates to ten bits, which takes it two steps from the default one.
+    kernels = [DEFAULT] if (case.name, form) == ("RESIZE_BILINEAR", "int8") else [DEFAULT, PLAIN]
+    case.model(form).check(atol=tolerance, kernels=kernels)

@@ -16,7 +16,7 @@ from tests.frontends.tflite.building import (
     symmetric,
     weights,
 )
-from tests.harness import check, convolution_kernels, floats, ints, load_litert, ops
+from tests.harness import PLAIN, check, convolution_kernels, floats, ints, load_litert, ops
 
 F32, I8, U8, I16, I32 = np.float32, np.int8, np.uint8, np.int16, np.int32
 X, DENSE = floats(3, 32), floats(8, 32)
@@ -72,7 +72,7 @@ def test_sparse_int8_weights():
     whole = model.main.op("DENSIFY", [stored], outputs=result(I8, DENSE.shape, scale=0.01))
     inputs = [quantized(Tensor(X), I8, 1 / 120, 3), whole, None]
     model.main.finish(model.main.op("FULLY_CONNECTED", inputs, options("FullyConnected"), result(I8, scale=0.05)))
-    model.check(atol=1)
+    model.check(atol=1, kernels=[PLAIN])  # XNNPACK takes the layer, and then fails to prepare it.
 
 
 def narrow(dtype, zero):
@@ -132,7 +132,7 @@ def test_4_bit_weights_in_blocks():
     kernel.stored["quantization"] = schema.QuantizationParametersT(detailsType=kind, details=blocks)
     y = model.main.op("FULLY_CONNECTED", [floats(3, 64), kernel, None], options("FullyConnected"), result(shape=(3, 8)))
     model.main.finish(y)
-    model.check(want=[model.run("BUILTIN")], atol=0.08)  # LiteRT rounds the input to 8 bits as well.
+    model.check(atol=0.08)  # LiteRT rounds the input to 8 bits as well.
 
 
 def test_buffers_behind_the_flatbuffer():
