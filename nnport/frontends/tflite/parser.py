@@ -12,7 +12,7 @@ import tflite
 
 from nnport.errors import NnportError, UsageError, did_you_mean
 from nnport.frontends.tflite import IDENTIFIER, options
-from nnport.frontends.tflite.schema import enum_names, integers, tables, text
+from nnport.frontends.tflite.schema import enum_names, int32_field, integers, tables, text
 from nnport.frontends.tflite.tensors import Tensors
 from nnport.ir import MappedFile, UGraph
 
@@ -94,7 +94,8 @@ class _Reader:
 
 
 def _op_type(code: Any) -> str:
-    number = max(code.BuiltinCode(), code.DeprecatedBuiltinCode())
+    """A file may set either field. The package's `BuiltinCode` gives the old one for any number that fits there."""
+    number = max(int32_field(code._tab, 3), code.DeprecatedBuiltinCode())
     if number == tflite.BuiltinOperator.CUSTOM:
         return text(code.CustomCode()) or "CUSTOM"
     return _OPERATORS.get(number, f"BUILTIN_{number}")

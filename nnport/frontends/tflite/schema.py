@@ -55,8 +55,8 @@ def union(kind: type, member: Any) -> Any:
     return table
 
 
-def newer_field(raw: Any, slot: int) -> int:
-    """An int32 field of a raw table, for the fields that the schema gained after the package's release."""
+def int32_field(raw: Any, slot: int) -> int:
+    """A field of a raw table, for those that the package lacks or misreads."""
     return int(raw.GetSlot(4 + 2 * slot, 0, number_types.Int32Flags))
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from nnport.errors import NnportError
 from nnport.frontends.tflite import sparsity
-from nnport.frontends.tflite.schema import bytes_span, dtype_of, integers, newer_field, text, vector
+from nnport.frontends.tflite.schema import bytes_span, dtype_of, int32_field, integers, text, vector
 from nnport.ir import Constant, DType, MappedFile, Shape, TensorInfo, dtypes
 
 # Scale, zero point, axis and block size, as DequantizeLinear takes them.
@@ -72,7 +72,7 @@ class Tensors:
         stored = self._stored[index]
         dtype, shape = dtype_of(stored.Type()), integers(stored, "Shape")
         start, length = self._span(stored.Buffer())
-        if newer_field(stored._tab, 10):
+        if int32_field(stored._tab, 10):
             raise NnportError("its value is in another file; export the model with its weights inside")
         if dtype == dtypes.UNKNOWN:
             return None
@@ -134,9 +134,9 @@ class Tensors:
 
     def _blockwise(self, index: int, table: Any, dtype: DType) -> Parameters:
         """One scale for each run of values along the last axis, kept in a tensor of its own."""
-        if table.DetailsType() != _BLOCKWISE or table.Details() is None or newer_field(table.Details(), 3):
+        if table.DetailsType() != _BLOCKWISE or table.Details() is None or int32_field(table.Details(), 3):
             raise NnportError(f"the tensor {self._names[index]!r} is quantized in a way that is not supported")
-        scales, zero_points, block_size = [newer_field(table.Details(), slot) for slot in range(3)]
+        scales, zero_points, block_size = [int32_field(table.Details(), slot) for slot in range(3)]
         *rows, columns = integers(self._stored[index], "Shape")
         shape = (*rows, -(-columns // block_size))
 

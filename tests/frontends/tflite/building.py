@@ -6,6 +6,7 @@ from pathlib import Path
 
 import flatbuffers
 import numpy as np
+import pytest
 from ai_edge_litert import schema_py_generated as schema
 
 import nnport
@@ -78,6 +79,10 @@ class Model:
             nnport.save(graph, path := Path(folder, "first.onnx"))
             assert len(check(path, *feeds, want=want, **keywords).states) == len(graph.states)
         return graph
+
+    def check_refused(self, reason):
+        with tempfile.TemporaryDirectory() as folder, pytest.raises(nnport.NnportError, match=reason):
+            nnport.convert(self.bytes(), Path(folder, "model.onnx"))
 
     def operators(self):
         names = {number: name for name, number in vars(schema.BuiltinOperator).items()}
@@ -179,6 +184,13 @@ def quantized(tensor, dtype, scale, zero=0, axis=None):
     spread = np.reshape(scale, [-1 if each == axis else 1 for each in range(tensor.value.ndim)])
     value = np.clip(np.round(tensor.value / spread.astype(np.float64)) + zero, np.iinfo(dtype).min, np.iinfo(dtype).max)
     return replace(tensor, value=np.asarray(value, dtype), scale=scale, zero=zero, axis=axis)
+
+
+def packed(tensor, bits):
+    """The tensor with its int8 values stored in fewer bits, the lowest first."""
+    values = np.pad(tensor.value.ravel(), (0, -tensor.value.size % (8 // bits))).view(np.uint8) & 2**bits - 1
+    data = (values.reshape(-1, 8 // bits) << np.arange(0, 8, bits)).sum(axis=1).astype(np.uint8).tobytes()
+    return replace(tensor, data=data, stored={"type": getattr(schema.TensorType, f"INT{bits}")})
 
 
 def symmetric(tensor, dtype=np.int8, top=127):

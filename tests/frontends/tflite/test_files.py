@@ -8,7 +8,7 @@ import pytest
 from ai_edge_litert import schema_py_generated as schema
 
 import nnport
-from tests.frontends.tflite.building import Model, Tensor, const, options, single
+from tests.frontends.tflite.building import Model, Tensor, const, options, result, single, symmetric
 from tests.harness import check, floats
 
 X = floats(2, 4)
@@ -21,6 +21,16 @@ def dense(x=X):
 def test_shape_signature_gives_dynamic_dimensions():
     graph = dense(Tensor(X, stored={"shapeSignature": [-1, 4]})).check([X], [floats(5, 4)])
     assert [isinstance(dim, int) for dim in graph.inputs[0].shape] == [False, True]
+
+
+@pytest.mark.parametrize("unset", ["builtinCode", "deprecatedBuiltinCode"])
+def test_either_opcode_field_is_enough(unset):
+    model = Model()
+    scales = model.main.op("DEQUANTIZE", [symmetric(const(floats(4)))], outputs=result(shape=(4,)))
+    model.main.finish(model.main.op("MUL", [X, scales], options("Mul")))
+    for code in model.root.operatorCodes:
+        setattr(code, unset, 0)
+    model.check()
 
 
 def test_appended_zip_is_ignored():
