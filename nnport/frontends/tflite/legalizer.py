@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from nnport.errors import NnportError, log
+from nnport.errors import InvalidOperation, NnportError, log
 from nnport.frontends.legalization import Legalization
 from nnport.frontends.registry import lowerings
 from nnport.frontends.tflite import quantization
@@ -53,6 +53,8 @@ class TFLiteLegalization(Legalization):
 
     def lower(self, b: Builder, op: OperationInfo, inputs: list[Any]) -> Sequence[Any]:
         """A recurrent operator's lowering returns the next values of its variable inputs after its outputs."""
+        if op.attrs.get("lacks_options"):
+            raise InvalidOperation("it lacks its table of options, and means nothing without them")
         input_grids, output_grids = quantization.grids(op)
         reals = [x if grid is None else quantization.real_input(b, op, x, grid) for x, grid in zip(inputs, input_grids)]
         results = list(super().lower(b, op, reals))

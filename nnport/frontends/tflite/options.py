@@ -6,13 +6,37 @@ import struct
 from collections.abc import Callable
 from typing import Any
 
+import flatbuffers
 import tflite
 from flatbuffers import flexbuffers
 
 from nnport.frontends.tflite.schema import bytes_span, dtype_of, enum_names, text, union, vector
 from nnport.ir import MappedFile
 
-_UNIONS = {name: enum_names(getattr(tflite, name)) for name in ("BuiltinOptions", "BuiltinOptions2")}
+# For each table's name in lower case: its class, and the union and number under which an operator holds it.
+_TABLES = {
+    name.lower(): (getattr(tflite, name), field, number)
+    for field in ("BuiltinOptions", "BuiltinOptions2")
+    for number, name in enum_names(getattr(tflite, field)).items()
+    if number
+}
+# Any other operator's table has the operator's own name.
+_NAMED_OTHERWISE = {
+    **dict.fromkeys(["AVERAGE_POOL_2D", "L2_POOL_2D", "MAX_POOL_2D"], "Pool2D"),
+    **dict.fromkeys(["MEAN", "REDUCE_ALL", "REDUCE_ANY", "REDUCE_MAX", "REDUCE_MIN", "REDUCE_PROD", "SUM"], "Reducer"),
+    **dict.fromkeys(["MULTINOMIAL", "RANDOM_STANDARD_NORMAL", "RANDOM_UNIFORM"], "Random"),
+    "CONV_3D_TRANSPOSE": "Conv3D",
+    "L2_NORMALIZATION": "L2Norm",
+    "UNIDIRECTIONAL_SEQUENCE_RNN": "SequenceRNN",
+}
+# With zeros for options, these mean nothing.
+_NEED_OPTIONS = frozenset({
+    "ARG_MAX", "ARG_MIN", "AVERAGE_POOL_2D", "CALL_ONCE", "CONV_2D", "CONV_3D", "CONV_3D_TRANSPOSE", "DEPTH_TO_SPACE",
+    "DEPTHWISE_CONV_2D", "FAKE_QUANT", "IF", "L2_POOL_2D", "LSTM", "MAX_POOL_2D", "MIRROR_PAD", "PACK", "REDUCE_WINDOW",
+    "REVERSE_SEQUENCE", "SHAPE", "SPACE_TO_DEPTH", "SPLIT", "SPLIT_V", "STABLEHLO_COMPOSITE", "SVDF", "TRANSPOSE_CONV",
+    "UNIQUE", "UNPACK", "WHILE",
+})  # fmt: skip
+_EMPTY_TABLE = flatbuffers.table.Table(struct.pack("<HHi", 4, 4, 4), 4)
 _ENUMS = {
     "combiner": enum_names(tflite.CombinerType),
     "fused_activation_function": enum_names(tflite.ActivationFunctionType),
@@ -26,17 +50,27 @@ _TYPES = {"idx_out_type", "in_data_type", "key_dtype", "out_data_type", "out_typ
 _NOT_FIELDS = re.compile(r"_.*|Init|GetRootAs.*|.*(BufferHasIdentifier|AsNumpy|Length|IsNone)")
 
 
-def builtin(operator: Any) -> dict[str, Any]:
-    for field, kinds in _UNIONS.items():
-        number = getattr(operator, field + "Type")()
-        if number and number in kinds and (member := getattr(operator, field)()) is not None:
-            kind = getattr(tflite, kinds[number])
-            table = union(kind, member)
-            attrs = {name: _plain(name, read(table)) for name, read in _fields(kind).items()}
-            if kind is tflite.FullyConnectedOptions and bytes_span(table, 5)[1]:  # Newer than the package.
-                attrs["has_quant_spec"] = True
-            return attrs
-    return {}
+def builtin(operator: Any, op_type: str) -> dict[str, Any]:
+    """Where the table is missing or is another operator's, LiteRT takes zeros, and not the schema's defaults."""
+    key = _NAMED_OTHERWISE.get(op_type, op_type).replace("_", "").lower() + "options"
+    if key not in _TABLES:
+        return {}
+    kind, field, number = _TABLES[key]
+    member = getattr(operator, field)() if getattr(operator, field + "Type")() == number else None
+    if member is not None:
+        return _attributes(kind, member)
+    if op_type in _NEED_OPTIONS:
+        return {"lacks_options": True}
+    # Of the other operators' defaults, only some flags are not zero.
+    return {name: False if value is True else value for name, value in _attributes(kind, _EMPTY_TABLE).items()}
+
+
+def _attributes(kind: type, member: Any) -> dict[str, Any]:
+    table = union(kind, member)
+    attrs = {name: _plain(name, read(table)) for name, read in _fields(kind).items()}
+    if kind is tflite.FullyConnectedOptions and bytes_span(table, 5)[1]:  # Newer than the package.
+        attrs["has_quant_spec"] = True
+    return attrs
 
 
 @functools.cache

@@ -3,6 +3,7 @@
 Beside its options, an operation has the attributes `input_quantization`, `output_quantization` and
 `intermediate_quantization`, with an entry for each tensor, if any of them is quantized; and `variable_inputs`, the
 positions of the inputs that keep their value between calls. Such a tensor is a constant that holds its first value.
+`lacks_options` marks an operation that needs options and has none.
 """
 
 import struct
@@ -17,6 +18,7 @@ from nnport.frontends.tflite.tensors import Tensors
 from nnport.ir import MappedFile, UGraph
 
 _OPERATORS = enum_names(tflite.BuiltinOperator) | {209: "STABLEHLO_CASE"}
+_BUILTINS = frozenset(_OPERATORS.values()) - {"CUSTOM"}
 _MOST_NESTING = 40
 _MOST_USES_PER_SUBGRAPH = 200
 
@@ -76,7 +78,7 @@ class _Reader:
 
     def _add(self, graph: UGraph, operator: Any, tensors: Tensors, callers: tuple[int, ...]) -> None:
         op_type = self.op_types[operator.OpcodeIndex()]
-        attrs = options.builtin(operator) | options.custom(operator, self.file)
+        attrs = options.builtin(operator, op_type) if op_type in _BUILTINS else options.custom(operator, self.file)
         for key in [key for key in attrs if key.endswith("_subgraph_index")]:
             attrs[key.removesuffix("_index")] = self.subgraph(attrs.pop(key), callers)
         inputs, outputs = integers(operator, "Inputs"), integers(operator, "Outputs")
@@ -97,5 +99,6 @@ def _op_type(code: Any) -> str:
     """A file may set either field. The package's `BuiltinCode` gives the old one for any number that fits there."""
     number = max(int32_field(code._tab, 3), code.DeprecatedBuiltinCode())
     if number == tflite.BuiltinOperator.CUSTOM:
-        return text(code.CustomCode()) or "CUSTOM"
+        name = text(code.CustomCode()) or "CUSTOM"
+        return f"CUSTOM_{name}" if name in _BUILTINS else name
     return _OPERATORS.get(number, f"BUILTIN_{number}")

@@ -33,6 +33,12 @@ def test_either_opcode_field_is_enough(unset):
     model.check()
 
 
+def test_custom_operator_with_the_name_of_a_builtin_is_not_that_builtin():
+    model = single("Secret", [X])
+    model.root.operatorCodes[0].customCode = "COS"
+    model.check_refused("CUSTOM_COS")
+
+
 def test_appended_zip_is_ignored():
     file = io.BytesIO(dense().bytes())
     with zipfile.ZipFile(file, "a") as archive:

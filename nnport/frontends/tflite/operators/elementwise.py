@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from nnport.errors import InvalidOperation
 from nnport.frontends.tflite.activations import RANGES, activate
 from nnport.frontends.tflite.operators.shared import lowers, tensorflow
 from nnport.ir import Builder, OperationInfo, TensorInfo, dtypes
@@ -32,7 +33,7 @@ def hard_swish(b: Builder, x: TensorInfo) -> TensorInfo:
 
 
 @lowers("GELU")
-def gelu(b: Builder, x: TensorInfo, *, approximate: bool = False) -> TensorInfo:
+def gelu(b: Builder, x: TensorInfo, *, approximate: bool) -> TensorInfo:
     return b.Gelu(x, approximate="tanh" if approximate else "none")
 
 
@@ -42,7 +43,7 @@ def prelu(b: Builder, x: TensorInfo, alpha: TensorInfo) -> TensorInfo:
 
 
 @lowers("SOFTMAX")
-def softmax(b: Builder, x: TensorInfo, *, beta: float = 0.0) -> TensorInfo:
+def softmax(b: Builder, x: TensorInfo, *, beta: float) -> TensorInfo:
     return b.Softmax(x if beta == 1 else b.Mul(x, beta), axis=-1)
 
 
@@ -52,6 +53,18 @@ def l2_normalization(b: Builder, x: TensorInfo) -> TensorInfo:
 
 
 @lowers("LOCAL_RESPONSE_NORMALIZATION")
-def local_response_normalization(b: Builder, x: TensorInfo, *, radius: int, op: OperationInfo) -> TensorInfo:
-    normalized: TensorInfo = tensorflow(b, "LRN", x, depth_radius=radius, **op.attrs)
+def local_response_normalization(
+    b: Builder, x: TensorInfo, *, radius: int, bias: float, alpha: float, beta: float
+) -> TensorInfo:
+    if not alpha or not beta:  # The neighbours do not count, and onnxruntime refuses such an LRN.
+        return b.Mul(x, b.Pow(b.constant(bias, x.dtype), -beta))
+    normalized: TensorInfo = tensorflow(b, "LRN", x, depth_radius=radius, bias=bias, alpha=alpha, beta=beta)
     return normalized
+
+
+@lowers("FAKE_QUANT")
+def fake_quant(b: Builder, x: TensorInfo, *, min: float, max: float, num_bits: int, op: OperationInfo) -> TensorInfo:
+    if min >= max or num_bits < 1:
+        raise InvalidOperation(f"{num_bits} bits from {min} to {max} give no steps")
+    rounded: TensorInfo = tensorflow(b, "FakeQuantWithMinMaxArgs", x, **op.attrs)
+    return rounded

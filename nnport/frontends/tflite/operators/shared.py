@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
+from nnport.errors import InvalidOperation
 from nnport.frontends.registry import lowerings
-from nnport.ir import Builder, OperationInfo
+from nnport.ir import Builder, OperationInfo, dtypes
 from nnport.ir.calling import keywords_for
 
 lowers = lowerings("tflite").register
@@ -22,7 +23,6 @@ _SAME_NAME = """
 _RENAMED = {
     "AudioSpectrogram": "AudioSpectrogram",
     "BATCH_TO_SPACE_ND": "BatchToSpaceND",
-    "FAKE_QUANT": "FakeQuantWithMinMaxArgs",
     "LOGISTIC": "Sigmoid",
     "Mfcc": "Mfcc",
     "PADV2": "PadV2",
@@ -40,16 +40,19 @@ _RENAMED = {
 }
 # These also need the attribute that gives the type of their last output.
 _TYPED = {
-    "ARG_MAX": ("ArgMax", "output_type"),
-    "ARG_MIN": ("ArgMin", "output_type"),
     "BITCAST": ("Bitcast", "type"),
     "CAST": ("Cast", "DstT"),
     "MULTINOMIAL": ("Multinomial", "output_dtype"),
     "RANDOM_STANDARD_NORMAL": ("RandomStandardNormal", "dtype"),
     "RANDOM_UNIFORM": ("RandomUniform", "dtype"),
-    "SHAPE": ("Shape", "out_type"),
     "TOPK_V2": ("TopKV2", "index_type"),
     "UNIQUE": ("Unique", "out_idx"),
+}
+# For these it is an option, which overrides the type that the file gives the output.
+_TYPED_BY_OPTION = {
+    "ARG_MAX": ("ArgMax", "output_type"),
+    "ARG_MIN": ("ArgMin", "output_type"),
+    "SHAPE": ("Shape", "out_type"),
 }
 
 
@@ -67,9 +70,20 @@ def _like(op_type: str, type_attribute: str | None = None) -> Callable[..., Any]
     return lower
 
 
+def _giving_indices(op_type: str, type_attribute: str) -> Callable[..., Any]:
+    def lower(b: Builder, *inputs: Any, op: OperationInfo) -> Any:
+        if op.attrs[type_attribute] not in (dtypes.INT32, dtypes.INT64):
+            raise InvalidOperation(f"its {type_attribute} is {op.attrs[type_attribute]}, and must be int32 or int64")
+        return tensorflow(b, op_type, *inputs, **op.attrs)
+
+    return lower
+
+
 for _name in _SAME_NAME.split():
     lowers(_name)(_like(_name.title().replace("_", "")))
 for _name, _op_type in _RENAMED.items():
     lowers(_name)(_like(_op_type))
 for _name, _row in _TYPED.items():
     lowers(_name)(_like(*_row))
+for _name, _row in _TYPED_BY_OPTION.items():
+    lowers(_name)(_giving_indices(*_row))
