@@ -10,6 +10,7 @@ from nnport.frontends.tflite.operators import (
     mediapipe,
     recurrent,
     shared,
+    strided_slice,
     windows,
 )
 
@@ -23,5 +24,6 @@ __all__ = [
     "mediapipe",
     "recurrent",
     "shared",
+    "strided_slice",
     "windows",
 ]

@@ -31,13 +31,6 @@ def split_v(b: Builder, x: Any, sizes: TensorInfo, axis: TensorInfo, *, op: Oper
     return tensorflow(b, "SplitV", x, sizes, axis, num_split=len(op.outputs))
 
 
-@lowers("STRIDED_SLICE")
-def strided_slice(
-    b: Builder, x: Any, begin: TensorInfo, end: TensorInfo, strides: TensorInfo, *, offset: bool = False, **masks: Any
-) -> Any:
-    return tensorflow(b, "StridedSlice", x, begin, b.Add(begin, end) if offset else end, strides, **masks)
-
-
 @lowers("GATHER")
 def gather(b: Builder, x: Any, indices: TensorInfo, *, axis: int = 0, batch_dims: int = 0, op: OperationInfo) -> Any:
     if dtypes.bits(x.dtype) < 8:  # The kernel unpacks the elements.
