@@ -3,18 +3,15 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from nnport.errors import InvalidOperation, NnportError, log
+from nnport.errors import InvalidOperation, NnportError, Unsupported, log
 from nnport.frontends.legalization import Legalization
 from nnport.frontends.registry import lowerings
-from nnport.frontends.tflite import quantization
+from nnport.frontends.tflite import quantization, weights
 from nnport.frontends.tflite.activations import RANGES, activate
 from nnport.frontends.tflite.operators.flex import flex_lowering
-from nnport.frontends.tflite.quantization import Grid
+from nnport.frontends.tflite.quantization import RECURRENT, Grid
 from nnport.frontends.tflite.variables import Variables
-from nnport.ir import Builder, OperationInfo, TensorInfo, UGraph, shapes
-
-# In these, the activation is part of the cell, and not a last step.
-_RECURRENT = ("LSTM", "RNN", "SVDF")
+from nnport.ir import Builder, OperationInfo, TensorInfo, UGraph, dtypes, shapes
 
 
 class TFLiteLegalization(Legalization):
@@ -56,9 +53,10 @@ class TFLiteLegalization(Legalization):
         if op.attrs.get("lacks_options"):
             raise InvalidOperation("it lacks its table of options, and means nothing without them")
         input_grids, output_grids = quantization.grids(op)
-        reals = [x if grid is None else quantization.real_input(b, op, x, grid) for x, grid in zip(inputs, input_grids)]
+        input_grids = weights.as_read(op, input_grids)
+        reals = [x if grid is None else quantization.real_input(b, x, grid) for x, grid in zip(inputs, input_grids)]
         results = list(super().lower(b, op, reals))
-        if "fused_activation_function" in op.attrs and not op.op_type.endswith(_RECURRENT):
+        if "fused_activation_function" in op.attrs and op.op_type not in RECURRENT:  # There it is part of the cell.
             results[0] = _fused_activation(b, op, results[0], output_grids[0])
         if following := results[len(op.outputs) :]:
             for position, value in zip(op.attrs.get("variable_inputs", ()), following):
@@ -74,9 +72,14 @@ def _stored(b: Builder, value: Any, grid: Grid | None) -> Any:
 
 def _fused_activation(b: Builder, op: OperationInfo, x: TensorInfo, grid: Grid | None) -> TensorInfo:
     activation = op.attrs["fused_activation_function"]
-    if activation not in RANGES:
-        if activation != "NONE":
-            log.warning("The activation %s of %s is left out, as LiteRT's kernel ignores it.", activation, op.label)
+    if activation == "NONE":
+        return x
+    if activation not in RANGES and op.op_type == "FULLY_CONNECTED":
+        if not dtypes.is_float(op.input(0).dtype) or dtypes.is_float(op.input(1).dtype):
+            raise Unsupported(f"LiteRT takes the activation {activation} only with float data and quantized weights")
+        return activate(b, x, activation)
+    if activation not in RANGES or op.op_type == "CONCATENATION":
+        log.warning("The activation %s of %s is left out, as LiteRT's kernel ignores it.", activation, op.label)
         return x
     # Leaving out what the range implies puts QuantizeLinear right behind the operator, where runtimes look for it.
     return x if grid is not None and grid.clamps_like(*RANGES[activation]) else activate(b, x, activation)

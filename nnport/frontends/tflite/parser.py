@@ -3,7 +3,8 @@
 Beside its options, an operation has the attributes `input_quantization`, `output_quantization` and
 `intermediate_quantization`, with an entry for each tensor, if any of them is quantized; and `variable_inputs`, the
 positions of the inputs that keep their value between calls. Such a tensor is a constant that holds its first value.
-`lacks_options` marks an operation that needs options and has none.
+`sparse_inputs` gives the shape of a block for each position whose constant is stored sparsely, and `lacks_options`
+marks an operation that needs options and has none.
 """
 
 import struct
@@ -90,6 +91,8 @@ class _Reader:
         if variables := tuple([position for position, each in enumerate(inputs) if each in tensors.variables]):
             attrs["variable_inputs"] = variables
         arguments = [None if each == -1 else tensors.read(each) for each in inputs]
+        if sparse := {position: tensors.blocks[each] for position, each in enumerate(inputs) if each in tensors.blocks}:
+            attrs["sparse_inputs"] = sparse
         results = [tensors.define(each) for each in outputs]
         name = results[0].name if results else f"{op_type.lower()}_{len(graph.operations)}"
         graph.add(op_type, arguments, results, attrs, domain="tflite", name=name)

@@ -23,10 +23,14 @@ _NOT_RESCALED = frozenset({
     "AVERAGE_POOL_2D", "BATCH_TO_SPACE_ND", "MAXIMUM", "MAX_POOL_2D", "MINIMUM", "RESIZE_BILINEAR",
     "RESIZE_NEAREST_NEIGHBOR", "SPACE_TO_BATCH_ND", "TOPK_V2",
 })  # fmt: skip
-# With float results, the kernels of these read 8-bit weights as signed and symmetric, whatever the file says.
-_HYBRID = frozenset({
-    "BIDIRECTIONAL_SEQUENCE_LSTM", "BIDIRECTIONAL_SEQUENCE_RNN", "CONV_2D", "DEPTHWISE_CONV_2D", "EMBEDDING_LOOKUP",
-    "FULLY_CONNECTED", "LSTM", "RNN", "SVDF", "UNIDIRECTIONAL_SEQUENCE_LSTM", "UNIDIRECTIONAL_SEQUENCE_RNN",
+# The kernels of these take any 8-bit or 16-bit data for quantized, and a missing scale for a scale of zero.
+_ONLY_QUANTIZED = frozenset({
+    "AVERAGE_POOL_2D", "BATCH_MATMUL", "CONV_2D", "DEPTHWISE_CONV_2D", "DIV", "FULLY_CONNECTED", "GELU", "LEAKY_RELU",
+    "MEAN", "MUL", "PRELU", "RELU", "RELU6", "RELU_0_TO_1", "RELU_N1_TO_1", "RESIZE_BILINEAR", "SUM", "TRANSPOSE_CONV",
+})  # fmt: skip
+RECURRENT = frozenset({
+    "BIDIRECTIONAL_SEQUENCE_LSTM", "BIDIRECTIONAL_SEQUENCE_RNN", "LSTM", "RNN", "SVDF", "UNIDIRECTIONAL_SEQUENCE_LSTM",
+    "UNIDIRECTIONAL_SEQUENCE_RNN",
 })  # fmt: skip
 # The positions of the data, the weights and the bias.
 _BIASED = {
@@ -35,6 +39,7 @@ _BIASED = {
     "FULLY_CONNECTED": (0, 1, 2),
     "TRANSPOSE_CONV": (2, 1, 3),
 }
+_WIDENING = [np.dtype(np.int8), np.dtype(np.int8), dtypes.INT32]
 
 
 class Grid(NamedTuple):
@@ -91,20 +96,43 @@ def grids(op: OperationInfo) -> tuple[list[Grid | None], list[Grid | None]]:
     """How the inputs become the floats that the lowering takes, and how its results become the outputs."""
     inputs = [recorded(op, "input", index) for index in range(len(op.inputs))]
     outputs = [recorded(op, "output", index) for index in range(len(op.outputs))]
-    if op.op_type in _ON_INTEGERS or (op.op_type == "CONCATENATION" and len({*inputs, *outputs}) == 1):
+    is_one_grid = op.op_type == "CONCATENATION" and len({*inputs, *outputs}) == 1
+    if op.op_type in _ON_INTEGERS or is_one_grid or is_integer_product(op):
         return [None] * len(inputs), [None] * len(outputs)
     if op.op_type not in ("DEQUANTIZE", "QUANTIZE"):
         # Wider integers are indices and sizes, which some exporters give parameters all the same, or else biases.
-        is_bias = op.op_type in _HYBRID or op.op_type in _BIASED
+        is_bias = op.op_type in RECURRENT or op.op_type in _BIASED
         inputs = [grid if _is_narrow(grid) or (is_bias and index) else None for index, grid in enumerate(inputs)]
         outputs = [grid if _is_narrow(grid) or is_bias else None for grid in outputs]
     if op.op_type in _NOT_RESCALED:
-        return [grid and inputs[0] for grid in inputs], [grid and inputs[0] for grid in outputs]
+        inputs, outputs = [grid and inputs[0] for grid in inputs], [grid and inputs[0] for grid in outputs]
+    if op.op_type in _ONLY_QUANTIZED or (
+        op.op_type == "MAX_POOL_2D" and op.attrs["fused_activation_function"] != "NONE"
+    ):
+        _require_grids(op, inputs, outputs[0])
     if op.op_type in _BIASED:
         data, weights, bias = _BIASED[op.op_type]
         if (stored := op.optional_input(bias)) is not None and dtypes.is_integer(stored.dtype):
             inputs[bias] = _of_products(inputs[data], inputs[weights], stored) or inputs[bias]
     return inputs, outputs
+
+
+def is_integer_product(op: OperationInfo) -> bool:
+    """Whether it sums products of the stored int8 values in int32, whatever their scales and zero points."""
+    return op.op_type == "BATCH_MATMUL" and [each.dtype for each in (*op.reads(), op.output)] == _WIDENING
+
+
+def _require_grids(op: OperationInfo, inputs: list[Grid | None], output: Grid | None) -> None:
+    position = _BIASED[op.op_type][0] if op.op_type in _BIASED else 0
+    data, result = op.input(position).dtype, op.output.dtype
+    if not dtypes.is_integer(data) or data.itemsize > 2:
+        return
+    if op.op_type == "MUL" and data == result == np.int16 and inputs[0] is output is None:
+        return  # This one kernel has a form for plain integers.
+    if (op.op_type in _BIASED or op.op_type == "BATCH_MATMUL") and data != result and op.input(1).dtype != dtypes.UINT8:
+        raise Unsupported(f"LiteRT has no kernel that gives {result} from {data}")
+    if inputs[position] is None or output is None:
+        raise Unsupported(f"LiteRT's {data} kernel needs quantization parameters, and its tensors lack them")
 
 
 def _is_narrow(grid: Grid | None) -> bool:
@@ -118,10 +146,10 @@ def _of_products(data: Grid | None, weights: Grid | None, bias: TensorInfo) -> G
     return Grid(Constant.of(data.scale.array() * weights.scale.array()), Constant.of(0, bias.dtype))
 
 
-def real_input(b: Builder, op: OperationInfo, x: TensorInfo, grid: Grid) -> TensorInfo:
-    """The floats that a quantized input stands for."""
+def real_input(b: Builder, x: TensorInfo, grid: Grid) -> TensorInfo:
+    """The floats that a quantized input stands for. A hybrid kernel takes the bits of uint8 weights for int8."""
+    if x.dtype == dtypes.UINT8 and grid.zero.dtype == np.int8:
+        x = b.cast(x, np.int8)
     if x.dtype != grid.zero.dtype:
         raise Unsupported(f"{x.label} is quantized as {grid.zero.dtype}, but holds {x.dtype}")
-    if x.dtype == dtypes.UINT8 and op.op_type in _HYBRID and dtypes.is_float(op.output.dtype):
-        x, grid = b.cast(x, np.int8), grid._replace(zero=Constant.of(np.zeros(grid.zero.shape, np.int8)))
     return grid.dequantize(b, x)

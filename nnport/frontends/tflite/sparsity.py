@@ -13,8 +13,8 @@ from nnport.ir import Array, Constant
 _VECTORS = enum_names(tflite.SparseIndexVector)
 
 
-def dense(values: Constant, layout: Any, shape: list[int]) -> Constant:
-    """The whole tensor, with zeros where nothing is stored."""
+def dense(values: Constant, layout: Any, shape: list[int]) -> tuple[Constant, tuple[int, ...]]:
+    """The whole tensor, with zeros where nothing is stored, and the shape of its blocks."""
     order, blocked = integers(layout, "TraversalOrder"), integers(layout, "BlockMap")
     levels = tables(layout, "DimMetadata")
     if sorted(order) != list(range(len(shape) + len(blocked))) or len(levels) != len(order):
@@ -38,7 +38,8 @@ def dense(values: Constant, layout: Any, shape: list[int]) -> Constant:
         flat[positions] = stored[: len(positions)]
         return flat.reshape(traversed).transpose(back).reshape(shape)
 
-    return Constant.derived(compute, [values], values.dtype, shape)
+    block = tuple([math.prod(sizes[part] for part in axis[1:]) for axis in parts])
+    return Constant.derived(compute, [values], values.dtype, shape), block
 
 
 def _compression(level: Any) -> tuple[Array, Array] | None:

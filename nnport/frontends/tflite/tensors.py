@@ -31,6 +31,7 @@ class Tensors:
         self._current: dict[int, TensorInfo] = {}
         self._parameters: dict[int, Parameters | None] = {}
         self.variables = {index for index, tensor in enumerate(stored) if tensor.IsVariable()}
+        self.blocks: dict[int, tuple[int, ...]] = {}  # Of the sparse constants that have been read.
 
     def choose_names(self, first: Sequence[int], taken: set[str]) -> None:
         """Names may be missing or repeated. The `first` tensors keep theirs, and the others are told by their index."""
@@ -80,7 +81,8 @@ class Tensors:
             return self._initial_state(index, dtype, _bounded(dtype, shape))
         if (layout := stored.Sparsity()) is not None:
             values = self._stored_value(start, length, dtype, [length * 8 // dtypes.bits(dtype)])
-            return sparsity.dense(values, layout, _bounded(dtype, shape))
+            whole, self.blocks[index] = sparsity.dense(values, layout, _bounded(dtype, shape))
+            return whole
         if not length:
             return Constant.of(np.zeros(_bounded(dtype, shape), dtype)) if 0 in shape else None
         if dtype == dtypes.STRING:
@@ -122,6 +124,8 @@ class Tensors:
             return None
         if not np.isfinite(scale).all() or scale.min() < 0:
             raise NnportError(f"the tensor {self._names[index]!r} has a negative or infinite quantization scale")
+        if (zero.astype(dtype).astype(np.int64) != zero).any():
+            raise NnportError(f"the tensor {self._names[index]!r} has a zero point beyond the range of {dtype}")
         zero = np.broadcast_to(zero if zero.size else 0, scale.shape).astype(dtype)
         if scale.size == 1:
             return Constant.of(scale[0]), Constant.of(zero[0]), 0, 0
@@ -146,11 +150,11 @@ class Tensors:
             return Constant.derived(np.asarray, [value.reshaped(shape)], to, shape)
 
         scale = converted(scales, dtypes.FLOAT32)
-        zero = (
-            converted(zero_points, dtype)
-            if zero_points >= 0
-            else Constant.derived(np.zeros_like, [scale], dtype, shape)
-        )
+        if self.read(scales).dtype != dtypes.FLOAT16:
+            raise NnportError(f"the block scales of {self._names[index]!r} are not float16, as which LiteRT reads them")
+        # The schema says -1 for none, but a writer that leaves the field out gives 0.
+        has_zeros = zero_points > 0
+        zero = converted(zero_points, dtype) if has_zeros else Constant.derived(np.zeros_like, [scale], dtype, shape)
         return scale, zero, len(rows), block_size
 
 

@@ -106,6 +106,10 @@ def slicing(begin, end, strides, **masks):
     return moving("STRIDED_SLICE", [X, const(begin), const(end), const(strides)], options("StridedSlice", **masks))
 
 
+def rotation(size, sign=1):
+    return flexbuffers.Dumps({"hadamard_size": size, "random_binary_vector": [sign] * size})
+
+
 def boxes(count):
     corners = floats(count, 2, low=0, high=1)
     return np.concatenate([corners, corners + floats(count, 2, low=0.3, high=0.8, seed=1)], axis=1)
@@ -356,6 +360,10 @@ REDUCTIONS = [
         Case("NON_MAX_SUPPRESSION_V4", [HALVES, ROW[:3], const(3), np.array(iou, F32), const(-9.0)], outputs=[I32, I32])
         for iou in (0, 0.5, 0.51)
     ],
+    *[
+        Case("aeq.hadamard_rotation", [x], rotation(size), result(shape=x.shape))
+        for x, size in [(floats(3, 6), 2), (floats(2, 3, 16), 8), (floats(2, 512), 256)]
+    ],
     Case(
         "AudioSpectrogram",
         [floats(64, 2)],
@@ -384,5 +392,13 @@ def test_operator(case, form):
     # A hybrid kernel rounds its input to 8 bits as well, which the converted model does not.
     tolerance = {"float": 2e-5, "hybrid": 0.08}.get(form, 1)
     # The plain int8 kernel rounds its coordinates to ten bits, which takes it two steps from the default one.
-    kernels = [DEFAULT] if (case.name, form) == ("RESIZE_BILINEAR", "int8") else [DEFAULT, PLAIN]
-    case.model(form).check(atol=tolerance, kernels=kernels)
+    is_coarse = (case.name, form) == ("RESIZE_BILINEAR", "int8") and case.options.alignCorners
+    case.model(form).check(atol=tolerance, kernels=[DEFAULT] if is_coarse else [DEFAULT, PLAIN])
+
+
+@pytest.mark.parametrize(
+    ("shape", "given", "reason"),
+    [((2, 2, 2, 8), rotation(8), "rank"), ((2, 12), rotation(8), "divides"), ((2, 8), rotation(8, -1), "signs")],
+)
+def test_rotation_without_one_meaning_is_refused(shape, given, reason):
+    single("aeq.hadamard_rotation", [floats(*shape)], given, result(shape=shape)).check_refused(reason)

@@ -74,6 +74,18 @@ def test_option_overrides_the_type_of_the_output(name, inputs, given):
     single(name, inputs, given, np.int32).check()
 
 
+def test_activation_of_a_concatenation_is_ignored():
+    model = single("CONCATENATION", [X, X * 2], options("Concatenation", fusedActivationFunction=RELU))
+    model.check(kernels=[DEFAULT])  # The plain kernel refuses it.
+
+
+def test_tanh_of_a_float_dense_layer_is_refused():
+    given = options("FullyConnected", fusedActivationFunction=TANH)
+    model = single("FULLY_CONNECTED", [X, const(floats(5, 4)), None], given)
+    assert not runs(model)
+    model.check_refused("TANH only with")
+
+
 @pytest.mark.parametrize(("alpha", "beta"), [(0.0, 0.6), (0.3, 0.0)])
 def test_normalization_in_which_neighbours_do_not_count(alpha, beta):
     given = options("LocalResponseNormalization", radius=1, bias=2, alpha=alpha, beta=beta)

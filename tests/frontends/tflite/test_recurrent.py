@@ -86,7 +86,6 @@ CASES = {
     "relu lstm": sequence_lstm(activation=RELU6),
     "every part": sequence_lstm(fields=CLIPS, **EVERYTHING),
     "one step": ("LSTM", lstm_inputs(X, projection=True), options("LSTM", fusedActivationFunction=TANH, **CLIPS)),
-    # With the batch first and no auxiliary input, LiteRT's two-way kernels give other numbers on each run.
     "both ways": bidirectional_lstm(TIME_MAJOR, merged=True),
     "stacked both ways": bidirectional_lstm(TIME_MAJOR, False, TIME_MAJOR[::-1].copy()),
     "linked both ways": bidirectional_lstm(SEQUENCE, False, SEQUENCE[::-1].copy(), weighted=True),
@@ -109,12 +108,29 @@ def test_float(name):
     MODELS[name].check_calls()
 
 
-@pytest.mark.parametrize("name", ["plain lstm", "one step", "both ways", "rnn step", "rnn", "svdf"])
-def test_8_bit_weights(name):
-    """LiteRT rounds the inputs and the state to 8 bits as well, which the converted model does not."""
+def hybrid(op_type, inputs, *rest, **changed):
+    """With 8-bit weights that have these fields changed."""
+    narrow = [
+        replace(symmetric(each), **changed) if getattr(each, "role", "") == "weights" else each for each in inputs
+    ]
+    return single(op_type, narrow, *rest)
+
+
+HYBRID = ["plain lstm", "one step", "both ways", "rnn step", "rnn", "linked rnn both ways", "svdf"]
+
+
+@pytest.mark.parametrize("zero", [0, 40])
+@pytest.mark.parametrize("name", HYBRID)
+def test_8_bit_weights(name, zero):
+    """LiteRT ignores their zero point. It rounds the inputs and the state to 8 bits too, which nnport does not."""
+    hybrid(*CASES[name], zero=zero).check_calls(atol=0.04)
+
+
+@pytest.mark.parametrize("name", HYBRID)
+def test_scale_for_each_channel_is_refused(name):
     op_type, inputs, *rest = CASES[name]
-    narrow = [symmetric(each) if getattr(each, "role", "") == "weights" else each for each in inputs]
-    single(op_type, narrow, *rest).check_calls(atol=0.04)
+    by_row = [symmetric(replace(each, axis=0)) if getattr(each, "role", "") == "weights" else each for each in inputs]
+    single(op_type, by_row, *rest).check_refused("scale for each channel")
 
 
 def test_a_plain_lstm_is_one_operator():

@@ -1,5 +1,7 @@
 """The ways in which a file stores its weights, and the conversions between number formats."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
@@ -10,13 +12,14 @@ from tests.frontends.tflite.building import (
     Tensor,
     const,
     options,
+    packed,
     quantized,
     result,
     single,
     symmetric,
     weights,
 )
-from tests.harness import PLAIN, check, convolution_kernels, floats, ints, load_litert, ops
+from tests.harness import DEFAULT, PLAIN, check, convolution_kernels, floats, ints, load_litert, ops
 
 F32, I8, U8, I16, I32 = np.float32, np.int8, np.uint8, np.int16, np.int32
 X, DENSE = floats(3, 32), floats(8, 32)
@@ -98,10 +101,7 @@ def test_conversion(name):
 
 
 def in_four_bits(value, axis):
-    tensor = symmetric(weights(value, axis), top=7)
-    nibbles = tensor.value.reshape(-1, 2).view(U8) & 15
-    tensor.data, tensor.stored = (nibbles[:, 0] | nibbles[:, 1] << 4).tobytes(), {"type": schema.TensorType.INT4}
-    return tensor
+    return packed(symmetric(weights(value, axis), top=7), 4)
 
 
 @pytest.mark.parametrize("axis", [None, 0])
@@ -124,15 +124,51 @@ def test_4_bit_embedding():
     single("EMBEDDING_LOOKUP", [np.array([7, 0, 3], I32), in_four_bits(DENSE, 0)]).check()
 
 
-def test_4_bit_weights_in_blocks():
+def in_blocks(name, zero_points=-1, scale_type=np.float16, activation=0):
+    """`zero_points` is the field's number, or an array for a tensor of them."""
     model, kernel = Model(), in_four_bits(floats(8, 64), None)
-    scales = floats(8, 2, low=0.05, high=0.2, dtype=np.float16)
-    blocks = schema.BlockwiseQuantizationT(scales=model.main.index(const(scales)), zeroPoints=-1, blockSize=32)
+    x = model.main.input(floats(3, 64) if name == "FULLY_CONNECTED" else np.array([7, 0, 3], I32))
+    scales = model.main.index(const(floats(8, 2, low=0.05, high=0.2, dtype=scale_type)))
+    zero_points = zero_points if isinstance(zero_points, int) else model.main.index(const(zero_points))
+    blocks = schema.BlockwiseQuantizationT(scales=scales, zeroPoints=zero_points, blockSize=32)
     kind = schema.QuantizationDetails.BlockwiseQuantization
     kernel.stored["quantization"] = schema.QuantizationParametersT(detailsType=kind, details=blocks)
-    y = model.main.op("FULLY_CONNECTED", [floats(3, 64), kernel, None], options("FullyConnected"), result(shape=(3, 8)))
-    model.main.finish(y)
-    model.check(atol=0.08)  # LiteRT rounds the input to 8 bits as well.
+    if name == "FULLY_CONNECTED":
+        given = options("FullyConnected", fusedActivationFunction=activation)
+        model.main.finish(model.main.op(name, [x, kernel, None], given, result(shape=(3, 8))))
+    else:
+        model.main.finish(model.main.op(name, [x, kernel], outputs=result(shape=(3, 64))))
+    return model
+
+
+@pytest.mark.parametrize("activation", [0, schema.ActivationFunctionType.TANH])
+def test_4_bit_weights_in_blocks(activation):
+    in_blocks("FULLY_CONNECTED", activation=activation).check(atol=0.08)  # LiteRT rounds the input to 8 bits as well.
+
+
+@pytest.mark.parametrize("zero_points", [0, ints(8, 2, low=1, high=3, dtype=I8)], ids=["field left out", "tensor"])
+def test_zero_points_of_blocks_are_ignored(zero_points):
+    in_blocks("EMBEDDING_LOOKUP", zero_points).check()
+    # The plain kernel refuses any value of the field but -1.
+    in_blocks("FULLY_CONNECTED", zero_points).check(atol=0.08, kernels=[DEFAULT])
+
+
+def test_block_scales_must_be_half_precision():
+    in_blocks("EMBEDDING_LOOKUP", scale_type=F32).check_refused("not float16")
+
+
+@pytest.mark.parametrize("block", [None, 4, 16])
+def test_hybrid_kernel_reads_one_sparse_layout(block):
+    stored = replace(sparse(I8, block, 127), scale=0.01)
+    model = single("FULLY_CONNECTED", [X, stored, None], options("FullyConnected"))
+    if block == 16:
+        model.check(atol=0.04)
+    else:
+        model.check_refused("sparse layout")
+
+
+def test_zero_point_beyond_the_type_is_refused():
+    single("DEQUANTIZE", [narrow(I8, 130)]).check_refused("zero point beyond")
 
 
 def test_buffers_behind_the_flatbuffer():
@@ -153,20 +189,6 @@ def test_bias_with_the_axis_of_its_weights():
     wanted = model.run()
     model.main.stored.tensors[2].quantization.quantizedDimension = 3
     model.check(want=[wanted], atol=1)
-
-
-@pytest.mark.parametrize(("dtype", "step"), [(I8, 1 / 127), (I16, 1 / 32767)])
-def test_batch_matmul_with_a_scale_for_each_channel(dtype, step, caplog):
-    """LiteRT gives zeros for it, so each column is taken from a model with only that column's scale."""
-    x, kernel = quantized(Tensor(X), dtype, step), symmetric(weights(floats(32, 4), 1))
-
-    def product(kernel):
-        return single("BATCH_MATMUL", [x, kernel], options("BatchMatMul"), result(dtype, scale=6 * step))
-
-    columns = [product(const(kernel.value, scale=scale)).run()[0][:, at] for at, scale in enumerate(kernel.scale)]
-    assert not product(kernel).run()[0].any()
-    product(kernel).check(want=[[np.stack(columns, axis=1)]], atol=1)
-    assert "LiteRT's CPU kernel" in caplog.text
 
 
 @pytest.mark.parametrize("opset", [None, 21])

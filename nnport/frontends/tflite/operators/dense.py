@@ -2,12 +2,15 @@
 
 import numpy as np
 
-from nnport.errors import Unsupported, log
+from nnport.errors import Unsupported
 from nnport.frontends.lowering.convolution import flat_bias
 from nnport.frontends.tflite import quantization
 from nnport.frontends.tflite.operators.shared import lowers, tensorflow
+from nnport.frontends.tflite.weights import of_embedding
 from nnport.ir import Builder, OperationInfo, TensorInfo, dtypes, shapes
 from nnport.ir.ops.steps import trailing
+
+_MOST_ROTATED = 1 << 20
 
 
 @lowers("FULLY_CONNECTED")
@@ -36,30 +39,50 @@ def fully_connected(
 
 @lowers("BATCH_MATMUL")
 def batch_matmul(b: Builder, x: TensorInfo, y: TensorInfo, *, op: OperationInfo) -> TensorInfo:
-    grid = quantization.recorded(op, "input", 1)
-    if grid is not None and grid.scale.shape and dtypes.is_integer(op.output.dtype):
-        log.warning(
-            "%s has a scale for each channel of its weights. LiteRT's CPU kernel does not read those, and gives "
-            "only zeros; the converted model computes the product, so the two will differ.",
-            op.label,
-        )
-    product: TensorInfo = tensorflow(b, "BatchMatMulV2", x, y, **op.attrs)
+    widened = dtypes.INT32 if quantization.is_integer_product(op) else None
+    product: TensorInfo = tensorflow(b, "BatchMatMulV3", x, y, Tout=widened, **op.attrs)
     return product
+
+
+@lowers("aeq.hadamard_rotation")
+def hadamard_rotation(
+    b: Builder, x: TensorInfo, *, hadamard_size: int = 0, random_binary_vector: tuple[int, ...] = ()
+) -> TensorInfo:
+    """The normalized Walsh-Hadamard transform of each run of so many values, as the product of two small ones."""
+    if x.rank not in (2, 3):
+        raise Unsupported("LiteRT's kernel rotates only tensors of rank 2 or 3")
+    if hadamard_size.bit_count() != 1 or not 0 < hadamard_size <= _MOST_ROTATED or x.size(-1) % hadamard_size:
+        raise Unsupported(f"its size {hadamard_size} is too large, or no power of two that divides {x.size(-1)}")
+    if set(random_binary_vector) - {1}:
+        raise Unsupported("its vector of signs is not all ones, and only some versions of LiteRT apply it")
+    rows = 1 << (hadamard_size.bit_length() - 1) // 2
+    columns = hadamard_size // rows
+    y = b.MatMul(_hadamard(rows), b.MatMul(b.reshape(x, -1, rows, columns), _hadamard(columns)))
+    return b.reshape(y, b.Shape(x))
+
+
+def _hadamard(size: int) -> dtypes.Array:
+    matrix: dtypes.Array = np.ones((1, 1))
+    while len(matrix) < size:
+        matrix = np.kron(matrix, [[1, 1], [1, -1]])
+    return np.asarray(matrix / size**0.5, np.float32)
 
 
 @lowers("EMBEDDING_LOOKUP")
 def embedding_lookup(b: Builder, ids: TensorInfo, table: TensorInfo, *, op: OperationInfo) -> TensorInfo:
-    """Of a quantized table, only the chosen rows are dequantized."""
-    grid = quantization.recorded(op, "input", 1)
-    if grid is None or not dtypes.is_float(op.output.dtype):
-        return b.Gather(table, ids)
-    if not dtypes.is_native(table.dtype) or grid.axis:
-        return b.Gather(grid.dequantize(b, table), ids)
+    grid = of_embedding(op)
+    return b.Gather(table, ids) if grid is None else b.cast(_real_rows(b, ids, table, grid), op.output.dtype)
+
+
+def _real_rows(b: Builder, ids: TensorInfo, table: TensorInfo, grid: quantization.Grid) -> TensorInfo:
+    """Of an 8-bit table, only the chosen rows are dequantized."""
+    if not dtypes.is_native(table.dtype) or grid.block_size:
+        return b.Gather(quantization.real_input(b, table, grid), ids)
     rows = b.Gather(table, ids)
     if not grid.scale.shape:
-        return quantization.real_input(b, op, rows, grid)
+        return quantization.real_input(b, rows, grid)
     scales = trailing(b, b.Gather(grid.scale, ids), table.rank - 1)
-    return b.Mul(b.cast(b.cast(rows, np.int8), dtypes.FLOAT32), scales)
+    return b.Mul(b.cast(b.cast(rows, grid.zero.dtype), dtypes.FLOAT32), scales)
 
 
 @lowers("EMBEDDING_LOOKUP_SPARSE")

@@ -1,0 +1,156 @@
+"""How LiteRT's kernels read their weights, which is not always what the file says of them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nnport.errors import Unsupported, log
+from nnport.frontends.tflite import quantization
+from nnport.frontends.tflite.quantization import RECURRENT, Grid
+from nnport.ir import Constant, OperationInfo, dtypes
+
+_SPARSE_BLOCK = (1, 16)  # The hybrid kernels assume it without looking.
+
+
+class _Layer(NamedTuple):
+    """The position of its data, its weights' axis of output channels, and the weights' types for each type of data.
+
+    The weights are the second input. With float data and quantized weights, a kernel is hybrid.
+    """
+
+    data: int
+    channel_axis: int
+    types: dict[str, str]
+
+
+_LAYERS = {
+    "BATCH_MATMUL": _Layer(0, -1, {"float": "int8", "int8": "int8", "int16": "int8 int16"}),
+    "CONV_2D": _Layer(0, 0, {"float": "int8 uint8 int4", "int8": "int8 int4", "uint8": "uint8", "int16": "int8 int4"}),
+    "DEPTHWISE_CONV_2D": _Layer(0, 3, {"float": "int8", "int8": "int8 int4", "uint8": "uint8", "int16": "int8"}),
+    "FULLY_CONNECTED": _Layer(
+        0,
+        0,
+        {"float": "int8 uint8 int4 int2", "int8": "int8 int4 int2", "uint8": "uint8", "int16": "int8 int4 int2 int16"},
+    ),
+    "TRANSPOSE_CONV": _Layer(2, 0, {"float": "int8", "int8": "int8", "uint8": "uint8", "int16": "int8"}),
+}
+
+
+def as_read(op: OperationInfo, grids: list[Grid | None]) -> list[Grid | None]:
+    """The inputs' grids, with the weights' as the kernel applies them. Refuses the weights that it would misread."""
+    if op.op_type in _LAYERS:
+        return [grids[0], _of_layer(op, grids[1]), *grids[2:]]
+    if op.op_type in RECURRENT and op.input(0).dtype != dtypes.UINT8:
+        states = op.attrs.get("variable_inputs", ())
+        return [_of_cell(op, at, grid) if at and at not in states else grid for at, grid in enumerate(grids)]
+    return grids
+
+
+def of_embedding(op: OperationInfo) -> Grid | None:
+    """The grid of a table whose rows are dequantized, or None where they are copied."""
+    table, grid = op.input(1), quantization.recorded(op, "input", 1)
+    _require_dense(op, 1)
+    if table.dtype == op.output.dtype:
+        return None
+    if not dtypes.is_float(op.output.dtype) or table.dtype.name not in ("int8", "uint8", "int4", "int2"):
+        raise Unsupported(f"LiteRT has no kernel that gives {op.output.dtype} rows from a table of {table.dtype}")
+    if grid is None:
+        raise Unsupported(f"its {table.dtype} table has no quantization parameters")
+    if dtypes.bits(table.dtype) < 8 and np.prod(table.sizes[1:]) * dtypes.bits(table.dtype) % 8:
+        raise Unsupported("the rows of its table do not fill whole bytes, so LiteRT reads them from the wrong place")
+    if not grid.block_size:
+        _require_channel_axis(grid, 0)
+        _require_symmetric(grid)
+    return _symmetric(op, grid)
+
+
+def _of_layer(op: OperationInfo, grid: Grid | None) -> Grid | None:
+    layer, weights = _LAYERS[op.op_type], op.input(1)
+    data = op.input(layer.data).dtype
+    is_float = dtypes.is_float(data)
+    if op.op_type != "FULLY_CONNECTED":
+        _require_dense(op, 1)
+    if (is_float and weights.dtype == data) or quantization.is_integer_product(op):
+        return None
+    if weights.dtype.name not in layer.types.get("float" if is_float else data.name, "").split():
+        raise Unsupported(f"LiteRT has no kernel for {weights.dtype} weights on {data} data")
+    if grid is None:
+        raise Unsupported(f"its {weights.dtype} weights have no quantization parameters")
+    if not grid.block_size:
+        _require_channel_axis(grid, -2 if op.attrs.get("adj_y") else layer.channel_axis, weights.rank)
+    elif (op.op_type, is_float) != ("FULLY_CONNECTED", True):
+        raise Unsupported("LiteRT's kernel does not read weights that are quantized in blocks")
+    return _of_hybrid_layer(op, grid) if is_float else _of_integer_layer(op, grid)
+
+
+def _of_hybrid_layer(op: OperationInfo, grid: Grid) -> Grid:
+    weights = op.input(1)
+    _require_dense(op, 1, or_blocks=_SPARSE_BLOCK)
+    if op.op_type == "CONV_2D" and weights.dtype == dtypes.UINT8:
+        _require_one_scale(grid)
+    if op.op_type == "DEPTHWISE_CONV_2D" and not grid.scale.shape and weights.size(3) > 1:
+        raise Unsupported(
+            "its weights have one scale, and LiteRT's kernel reads one for each channel; quantize them per channel"
+        )
+    if op.op_type in ("BATCH_MATMUL", "FULLY_CONNECTED") and not grid.block_size:
+        _require_symmetric(grid)
+    return _symmetric(op, grid)
+
+
+def _of_integer_layer(op: OperationInfo, grid: Grid) -> Grid:
+    stored = op.input(1).dtype
+    if op.op_type == "BATCH_MATMUL" or stored == dtypes.UINT8:
+        _require_one_scale(grid)
+        return grid
+    if op.op_type == "CONV_2D" or (op.op_type == "FULLY_CONNECTED" and dtypes.bits(stored) < 8):
+        _require_symmetric(grid)
+    return grid if op.op_type == "FULLY_CONNECTED" and not grid.scale.shape else _symmetric(op, grid)
+
+
+def _of_cell(op: OperationInfo, position: int, grid: Grid | None) -> Grid | None:
+    tensor = op.optional_input(position)
+    if tensor is None:
+        return None
+    is_hybrid = dtypes.is_float(op.input(0).dtype) and dtypes.is_integer(tensor.dtype)
+    _require_dense(op, position, or_blocks=_SPARSE_BLOCK if is_hybrid and op.op_type == "LSTM" else None)
+    if grid is None:
+        if is_hybrid:
+            raise Unsupported(f"its {tensor.dtype} weights have no quantization parameters")
+        return None
+    _require_one_scale(grid)
+    return _symmetric(op, grid)
+
+
+def _symmetric(op: OperationInfo, grid: Grid) -> Grid:
+    """For the kernels that take the stored bits as signed, and never look at a zero point."""
+    dtype = np.dtype(np.int8) if grid.zero.dtype == dtypes.UINT8 else grid.zero.dtype
+    if grid.zero.array().any():
+        log.warning("The zero points of the weights of %s are left out, as LiteRT's kernel ignores them.", op.label)
+    elif dtype == grid.zero.dtype:
+        return grid
+    return grid._replace(zero=Constant.of(np.zeros(grid.zero.shape, dtype)))
+
+
+def _require_symmetric(grid: Grid) -> None:
+    if grid.zero.array().any():
+        raise Unsupported("its weights have a zero point, and LiteRT's kernel takes only symmetric ones")
+
+
+def _require_one_scale(grid: Grid) -> None:
+    if grid.scale.shape:
+        raise Unsupported(
+            "its weights have a scale for each channel, which LiteRT's kernel takes for a scale of zero; "
+            "quantize them per tensor"
+        )
+
+
+def _require_channel_axis(grid: Grid, axis: int, rank: int = 1) -> None:
+    if grid.scale.shape and grid.axis != axis % rank:
+        raise Unsupported(
+            f"its weights have scales along axis {grid.axis}, and LiteRT applies them along {axis % rank}"
+        )
+
+
+def _require_dense(op: OperationInfo, position: int, or_blocks: tuple[int, ...] | None = None) -> None:
+    if op.attrs.get("sparse_inputs", {}).get(position, or_blocks) != or_blocks:
+        raise Unsupported("LiteRT's kernel misreads weights with this sparse layout; they need a DENSIFY operator")
