@@ -133,6 +133,25 @@ def test_scale_for_each_channel_is_refused(name):
     single(op_type, by_row, *rest).check_refused("scale for each channel")
 
 
+def narrower_auxiliary_input():
+    op_type, inputs, *rest = bidirectional_rnn(TIME_MAJOR, False, TIME_MAJOR[..., :2].copy(), weighted=True)
+    return single(op_type, [*inputs[:10], *gates(UNITS, 2, seed=11)[:2]], *rest)
+
+
+MISREAD = {
+    "no activation": single(*sequence_lstm(activation=0)),
+    "past the end of its state": single(*bidirectional_lstm(SEQUENCE, merged=True)),
+    "repeats the sequence": hybrid(*CASES["rnn both ways"]),
+    "ignores the backward cell's own input": single(*bidirectional_rnn(SEQUENCE, False, SEQUENCE[::-1].copy())),
+    "differ in width": narrower_auxiliary_input(),
+}
+
+
+@pytest.mark.parametrize("reason", MISREAD)
+def test_what_litert_computes_by_accident_is_refused(reason):
+    MISREAD[reason].check_refused(reason)
+
+
 def test_a_plain_lstm_is_one_operator():
     found = ops(MODELS["plain lstm"].check())
     assert (found["LSTM"], found["Scan"]) == (1, 0)

@@ -98,6 +98,8 @@ class LstmCell(Cell):
         self.cell_clip, self.projection_clip = op.attrs["cell_clip"], op.attrs["proj_clip"]
         self.integers = _IntegerKernel(op, self) if quantization.recorded(op, "output", 0) else None
         self.activation = "TANH" if self.integers else op.attrs["fused_activation_function"]
+        if self.activation == "NONE":
+            raise Unsupported("it has no activation, for which LiteRT's kernel gives stale values for the cell's state")
 
     def _by_gate(self, tensors: Sequence[TensorInfo | None]) -> dict[str, TensorInfo]:
         return {gate: tensor for gate, tensor in zip(_GATES, tensors) if tensor is not None and gate in self.gates}

@@ -9,7 +9,7 @@ from nnport.frontends.tflite import quantization
 from nnport.frontends.tflite.activations import activate
 from nnport.frontends.tflite.operators.cells import Cell, LstmCell, RnnCell, times
 from nnport.frontends.tflite.operators.shared import lowers
-from nnport.ir import Builder, OperationInfo, TensorInfo
+from nnport.ir import Builder, OperationInfo, TensorInfo, dtypes
 from nnport.ir.ops.steps import END, reversed_along
 
 _NO_NORMS = (None,) * 4
@@ -64,9 +64,16 @@ def sequence_rnn(b: Builder, x: TensorInfo, *parameters: Any, time_major: bool, 
 
 
 @lowers("BIDIRECTIONAL_SEQUENCE_RNN")
-def bidirectional_rnn(b: Builder, *inputs: Any, op: OperationInfo) -> list[TensorInfo]:
+def bidirectional_rnn(b: Builder, *inputs: Any, time_major: bool, op: OperationInfo) -> list[TensorInfo]:
+    x, auxiliary, is_hybrid = inputs[0], inputs[9], dtypes.is_integer(op.input(1).dtype)
+    if is_hybrid and time_major:
+        raise Unsupported("with quantized weights and time first, LiteRT's kernel repeats the sequence for each step")
+    if auxiliary is not None and inputs[10] is None and not time_major:
+        raise Unsupported("with the batch first, LiteRT's kernel ignores the backward cell's own input")
+    if auxiliary is not None and (is_hybrid or time_major) and auxiliary.dims[2] != x.dims[2]:
+        raise Unsupported("its two inputs differ in width, and LiteRT's kernel steps through both by the first one's")
     forward, backward = RnnCell(op, *inputs[1:5], *inputs[10:11]), RnnCell(op, *inputs[5:9], *inputs[11:12])
-    return _both_ways(b, forward, backward, inputs[0], inputs[9], op)
+    return _both_ways(b, forward, backward, x, auxiliary, op)
 
 
 def _lstm_cell(b: Builder, inputs: Sequence[Any], op: OperationInfo) -> LstmCell:
@@ -99,6 +106,8 @@ def sequence_lstm(b: Builder, *inputs: Any, time_major: bool, op: OperationInfo)
 def bidirectional_lstm(b: Builder, *inputs: Any, op: OperationInfo) -> list[TensorInfo]:
     forward = LstmCell(b, op, inputs[1:18], inputs[35:37], _NO_NORMS, inputs[40:44])
     backward = LstmCell(b, op, inputs[18:35], inputs[37:39], _NO_NORMS, inputs[44:48])
+    if op.attrs["merge_outputs"] and not op.attrs["time_major"] and forward.states[0].size(0) > 1:
+        raise Unsupported("with the batch first and merged outputs, LiteRT's kernel reads past the end of its state")
     return _both_ways(b, forward, backward, inputs[0], inputs[39], op)
 
 
