@@ -51,3 +51,10 @@ def test_each_kind_of_weights(weights, with_zero_point):
 def test_the_weights_stay_small_through_a_second_conversion(suffix, tmp_path):
     nnport.convert(model_of(PRODUCTS["MatMul"], "a scale for each column"), first := tmp_path / "first.onnx")
     assert nnport.convert(first, tmp_path / f"second{suffix}").size < 2 * 128 * 64
+
+
+def test_two_bit_weights_beside_quantized_activations():
+    text = """g (float[3, 32] x) => (float[3, 8] y) { q = QuantizeLinear(x, step) e = DequantizeLinear(q, step)
+        d = DequantizeLinear<axis = 0>(w, s) y = Gemm<transB = 1>(e, d) }"""
+    weights = ints(8, 32, low=-2, high=1).astype(ml_dtypes.int2)
+    check(onnx_model(text, 25, w=weights, s=floats(8, low=0.1), step=np.float32(0.0213)), targets=["onnx"])

@@ -2,6 +2,7 @@
 
 import pickle
 import random
+import re
 import tempfile
 import traceback
 from dataclasses import dataclass
@@ -125,7 +126,10 @@ def faults_of(program, routes=ROUTES, announce=lambda route: None):
                 seen.add((content, route.target))
                 with tempfile.TemporaryDirectory() as folder:
                     path = Path(folder, "model" + harness.SUFFIXES[route.target])
-                    _save(graph, path, program.settings["target_opset"] if route.target == "onnx" else None)
+                    if route.target == "onnx":
+                        _save_onnx(graph, path, program.settings["target_opset"])
+                    else:
+                        _save_ir(graph, path)
                     faults += _compared(path, source, route)
         except nnport.NnportError as refusal:
             faults.append(Fault("refused", route, str(refusal)))
@@ -134,7 +138,17 @@ def faults_of(program, routes=ROUTES, announce=lambda route: None):
     return faults
 
 
-def _save(graph, path, opset):
+def _save_ir(graph, path):
+    """The values of 64-bit inputs are small here, so the narrowing that a refusal offers is accepted."""
+    try:
+        nnport.save(graph, path)
+    except nnport.NnportError as refusal:
+        if (offer := re.search("say so with --inputs '(.*)'", str(refusal))) is None:
+            raise
+        nnport.convert(graph, path, inputs=offer[1], pipeline="none")
+
+
+def _save_onnx(graph, path, opset):
     """Not every graph can be written at an early opset, but a refusal must then say so."""
     try:
         nnport.save(graph, path, opset=opset)

@@ -12,7 +12,7 @@ from nnport.ir.quantized import MOVES, Grid, before_moves, grid_of
 
 def keep_in_floats(graph: UGraph) -> None:
     for product in graph.find("Gemm", "MatMul"):
-        if product.domain or _is_8_bit(product.input(0)) or (stored := _fusable_weights(product)) is None:
+        if product.domain or (stored := _quantized_weights(product)) is None or not _is_misfused(product, stored):
             continue
         if (grid := grid_of(stored)) is not None and grid.dtype in (np.float16, np.float32):
             floats = _as_arithmetic(Builder(stored.graph, stored.origin), stored.input(0), grid)
@@ -28,11 +28,15 @@ def _is_8_bit(x: TensorInfo) -> bool:
     return source.output is x or source.input(1).shape in ((), (1,))  # The runtime moves only a single scale along.
 
 
-def _fusable_weights(product: OperationInfo) -> OperationInfo | None:
-    """Their DequantizeLinear. The runtime may remove the moves behind it, but leaves a transposed matrix alone."""
+def _is_misfused(product: OperationInfo, stored: OperationInfo) -> bool:
+    if _is_8_bit(product.input(0)):  # The integer kernel that it would become does not load with 2-bit weights.
+        return dtypes.bits(stored.input(0).dtype) == 2
+    return not (product.attrs.get("transB") and product.input(1) is stored.output)
+
+
+def _quantized_weights(product: OperationInfo) -> OperationInfo | None:
+    """Their DequantizeLinear. The runtime may remove the moves behind it."""
     weights = product.input(1)
-    if product.attrs.get("transB") and weights.made_by("DequantizeLinear"):
-        return None
     while (move := weights.made_by("Cast", "Identity", *MOVES)) is not None:
         weights = move.input(0)
     stored = weights.made_by("DequantizeLinear")

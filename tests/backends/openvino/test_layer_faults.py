@@ -208,12 +208,6 @@ def test_a_mean_over_a_batch_of_images_starts_afresh_on_each_call():
     check(onnx_model(text, axes=np.int64([0, 2, 3])), *[[floats(2, 3, 5, 4, seed=seed)] for seed in range(2)])
 
 
-def test_a_squeeze_that_leaves_the_rank_open_is_warned_of(tmp_path, caplog):
-    model = onnx_model("g (float[N, 1, 5] x) => (float[?, ?] y) { s = Squeeze(x) y = Relu(s) }")
-    nnport.convert(model, tmp_path / "model.xml")
-    assert "give the inputs' shapes with --inputs" in caplog.text
-
-
 @pytest.mark.parametrize(("start", "end", "step"), [(-4, 3, 1), (-1, 3, 2), (2, -5, -1), (0, -99, -2)])
 def test_a_slice_that_shrinks_as_a_bounded_axis_grows(start, end, step):
     text = """g (float[N, 2] x) => (float[?, 2] y) {

@@ -8,7 +8,7 @@ import pytest
 import tensorflow as tf
 
 import nnport
-from tests.harness import check, check_tf, floats, onnx_model, tf_graph
+from tests.harness import check, check_tf, floats, ints, onnx_model, tf_graph
 
 TIMES = np.int64([1700000000123, -1700000000456, 7])
 CONSTANTS = {"k": 1000, "first": [0], "large": TIMES[0], "table": floats(1000), "one": 1, "origin": 1.7e9, "yes": True}
@@ -94,3 +94,19 @@ def test_uint32_beyond_the_signed_range(result, body):
     values = [1, 2, 3, 32, 1000, 2**24 + 1, 2**31 - 2, 2**31 - 1, 2**31, 2**31 + 1, 4000000001, 2**32 - 1]
     a, b = np.uint32(list(itertools.product(values, values))).T.copy()
     check(onnx_model(f"g (uint32[N] a, uint32[N] b) => ({result}[N] y) {{ {body} }}", width=np.uint32(32)), [a, b])
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_integer_sums_beyond_the_digits_of_float32(dynamic):
+    def sums(pixels, rows):
+        wide = tf.cast(pixels, tf.int32)
+        return tf.reduce_sum(wide), tf.reduce_sum(wide[:0], 0), tf.reduce_sum(rows, -1, keepdims=True)
+
+    check_tf(sums, ints(600, 600, low=0, high=255, dtype=np.uint8), ints(3, 8, low=2**24, high=2**26), dynamic=dynamic)
+
+
+def test_long_products_of_bytes():
+    x = ints(2, 2048, low=100, high=127, dtype=np.int8)
+    check_tf(lambda x: tf.matmul(x, x, transpose_b=True, output_type=tf.int32), x)
+    text = "g (uint8[2, 2048] x) => (int32[2, 3] y) { y = MatMulInteger(x, w, zero, zero) }"
+    check(onnx_model(text, w=ints(2048, 3, low=200, high=255, dtype=np.uint8), zero=np.uint8(3)), [np.uint8(x) * 2])

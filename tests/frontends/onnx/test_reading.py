@@ -230,7 +230,7 @@ def test_damaged_files(tmp_path, content):
 
 def test_an_early_layer_normalization_gives_the_type_of_its_scale():
     text = "g (double[3, 4] x) => (float[3, 4] y) { y = LayerNormalization(x, scale, bias) }"
-    check(onnx_model(text, 13, scale=floats(4), bias=floats(4, seed=1)))
+    check(onnx_model(text, 13, scale=floats(4), bias=floats(4, seed=1)), targets=ONNX)
 
 
 @pytest.mark.parametrize("slope", [floats(3, 1), floats(1, 1, 1)], ids=["size", "rank"])

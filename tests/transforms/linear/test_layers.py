@@ -79,7 +79,8 @@ def test_rounding_by_a_huge_shift_stays():
 
 @table(
     ("bias", ROWS, lambda b, x: b.Add(VECTOR, b.MatMul(x, floats(4, 4))), "Gemm"),
-    ("computed bias", ROWS * 2, lambda b, x, y: b.Add(b.MatMul(x, floats(4, 4)), y), "Gemm"),
+    ("computed bias", ROWS, lambda b, x: b.Add(b.MatMul(x, floats(4, 4)), b.Tanh(x)), "Gemm Tanh"),
+    ("bias that may have more rows", ROWS * 2, lambda b, x, y: b.Add(b.MatMul(x, floats(4, 4)), y), "MatMul Add"),
     ("added to itself", ROWS, lambda b, x: b.Add(y := b.MatMul(x, floats(4, 4)), y), "MatMul Add"),
     ("rank 3", [(2, 3, 4)], lambda b, x: b.Add(b.MatMul(x, floats(4, 4)), VECTOR), "MatMul Add"),
     ("bias with more rows", [(1, 4)], lambda b, x: b.Add(b.MatMul(x, floats(4, 4)), floats(3, 4)), "MatMul Add"),

@@ -70,6 +70,28 @@ def _are_counts(*tensors: TensorInfo) -> bool:
     return not pending
 
 
+def stays_an_integer(x: TensorInfo) -> bool:
+    """Whether a result counts to its last digit, and is not just made a float."""
+    return dtypes.is_integer(x.dtype) and not all(
+        user.op_type == "Convert" and dtypes.is_float(user.output.dtype) for user in x.consumers
+    )
+
+
+def integer_range(x: TensorInfo) -> tuple[int, int] | None:
+    """The least and the greatest value of a constant, or of integers that were widened and perhaps centred."""
+    while (move := x.made_by("Transpose", *families.RESHAPES)) is not None:
+        x = move.input(0)
+    if x.constant is not None:
+        return int(x.value.min(initial=0)), int(x.value.max(initial=0))
+    if difference := x.made_by("Sub"):
+        left, right = [None if each.made_by("Sub") else integer_range(each) for each in difference.reads()]
+        return left and right and (left[0] - right[1], left[1] - right[0])
+    source = x.producer.input(0) if x.producer and x.producer.op_type in ("Cast", "Convert") else x
+    if source.dtype == dtypes.BOOL:
+        return 0, 1
+    return (np.iinfo(source.dtype).min, np.iinfo(source.dtype).max) if is_narrow(source) else None
+
+
 def _is_size(tensor: TensorInfo) -> bool:
     return tensor.elements is not None and None not in tensor.elements
 

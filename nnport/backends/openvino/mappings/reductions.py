@@ -1,11 +1,12 @@
 """Reductions, running sums, and the search for the largest elements."""
 
+import functools
 import math
 
 from nnport.backends.openvino.layers import LayerBuilder, maps
-from nnport.backends.openvino.mappings.arithmetic import is_narrow
+from nnport.backends.openvino.mappings.arithmetic import EXACT_IN_FLOAT32, integer_range, is_narrow, stays_an_integer
 from nnport.backends.openvino.mappings.shapes import sizes_without
-from nnport.ir import TensorInfo, TensorType, dtypes
+from nnport.ir import TensorInfo, TensorType, dtypes, shapes
 
 _ON_BOOLEANS = {"ReduceMax": "ReduceLogicalOr", "ReduceMin": "ReduceLogicalAnd"}
 _OF_NOTHING = {"ReduceMax": -math.inf, "ReduceMin": math.inf}
@@ -28,6 +29,9 @@ def reduce(
         return b.reshape(b.repeat(b.op, keepdims=1)[0], sizes_without(b, x, axes))
     if kind in ("ReduceL1", "ReduceProd", "ReduceSum") and is_narrow(x):
         return b.cast(b.repeat(b.op, [b.cast(x, dtypes.INT32), axes])[0], x.dtype)
+    if kind == "ReduceSum" and axes.constant is not None and stays_an_integer(b.op.output) and _may_be_large(x, axes):
+        total = functools.reduce(functools.partial(_exact_sum, b), axes.ints, x)
+        return total if keepdims else b.Squeeze(total, axes)
     if kind == "ReduceMean" and dtypes.is_integer(x.dtype) and len(x.shape or ()) > 5:  # Its kernel rounds otherwise.
         total = b.ReduceSum(b.cast(x, dtypes.INT32), axes, keepdims=keepdims)
         return b.cast(b.Div(total, b.cast(b.ReduceProd(b.Gather(b.Shape(x), axes), keepdims=0), dtypes.INT32)), x.dtype)
@@ -38,6 +42,18 @@ def reduce(
     if kind in _OF_NOTHING and 0 in (x.shape or ()) and dtypes.is_float(x.dtype):
         return b.full(b.Shape(y), _OF_NOTHING[kind], x.dtype)
     return y
+
+
+def _may_be_large(x: TensorInfo, axes: TensorInfo) -> bool:
+    limits, count = integer_range(x), x.shape and shapes.product([x.dims[axis] for axis in axes.ints])
+    if limits == (0, 1) or x.elements is not None:  # A count, or a sum of sizes.
+        return False
+    return limits is None or not isinstance(count, int) or max(map(abs, limits)) * count > EXACT_IN_FLOAT32
+
+
+def _exact_sum(b: LayerBuilder, x: TensorInfo, axis: int) -> TensorInfo:
+    """The CPU plugin reduces integers as float32, but keeps a running sum exact. The added zero is the empty sum."""
+    return b.Slice(b.CumSum(b.Pad(x, [0, 1], None, [axis]), axis, reverse=1), [0], [1], [axis])
 
 
 def _leaves_only_channels(x: TensorInfo, axes: TensorInfo) -> bool:

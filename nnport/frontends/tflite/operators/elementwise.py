@@ -33,7 +33,7 @@ def hard_swish(b: Builder, x: TensorInfo) -> TensorInfo:
 
 
 @lowers("GELU")
-def gelu(b: Builder, x: TensorInfo, *, approximate: bool) -> TensorInfo:
+def gelu(b: Builder, x: TensorInfo, *, approximate: bool = False) -> TensorInfo:
     return b.Gelu(x, approximate="tanh" if approximate else "none")
 
 
@@ -43,7 +43,7 @@ def prelu(b: Builder, x: TensorInfo, alpha: TensorInfo) -> TensorInfo:
 
 
 @lowers("SOFTMAX")
-def softmax(b: Builder, x: TensorInfo, *, beta: float) -> TensorInfo:
+def softmax(b: Builder, x: TensorInfo, *, beta: float = 0.0) -> TensorInfo:
     return b.Softmax(x if beta == 1 else b.Mul(x, beta), axis=-1)
 
 

@@ -82,7 +82,13 @@ test_elementwise = matches_tensorflow(
         ],
         "integers": [
             *each("Div FloorDiv FloorMod Mod TruncateDiv TruncateMod", DIVIDENDS, DIVISORS),
-            *each("FloorDiv FloorMod", DIVIDENDS.astype(np.int64), DIVISORS.astype(np.int64)),
+            (
+                lambda x, y: [
+                    f(tf.cast(x, tf.int64), tf.cast(y, tf.int64)) for f in (tf.math.floordiv, tf.math.floormod)
+                ],
+                DIVIDENDS,
+                DIVISORS,
+            ),
             *each("BitwiseAnd BitwiseOr BitwiseXor Maximum Minimum", INTEGERS, INTEGERS[0, 0]),
             *each("LeftShift RightShift", i32(5, -5, -7, 100, 1, -1, -9, 1), SHIFTS),
             *each("LeftShift RightShift", BYTES, SHIFTS.astype(np.uint8) % 8),

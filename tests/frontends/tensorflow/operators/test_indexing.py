@@ -208,9 +208,13 @@ test_indexing = matches_tensorflow(
                 i32(1, 3),
             ),
             (
-                lambda i, shape: op.SparseReshape(input_indices=i, input_shape=sized(shape, 2), new_shape=[2, -1, 2]),
-                SPARSE[0],
-                i64(3, 4),
+                lambda i, shape: op.SparseReshape(
+                    input_indices=tf.cast(i, tf.int64),
+                    input_shape=tf.cast(sized(shape, 2), tf.int64),
+                    new_shape=[2, -1, 2],
+                ),
+                SPARSE[0].astype(np.int32),
+                i32(3, 4),
             ),
             (lambda i, v: op.SparseFillEmptyRows(indices=i, values=v, dense_shape=[4, 4], default_value=7.0), *SPARSE),
             (
