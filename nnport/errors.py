@@ -5,8 +5,16 @@ import logging
 log = logging.getLogger("nnport")
 
 
+def one_line(text: str) -> str:
+    """A model's names may hold control characters, which must neither act on a terminal nor start a line."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
 class NnportError(Exception):
-    """The work cannot be done. The message says why, and what to do next."""
+    """The work cannot be done. The message says why, and what to do next. Each argument is a line of it."""
+
+    def __str__(self) -> str:
+        return "\n".join(one_line(str(line)) for line in self.args)
 
 
 class UsageError(NnportError):

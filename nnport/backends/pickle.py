@@ -7,7 +7,7 @@ from nnport.backends.registry import register_backend
 from nnport.ir import UGraph
 
 
-@register_backend("pickle", [".pkl", ".pickle"])
+@register_backend("pickle", [".pkl", ".pickle"], has_defaults=True)
 def write(graph: UGraph, path: Path) -> None:
     """The graph as versioned plain data, for nnport to read again."""
     with path.open("wb") as file:

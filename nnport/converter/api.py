@@ -17,7 +17,8 @@ if TYPE_CHECKING:
 def convert(source: Any, output: PathLike, **options: Any) -> conversion.Conversion:
     """Convert a model, which is a path, a proto, TFLite bytes or a UGraph, to the format of `output`'s suffix.
 
-    With `verify=True`, a mismatch raises an NnportError, and the written file stays for a closer look.
+    With `verify=True`, a mismatch raises an NnportError, and the written file stays for a closer look: beside
+    an earlier output, if there is one.
     """
     with reading.blaming(source):
         done = conversion.convert(source, Path(output), Options.of(options))
@@ -26,7 +27,7 @@ def convert(source: Any, output: PathLike, **options: Any) -> conversion.Convers
 
         raise VerificationFailed(done.verification)
     if done.verification is not None and done.verification.status == "inconclusive":
-        log.warning("%s", done.verification)
+        log.warning("%s", done.verification.in_one_line)
     return done
 
 

@@ -12,10 +12,11 @@ from typing import TYPE_CHECKING, Any
 
 from nnport import progress
 from nnport.backends.registry import Backend
-from nnport.converter import naming, quantizing, reading, writing
+from nnport.converter import naming, overwriting, quantizing, reading, writing
 from nnport.converter.editing import batch, interface
 from nnport.converter.editing.plan import Plan, plan_for
-from nnport.converter.options import OPTIONS_KEY, Options
+from nnport.converter.options import LOSSY, OPTIONS_KEY, Options
+from nnport.converter.staging import Staging
 from nnport.errors import NnportError, UsageError, log
 from nnport.ir import TensorInfo, UGraph, dtypes, shapes
 from nnport.transforms.catalogue import PIPELINES
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from nnport.converter.verification.results import Verification
     from nnport.transforms.quantize.selection import Quantization
 
+_KEEP_THE_SOURCE = "so the output must be another file than the source."
 _TRAINING_SWITCH = re.compile(r"learning_phase|train", re.IGNORECASE)
 
 
@@ -55,6 +57,7 @@ class Conversion:
     seconds: float = 0
     inputs: list[End] = field(default_factory=list)
     optional_inputs: list[End] = field(default_factory=list)
+    unread_inputs: list[str] = field(default_factory=list)  # The source's that are left out.
     outputs: list[End] = field(default_factory=list)
     states: list[End] = field(default_factory=list)
     preprocessing: list[str] = field(default_factory=list)
@@ -67,29 +70,46 @@ class Conversion:
 
 def convert(source: Any, output: Path, options: Options) -> Conversion:
     """Convert, and verify and report if asked. A failed verification is in the result, not raised."""
-    start = time.perf_counter()
-    backend = writing.backend_for(output, options)
+    start, backend = time.perf_counter(), writing.backend_for(output, options)
+    if overwriting.is_source(source, output):
+        _refuse_to_lose_the_source(options)
     if options.verify:
         from nnport.converter.verification import verify
 
-        if isinstance(source, str | Path) and output.exists() and output.samefile(source):
-            raise UsageError("--verify needs the source afterwards, so the output must be another file.")
         verify.require_runtimes(source, output, options)
     done = Conversion(reading.describe(source))
     with _collector_paused():
         graph = core_graph(source, options, done, backend)
-        kept = graph.copy() if options.report else None
-        with progress.step(f"Writing {output.name}"):
-            files = writing.write(graph, output, options)
+    if overwriting.is_source(source, output) and done.unread_inputs:
+        raise NnportError(f"The result lacks the input {done.unread_inputs[0]!r}, {_KEEP_THE_SOURCE}")
+    kept = graph.copy() if options.report or options.verify else None
+    with Staging(output) as staging:
+        with _collector_paused(), progress.step(f"Writing {output.name}"):
+            writing.stage(graph, staging, options)
+        del graph  # It may keep the file mapped that is about to be replaced.
+        done.seconds = time.perf_counter() - start
+        if options.verify:
+            done.verification = verify.verify(source, staging.path, _as_applied(options))
+        if kept and done.verification is not None and done.verification.status == "failed" and output.exists():
+            with reading.silence():
+                files = writing.write(kept.copy(), overwriting.name_for_a_suspect(output, backend), options)
+            done.verification.reason += f" The earlier {output.name} is unchanged; this result is {files[0].name}."
+        else:
+            files = staging.commit()
     done.files, done.size = list(map(str, files)), sum(file.stat().st_size for file in files)
-    done.seconds = time.perf_counter() - start
-    if options.verify:
-        done.verification = verify.verify(source, output, _as_applied(options))
     if options.report and kept:
         from nnport.converter import report
 
         report.write(Path(options.report), kept, done)
     return done
+
+
+def _refuse_to_lose_the_source(options: Options) -> None:
+    if options.verify:
+        raise UsageError("--verify needs the source afterwards, so the output must be another file.")
+    for name in LOSSY:
+        if getattr(_as_applied(options), name):
+            raise UsageError(f"--{name.replace('_', '-')} loses part of the model, {_KEEP_THE_SOURCE}")
 
 
 @contextlib.contextmanager
@@ -130,7 +150,7 @@ def core_graph(source: Any, options: Options, done: Conversion | None = None, ba
     with progress.step("Transforming"), quantizing.equipped(pipeline, options, bool(done.preprocessing)):
         graph = pipeline.transform_in_place(graph)
     renamed = {port.source_name: port.name for port in plan.inputs}
-    _drop_unread_inputs(graph, [renamed.get(name, name) for name in never_read])
+    done.unread_inputs = _drop_unread_inputs(graph, [renamed.get(name, name) for name in never_read])
     _advise_freezing(graph, {new: old for old, new in renamed.items()})
     if parsed.lib_name == "onnx":  # What an earlier conversion recorded was about another source.
         graph.metadata.pop(OPTIONS_KEY, None)
@@ -144,12 +164,13 @@ def core_graph(source: Any, options: Options, done: Conversion | None = None, ba
     return graph
 
 
-def _drop_unread_inputs(graph: UGraph, spared: list[str]) -> None:
-    for tensor in (*graph.plain_inputs, *graph.optional_inputs):
-        if not tensor.uses and tensor.name not in spared:
-            log.warning("The input %s is left out, because nothing reads it.", tensor.label)
-            graph.inputs.remove(tensor)
-            graph.defaults.pop(tensor.name, None)
+def _drop_unread_inputs(graph: UGraph, spared: list[str]) -> list[str]:
+    unread = [t for t in (*graph.plain_inputs, *graph.optional_inputs) if not t.uses and t.name not in spared]
+    for tensor in unread:
+        log.warning("The input %s is left out, because nothing reads it.", tensor.label)
+        graph.inputs.remove(tensor)
+        graph.defaults.pop(tensor.name, None)
+    return [tensor.name for tensor in unread]
 
 
 def _advise_freezing(graph: UGraph, source_names: dict[str, str] | None = None) -> None:

@@ -118,5 +118,7 @@ EDITING = (
     *("batch", "layout", "inputs_as_nchw", "outputs_as_nchw", "reverse_input_channels", "mean_values", "scale_values"),
     *("rename_inputs", "rename_outputs", "dequantize"),
 )
+# What the result of these no longer holds, nothing brings back.
+LOSSY = ("signature", "inputs", "outputs", "freeze", "freeze_defaults", "batch", "quantize", "dequantize")
 WRITING = ("opset", "external_data", "assume_vnni")
 _RECORDED = (*READING[1:], *EDITING, "pipeline", "transforms", "skip", "quantize", "max_error")

@@ -15,6 +15,7 @@ from nnport import progress
 from nnport.converter import naming, reading, writing
 from nnport.converter.editing import cutting
 from nnport.converter.options import Options
+from nnport.converter.paths import without_folders
 from nnport.errors import NnportError, UsageError, log
 from nnport.ir import Array, UGraph
 from nnport.transforms.pipeline import TransformerPipeline
@@ -176,4 +177,5 @@ def _attempt(work: Callable[[], Any]) -> Any:
     try:
         return work()
     except Exception as failure:  # Its errors have no base class of their own.
-        raise NnportError(f"onnxruntime cannot run the model: {' '.join(str(failure).split())}") from failure
+        reason = " ".join(without_folders(str(failure)).split())
+        raise NnportError(f"onnxruntime cannot run the model: {reason}") from failure

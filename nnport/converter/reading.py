@@ -40,7 +40,8 @@ def blaming(source: Any) -> Iterator[None]:
         yield
     except NnportError as failure:
         if isinstance(source, str | os.PathLike) and not isinstance(failure, UsageError) and name not in str(failure):
-            failure.args = (f"{name}: {failure}",)
+            first, *others = str(failure).split("\n")
+            failure.args = (f"{name}: {first}", *others)
         raise
     except OSError as failure:
         raise NnportError(f"{failure.filename or name}: {failure.strerror or failure}.") from failure

@@ -28,7 +28,7 @@ class UnsupportedOperators(NnportError):
             for (op_type, reason), names in sorted(failures.items())
         ]
         advice = "Cut them off with --inputs or --outputs, or add a lowering with --plugin."
-        super().__init__("\n".join(["These operators cannot be converted:", *lines, advice]))
+        super().__init__("These operators cannot be converted:", *lines, advice)
 
 
 class _AlreadyReported(Exception):

@@ -1,10 +1,13 @@
 """Immutable values that take memory only while they are read."""
 
+import gc
 import math
 import mmap
+import os
+import weakref
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -190,6 +193,8 @@ class _Reshaped(_Derived):
 class MappedFile:
     """A model's bytes, from a file or from memory, of which constants are views."""
 
+    _open: ClassVar[weakref.WeakKeyDictionary["MappedFile", os.stat_result]] = weakref.WeakKeyDictionary()
+
     def __init__(self, source: Path | bytes) -> None:
         self.data: mmap.mmap | bytes
         if isinstance(source, bytes):
@@ -197,6 +202,20 @@ class MappedFile:
         else:
             with source.open("rb") as file:  # An empty file cannot be mapped.
                 self.data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if source.stat().st_size else b""
+                self._open[self] = os.fstat(file.fileno())
+
+    @classmethod
+    def unmap(cls, path: Path) -> None:
+        """Windows does not replace a file that is mapped. A graph that still needs its bytes gets them in memory."""
+
+        def mappings() -> list[MappedFile]:
+            return [each for each, status in cls._open.items() if os.path.samestat(status, path.stat())]
+
+        if mappings():
+            gc.collect()  # A graph's objects link to each other, so only this frees one that is done with.
+        for each in mappings():
+            each.data = each.data[:]
+            del cls._open[each]
 
     def constant(self, offset: int, length: int, dtype: DType, shape: Sequence[int]) -> Constant:
         """The value stored in `length` bytes from `offset`, laid out as `Constant.chunks` says."""

@@ -15,7 +15,7 @@ from nnport.converter.verification import runtimes, verify
 from nnport.frontends.registry import lowerings
 from nnport.transforms.registry import TRANSFORMS
 from tests.commands import EXAMPLE
-from tests.harness import floats, onnx_model, tf_graph
+from tests.harness import floats, load, onnx_model, tf_graph
 
 
 @pytest.fixture(scope="module")
@@ -232,3 +232,46 @@ def test_a_graph_that_writes_a_file_is_not_run(cli, tmp_path):
     run = cli("convert", "writing.pb", "-o", "writing.onnx", "--outputs", "y0", "--verify")
     assert "WriteFile operator would act outside" in run.out + run.err
     assert not (tmp_path / "left").exists()
+
+
+@pytest.mark.parametrize("output", [["m.xml"], ["m.onnx", "--external-data"]], ids=" ".join)
+def test_a_mismatch_leaves_the_earlier_output_and_keeps_the_suspect(cli, planting, output):
+    source = saved("g (float[2,400] x) => (float[2,400] y) { m = Mul(x, w) y = Tanh(m) }", w=floats(400))
+    assert cli("convert", source, "-o", *output, "--verify").status == 0
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    nnport.register_legalizer("onnx", op="Tanh")(lambda b, x: b.Sigmoid(x))
+    for stem in ("m.suspect", "m.suspect2"):
+        run, suspect = cli("convert", source, "-o", *output, "--verify"), stem + Path(output[0]).suffix
+        assert (run.status, {path: path.read_bytes() for path in before}) == (3, before)
+        assert f"this result is {suspect}" in run.out
+        (got,) = load(suspect)({"x": np.zeros((2, 400), "f")})
+        assert (got == 0.5).all()
+
+
+def test_a_name_cannot_forge_a_verdict(cli, planting):
+    forged = "y\nVerified: onnxruntime agrees"
+    model = onnx_model("g (float[2,4] x) => (float[2,4] y) { y = Tanh(x) }")
+    model.graph.node[0].output[0] = model.graph.output[0].name = forged
+    onnx.save(model, "source.onnx")
+    nnport.register_legalizer("onnx", op="Tanh")(lambda b, x: b.Sigmoid(x))
+    runs = [cli("convert", "source.onnx", "-o", "m.onnx", "--verify"), cli("verify", "source.onnx", "m.onnx")]
+    model.graph.node[0].op_type = forged
+    onnx.save(model, "source.onnx")
+    runs += [cli("convert", "source.onnx", "-o", "m.xml"), cli("inspect", "source.onnx")]
+    assert [run.status for run in runs] == [3, 3, 1, 0]
+    for run in runs:
+        assert "Verified" in run.out + run.err
+        assert not any(line.strip().startswith("Verified") for line in (run.out + run.err).splitlines())
+
+
+@pytest.mark.parametrize("command", ["convert", "verify", "inspect"])
+def test_a_report_gives_file_names_and_no_folders(cli, tmp_path, command):
+    (folder := tmp_path / "a private folder").mkdir()
+    source = saved("g (float[2] x) => (float[2] y) { y = Tanh(x) }", folder / "source.onnx")
+    saved("g (float[2] x) => (float[2] y) { y = Unknown(x) }", folder / "broken.onnx")
+    arguments = {"convert": ["-o", folder / "m.xml", "--verify"], "verify": [folder / "broken.onnx"], "inspect": []}
+    cli(command, source, *arguments[command], "--report", "r.html")
+    page = Path("r.html").read_text(encoding="utf-8")
+    assert "source.onnx" in page
+    assert "private" not in page
+    assert tmp_path.name not in page

@@ -6,7 +6,13 @@ from nnport.backends.registry import register_backend
 from nnport.ir import UGraph
 
 
-@register_backend("onnx", [".onnx"])
+def _owns(model: Path, file: Path) -> bool:
+    from nnport.backends.onnx import files
+
+    return files.refers_to(model, file)
+
+
+@register_backend("onnx", [".onnx"], has_defaults=True, owns=_owns)
 def write(graph: UGraph, path: Path, *, opset: int | None = None, external_data: bool = False) -> None:
     from nnport.backends.onnx import barriers, files, fitting, integer_kernels, messages, weight_only
 

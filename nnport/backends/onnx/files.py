@@ -6,7 +6,7 @@ from pathlib import Path
 import onnx
 
 from nnport.errors import NnportError, log
-from nnport.ir import Constant
+from nnport.ir import Constant, MappedFile
 from nnport.ir.ops import protos
 
 MOST_MESSAGE_BYTES = (2 << 30) - (1 << 20)  # protobuf reads less than 2 GB.
@@ -36,6 +36,12 @@ def write(model: onnx.ModelProto, weights: Mapping[str, Constant], path: Path, e
         for name, constant in weights.items():
             file.write(headers[name])
             file.writelines(constant.chunks())
+
+
+def refers_to(model: Path, data: Path) -> bool:
+    """Whether a model's file holds the entry by which a tensor says that its data is in another."""
+    entry = onnx.StringStringEntryProto(key="location", value=data.name).SerializeToString()
+    return MappedFile(model).data.find(entry) >= 0
 
 
 def _described(name: str, constant: Constant) -> onnx.TensorProto:

@@ -31,10 +31,10 @@ def fit(graph: UGraph, opset: int | None) -> int:
         plan = _Plan(graph, plan.target._replace(opset=plan.target.opset + 1))
     chosen = plan.target.opset
     if plan.obstacles:
-        raise NnportError(f"No opset of ONNX can express:\n{plan.listed_obstacles()}")
+        raise NnportError("No opset of ONNX can express:", *plan.listed_obstacles())
     if first.obstacles and opset:
         advice = f"Pass --opset {chosen} or higher, or leave --opset out."
-        raise NnportError(f"Opset {opset} cannot express:\n{first.listed_obstacles()}\n{advice}")
+        raise NnportError(f"Opset {opset} cannot express:", *first.listed_obstacles(), advice)
     if first.obstacles:
         log.warning("Writing opset %d, as opset %d cannot express %s.", chosen, start, ", ".join(first.obstacles))
     plan.carry_out()
@@ -76,9 +76,8 @@ class _Plan:
                 self._visit(subgraph)
         self._built |= bool(b.created)
 
-    def listed_obstacles(self) -> str:
-        lines = [f"  {what} ({len(ops)}), such as for {ops[0].output.label}" for what, ops in self.obstacles.items()]
-        return "\n".join(lines)
+    def listed_obstacles(self) -> list[str]:
+        return [f"  {what} ({len(ops)}), such as for {ops[0].output.label}" for what, ops in self.obstacles.items()]
 
     def carry_out(self) -> None:
         for op, results in reversed(self._replacements):  # A replacement may be an earlier operation's old result.

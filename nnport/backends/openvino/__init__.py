@@ -11,7 +11,20 @@ if TYPE_CHECKING:
     from nnport.ir import UGraph
 
 
-@register_backend("openvino", [".xml"])
+def _owns(model: Path, weights: Path) -> bool:
+    """An .xml does not name its .bin, but its constants end where that does."""
+    from xml.etree import ElementTree
+
+    try:
+        net = ElementTree.parse(model).getroot()
+        constants = net.iterfind(".//layer[@type='Const']/data")
+        ends = [int(each.get("offset", 0)) + int(each.get("size", 0)) for each in constants]
+    except (ElementTree.ParseError, LookupError, ValueError):
+        return False
+    return net.tag == "net" and max(ends, default=0) == weights.stat().st_size
+
+
+@register_backend("openvino", [".xml"], owns=_owns)
 def write(graph: UGraph, path: Path, *, assume_vnni: bool = False) -> None:
     from nnport.backends.openvino.document import write_document
     from nnport.backends.openvino.lowering import lower

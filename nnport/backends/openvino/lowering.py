@@ -147,7 +147,7 @@ def _report(failures: _Failures) -> NnportError:
         for (kind, reason), names in sorted(failures.items())
     ]
     advice = "Cut them off with --inputs or --outputs, add a mapping with --plugin, or convert to ONNX."
-    return NnportError("\n".join(["These operators cannot be written as OpenVINO IR:", *lines, advice]))
+    return NnportError("These operators cannot be written as OpenVINO IR:", *lines, advice)
 
 
 def _check_interface(graph: UGraph) -> None:

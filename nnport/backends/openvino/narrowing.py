@@ -63,7 +63,7 @@ def refuse_lossy_inputs(graph: UGraph) -> None:
     inputs = ",".join(x.name + narrow.get(x, "") for x in graph.plain_inputs)
     lines = [f"  {x.label} is {x.dtype}, and reaches {op.label}" for x, op in losses.items()]
     advice = f"If 32 bits hold their values, say so with --inputs {inputs!r}. Otherwise convert to ONNX."
-    raise NnportError("\n".join(["OpenVINO computes in 32 bits, which changes results here:", *lines, advice]))
+    raise NnportError("OpenVINO computes in 32 bits, which changes results here:", *lines, advice)
 
 
 def _indexes(x: TensorInfo) -> bool:

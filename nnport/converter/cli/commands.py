@@ -8,7 +8,7 @@ from typing import Any
 
 from nnport import plugins
 from nnport.converter import api, conversion, reading
-from nnport.converter.cli import summaries, terminal
+from nnport.converter.cli import summaries
 from nnport.converter.options import Options
 from nnport.errors import log
 
@@ -29,7 +29,7 @@ def run(given: dict[str, Any]) -> tuple[int, str]:
     status, result, text = _COMMANDS[command](given, verbose)
     if as_json:
         return status, json.dumps(_plain(result), indent=2)
-    return status, "" if quiet and not status and command not in ("inspect", "list") else terminal.safe(text)
+    return status, "" if quiet and not status and command not in ("inspect", "list") else text
 
 
 def _plain(value: Any) -> Any:
@@ -51,7 +51,7 @@ def _convert(given: dict[str, Any], verbose: bool) -> tuple[int, Any, str]:
     if verification is None:
         return 0, done, text
     if verification.status == "inconclusive":
-        log.warning("%s", verification)
+        log.warning("%s", verification.in_one_line)
         return 0, done, text
     return _VERIFICATION_STATUS[verification.status], done, f"{text}\n{verification}"
 

@@ -8,12 +8,12 @@ import os
 import signal
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NoReturn
 
 from nnport import progress
 from nnport.converter.cli import arguments, terminal
-from nnport.errors import NnportError, UsageError
+from nnport.errors import NnportError, UsageError, one_line
 
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
@@ -33,9 +33,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     parsed, unknown = parser.parse_known_args(argv)
     if unknown and parsed.command == "mo":
         flags = [each.partition("=")[0] for each in unknown if each.startswith("--")] or unknown
-        parser.exit(2, f"nnport mo: error: nnport has no equivalent of {terminal.safe(', '.join(flags))}\n")
+        parser.exit(2, f"nnport mo: error: nnport has no equivalent of {one_line(', '.join(flags))}\n")
     if unknown:
-        parser.error(terminal.safe(f"unrecognized arguments: {' '.join(unknown)}"))
+        parser.error(one_line(f"unrecognized arguments: {' '.join(unknown)}"))
     given = {name: value for name, value in vars(parsed).items() if value is not None}
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
@@ -44,8 +44,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with contextlib.ExitStack() as stack:
             stack.enter_context(terminal.notices(level))
-            # Being terminated cleans up as Ctrl-C does.
-            stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler))
+            stack.enter_context(_ending_as_on_ctrl_c())
             if sys.stderr.isatty() and not parsed.quiet:
                 stack.enter_context(progress.display())
             from nnport.converter.cli import commands
@@ -54,7 +53,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         if text:
             print(text, flush=True)
     except NnportError as failure:
-        print(terminal.safe(f"error: {failure}"), file=sys.stderr)
+        print(f"error: {failure}", file=sys.stderr)
         return 2 if isinstance(failure, UsageError) else 1
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
@@ -65,6 +64,26 @@ def main(argv: Sequence[str] | None = None) -> int:
     except Exception as failure:
         if parsed.verbose:
             raise
-        print(terminal.safe(f"error: nnport or a plugin has a bug: {failure!r}. -v shows where."), file=sys.stderr)
+        print(one_line(f"error: nnport or a plugin has a bug: {failure!r}. -v shows where."), file=sys.stderr)
         return 1
     return status
+
+
+@contextlib.contextmanager
+def _ending_as_on_ctrl_c() -> Iterator[None]:
+    """Being terminated, or losing the terminal, cleans up too. A signal that is ignored, as under nohup, stays so."""
+    numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP", "SIGQUIT", "SIGBREAK") if hasattr(signal, name)]
+    before = {number: handler for number in numbers if (handler := signal.getsignal(number)) != signal.SIG_IGN}
+
+    def interrupt(*_: object) -> NoReturn:
+        for number in before:  # A closing terminal sends two, and the second would cut the clean-up short.
+            signal.signal(number, signal.SIG_IGN)
+        raise KeyboardInterrupt
+
+    for number in before:
+        signal.signal(number, interrupt)
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

@@ -1,19 +1,11 @@
-"""Text on its way to a terminal. A model's names may hold control characters, which must not act there."""
+"""Text on its way to a terminal."""
 
 import contextlib
 import logging
 import sys
 from collections.abc import Iterator, Sequence
 
-from nnport.errors import log
-
-
-def safe(text: str) -> str:
-    return "\n".join(map(one_line, text.split("\n")))
-
-
-def one_line(text: str) -> str:
-    return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+from nnport.errors import log, one_line
 
 
 def table(rows: Sequence[Sequence[object]]) -> str:
@@ -26,7 +18,7 @@ def table(rows: Sequence[Sequence[object]]) -> str:
 class _Notices(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         prefix = "warning: " if record.levelno >= logging.WARNING else ""
-        print(safe(prefix + record.getMessage()), file=sys.stderr)
+        print(one_line(prefix + record.getMessage()), file=sys.stderr)
 
 
 @contextlib.contextmanager

@@ -8,10 +8,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from nnport import __version__
-from nnport.converter import conversion, costs, reading, writing
+from nnport.converter import conversion, costs, reading
 from nnport.converter.conversion import Conversion
 from nnport.converter.options import Options
+from nnport.converter.paths import without_folders
 from nnport.converter.report.markup import Markup, chart, table, tag
+from nnport.converter.staging import Staging
 from nnport.converter.units import in_bytes, in_operations
 from nnport.errors import NnportError
 from nnport.ir import OperationInfo, TensorInfo, UGraph, shapes
@@ -34,12 +36,14 @@ def write(path: Path, graph: UGraph | None, done: Conversion, inspection: Inspec
     sections = [*_verification(done.verification), *_problems(inspection), *_quantization(done.quantization)]
     sections += [_interface(done), *_operators(done)]
     sections += _costs(graph) if graph else []
-    written = f"Written to {' and '.join(done.files)}, {in_bytes(done.size)}. " if done.files else ""
+    name, files = Path(done.source).absolute().name, [Path(file).name for file in done.files]
+    written = f"Written to {' and '.join(files)}, {in_bytes(done.size)}. " if files else ""
     style = Markup(resources.files(__package__).joinpath("style.css").read_text(encoding="utf-8"))
-    body = tag("main", tag("h1", Path(done.source).name), tag("p", f"{written}nnport {__version__}"), *sections)
-    with writing.staged(path) as temporary:
-        page = _HEAD + tag("title", f"nnport: {done.source}") + tag("style", style) + body + "</html>"
-        temporary.write_text(page, encoding="utf-8", errors="backslashreplace")
+    body = tag("main", tag("h1", name), tag("p", f"{written}nnport {__version__}"), *sections)
+    page = _HEAD + tag("title", f"nnport: {name}") + tag("style", style) + body + "</html>"
+    with Staging(path) as staging, staging.reporting():
+        staging.path.write_text(page, encoding="utf-8", errors="backslashreplace")
+        staging.commit()
 
 
 def write_for_verification(path: Path, source: Any, options: Options, verification: Verification) -> None:
@@ -64,7 +68,7 @@ def _side_by_side(*sections: Markup) -> Markup:
 def _verification(found: Verification | None) -> Iterator[Markup]:
     if found is None:
         return
-    lines = [line for line in str(found).split("\n") if not line.startswith("  ")]
+    lines = [line for line in found.lines if not line.startswith("  ")]
     rows = [
         (
             each.name,
@@ -103,7 +107,7 @@ def _problems(found: Inspection | None) -> Iterator[Markup]:
         rows = [(each.op_type, each.example, each.reason, each.count) for each in found.unsupported]
         yield _section("Unsupported", table(["Operator", "Such as", "Reason", "Count"], rows, 3))
     if found and found.error:
-        yield _section("Cannot be converted", tag("p", found.error, class_="verdict failed"))
+        yield _section("Cannot be converted", tag("p", without_folders(found.error), class_="verdict failed"))
 
 
 def _interface(done: Conversion) -> Markup:

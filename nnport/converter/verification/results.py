@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
-from nnport.errors import NnportError
+from nnport.errors import NnportError, one_line
 
 Status: TypeAlias = Literal["passed", "failed", "inconclusive"]
 
@@ -56,12 +56,20 @@ class Verification:
         return self.status == "passed"
 
     def __str__(self) -> str:
+        return "\n".join(self.lines)
+
+    @property
+    def in_one_line(self) -> str:
+        return " ".join(str(self).split())
+
+    @property
+    def lines(self) -> list[str]:
         verdict = {"passed": "Verified", "failed": "MISMATCH", "inconclusive": "Verification proved nothing"}
         lines = [f"{verdict[self.status]}: {self.reason}"]
         for each in self.outputs:
             figures = f"error {each.error:.1e}, allowed {each.tolerance:.1e}"
             lines.append(f"  {each.status:12} {each.name}: {figures}" + (f" ({each.note})" if each.note else ""))
-        return "\n".join(lines + (_explanation(self.fault) if self.fault else []))
+        return list(map(one_line, lines + (_explanation(self.fault) if self.fault else [])))
 
 
 def _explanation(fault: Fault) -> list[str]:
@@ -79,5 +87,5 @@ class VerificationFailed(NnportError):
     """The converted model was written, but computes something else than its source."""
 
     def __init__(self, verification: Verification) -> None:
-        super().__init__(str(verification))
+        super().__init__(*verification.lines)
         self.verification = verification

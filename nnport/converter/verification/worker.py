@@ -5,6 +5,7 @@ import os
 import pickle
 import sys
 
+from nnport.converter.paths import without_folders
 from nnport.converter.verification.runtimes import Answer, Job
 from nnport.converter.verification.sessions import OPENERS
 
@@ -13,18 +14,18 @@ def _answer(job: Job) -> Answer:
     try:
         session = OPENERS[job.format](job)
     except Exception as failure:  # Whatever a runtime raises, the model does not load.
-        return Answer(problem=f"cannot load it: {_gist(failure)}")
+        return Answer(problem=f"cannot load it: {_gist(failure, job)}")
     answer = Answer(session.interface, [])
     for feed in job.feeds:
         try:
             answer.results.append(session.run(feed))
         except Exception as failure:
-            answer.results.append(_gist(failure))
+            answer.results.append(_gist(failure, job))
     return answer
 
 
-def _gist(failure: Exception) -> str:
-    text = " ".join(str(getattr(failure, "message", failure)).split())
+def _gist(failure: Exception, job: Job) -> str:
+    text = " ".join(without_folders(str(getattr(failure, "message", failure)), job.path.parent).split())
     return text if len(text) <= 300 else f"{text[:100]} ... {text[-200:]}"
 
 

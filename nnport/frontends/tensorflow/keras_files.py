@@ -36,8 +36,8 @@ def read_keras(path: Path, name: str) -> UGraph:
         except Exception as failure:  # Keras raises every kind.
             reason = " ".join(str(failure).split())[:400]
             raise NnportError(
-                f"Keras cannot load and export this model in safe mode: {reason}\n"
-                "Call model.export('folder') where the model's own code is at hand, and convert that folder."
+                f"Keras cannot load and export this model in safe mode: {reason}",
+                "Call model.export('folder') where the model's own code is at hand, and convert that folder.",
             ) from None
         graph = read_saved_model(Path(folder), None)
     graph.name = name
