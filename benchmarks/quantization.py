@@ -109,7 +109,7 @@ def in_onnxruntime(model: Path) -> Run:
 def in_openvino(model: Path) -> Run:
     import openvino as ov
 
-    exact = {"INFERENCE_PRECISION_HINT": "f32", "DYNAMIC_QUANTIZATION_GROUP_SIZE": 0, "INFERENCE_NUM_THREADS": 1}
+    exact = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": 1}
     request = ov.Core().compile_model(model, "CPU", exact).create_infer_request()
     return lambda x: list(request.infer([x]).to_tuple())
 

@@ -8,7 +8,7 @@ import pytest
 
 from tests.commands import ROOT, python
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), ROOT / "CHANGELOG.md"]
 
 
 def program(page):
@@ -36,4 +36,4 @@ def test_what_a_page_refers_to_exists(page):
 
 
 def test_the_readme_lists_every_page():
-    assert all(f"(docs/{page.name})" in PAGES[0].read_text(encoding="utf-8") for page in PAGES[1:])
+    assert all(f"({page.relative_to(ROOT).as_posix()})" in PAGES[0].read_text(encoding="utf-8") for page in PAGES[1:])

@@ -16,8 +16,9 @@ WIDE_TYPES = (np.float64, np.int64, np.uint64)
 _MOVES = families.RESHAPES | {"Concat", "Expand", "Gather", "Identity", "Slice", "Split", "Tile", "Transpose"}
 _MOST_MOVES = 16
 _CONTROL_FLOW = frozenset({"If", "Loop", "Scan"})
-_HASHING = frozenset({"BitShift", "BitwiseXor", "Mod"})
-_DIVIDING = frozenset({"Div", "ReduceMean"})
+_HASHING = frozenset({"BitShift", "BitwiseXor"})
+_DIVIDING = frozenset({"Div", "Mod", "ReduceMean"})
+_SIZED = frozenset({"ConstantOfShape", "Expand", "Pad", "Reshape", "Resize", "Slice", "Split", "Tile"})
 _COUNTING = frozenset({"CumSum", "ReduceSum"})
 # Their results from rounded floats are their own results, rounded.
 _SELECTING = _MOVES | {
@@ -75,13 +76,15 @@ def _indexes(x: TensorInfo) -> bool:
 def _first_loss(x: TensorInfo) -> OperationInfo | None:
     """An operation whose result depends on the bits that are lost."""
     uncounted = set(_uses(x, lambda op: op.kind not in _COUNTING))
-    for op, index in _uses(x, lambda op: True):
+    for op, index in _uses(x):
         if op.is_sink or op.kind == "Cast":
             is_lossy = op.kind == "Cast" and _truncates_a_rounded_float(op)
         elif dtypes.is_float(op.input(index).dtype):
             is_lossy = not _only_selects(op)
-        elif op.kind in _DIVIDING:  # The sum of a mask is divided too, to give the length of a shorter mask.
-            is_lossy = _carries(op, index) and ((op, index) in uncounted or _is_a_result(op.output))
+        elif op.kind in _DIVIDING:
+            # The sum of a mask is divided too, to give the length of a shorter mask.
+            is_a_length = op.kind == "Div" and (op, index) not in uncounted and not _is_a_result(op.output)
+            is_lossy = _carries(op, index) and not is_a_length and not _is_only_a_size(op.output)
         else:
             is_lossy = op.kind in _HASHING or (op.kind in families.COMPARISONS and any(map(_is_large, op.reads())))
         if is_lossy:
@@ -100,10 +103,15 @@ def _only_selects(op: OperationInfo) -> bool:
     return op.kind in _SELECTING and op.attrs.get("reduction", "none") in ("max", "min", "none")
 
 
+def _is_only_a_size(x: TensorInfo) -> bool:
+    """Whether integers only say how large a tensor is, or where it is cut, so that they must be small."""
+    ends = [op for op, index in _uses(x) if op.kind == "Cast" or not _carries(op, index)]
+    return all(op.kind in _SIZED for op in ends)
+
+
 def _is_a_result(x: TensorInfo) -> bool:
     """Whether integers count as numbers, and not only as sizes and positions."""
-    uses = _uses(x, lambda op: True)
-    return any(op.is_sink or (op.kind == "Cast" and dtypes.is_float(op.output.dtype)) for op, _ in uses)
+    return any(op.is_sink or (op.kind == "Cast" and op.output.dtype != dtypes.INT64) for op, _ in _uses(x))
 
 
 def _is_large(x: TensorInfo) -> bool:
@@ -115,7 +123,9 @@ def _is_large(x: TensorInfo) -> bool:
     return bool(((sizes > 2**31) & (sizes < 2**63)).any())
 
 
-def _uses(x: TensorInfo, passes: Callable[[OperationInfo], bool]) -> Iterator[tuple[OperationInfo, int]]:
+def _uses(
+    x: TensorInfo, passes: Callable[[OperationInfo], bool] = lambda op: True
+) -> Iterator[tuple[OperationInfo, int]]:
     """Those of a tensor, and of the 64-bit results that the operations that pass compute from its values."""
     pending, seen = [x], {x}
     while pending:

@@ -99,7 +99,8 @@ class Inquiry:
         path = self.folder / f"{next(self._serial)}.{'xml' if format == 'openvino' else 'onnx'}"
         try:
             opset = self.options.opset if format == "onnx" and not plain else None
-            files = writing.write(graph, path, Options(opset=opset), mapped=not plain)
+            options = Options(opset=opset, assume_vnni=format == "openvino" and self.options.assume_vnni)
+            files = writing.write(graph, path, options, mapped=not plain)
         except NnportError as failure:
             return [str(failure)]
         results = self.trial.run(Model(format, path, *ports), plain_kernels=plain)

@@ -60,8 +60,17 @@ def test_tensorflows_divisions_are_refused(function, tmp_path):
         "f = Cast<to = 1>(x) s = ReduceSum(x) n = Cast<to = 1>(s) y = Div(f, n)",
         "s = ReduceSum(x) n = Div(s, two) m = Less(x, n) y = Cast<to = 1>(m)",
         "s = Shape(x) h = Div(s, two) y = Slice(table, first, h)",
+        "s = Gather(x, first) m = Mul(s, k) h = Div(m, two) y = Slice(table, first, h)",
     ],
-    ids=["ids", "ids that are also divided", "a mask", "a mean over a mask", "a mask's length", "a size"],
+    ids=[
+        "ids",
+        "ids that are also divided",
+        "a mask",
+        "a mean over a mask",
+        "a mask's length",
+        "a size",
+        "a size that is fed",
+    ],
 )
 def test_ids_masks_and_indices_need_no_flag(body):
     check(onnx_model(f"g (int64[N] x) => (float[?] y) {{ {body} }}", two=2, **CONSTANTS), [np.int64([1, 1, 1, 0])])
