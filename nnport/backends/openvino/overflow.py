@@ -12,7 +12,7 @@ import numpy as np
 from nnport.backends.openvino.layers import LayerBuilder
 from nnport.backends.openvino.low_precision import without_scale
 from nnport.backends.openvino.neighbours import MOVES, WEIGHTED, is_fixed, is_made_by
-from nnport.ir import Array, Builder, OperationInfo, TensorInfo, TensorType, UGraph, dtypes, overflow
+from nnport.ir import Array, Builder, Constant, OperationInfo, TensorInfo, TensorType, UGraph, dtypes, overflow
 
 # The runtime hands these the integers, and scales their result.
 _KEEP_INTEGERS = MOVES | {
@@ -30,8 +30,10 @@ def prevent_overflow(graph: UGraph) -> None:
         stored = _symmetric_weights(op.input(1)) if op.op_type in WEIGHTED else None
         if stored is None:
             _compute_in_floats(op, factors)
-        elif _may_get_signed_data(op) or _can_overflow(op, stored.value):
-            _split(op, stored)
+            continue
+        if _may_get_signed_data(op) or _can_overflow(op, stored.array()):
+            _split(op, TensorInfo(constant=stored))
+        stored.release()
 
 
 def _quantizations(x: TensorInfo) -> list[OperationInfo]:
@@ -63,7 +65,7 @@ def _is_signed(quantization: OperationInfo) -> bool:
     return bool((np.abs(low + high) < (high - low) / 100).any())  # Centred on zero, to within a step or so.
 
 
-def _symmetric_weights(x: TensorInfo) -> TensorInfo | None:
+def _symmetric_weights(x: TensorInfo) -> Constant | None:
     """The int8 constant that only a scale makes this tensor of."""
     if not is_fixed(x):
         return None
@@ -71,7 +73,7 @@ def _symmetric_weights(x: TensorInfo) -> TensorInfo | None:
         if x.producer is None or x.producer.op_type != layer:
             return None
         x = x.producer.input(0)
-    return x if x.constant is not None and x.dtype == np.int8 else None
+    return x.constant if x.dtype == np.int8 else None
 
 
 def _is_for_a_zero_point(weights: TensorInfo) -> bool:
