@@ -1,5 +1,6 @@
 """Integer kernels as x86 without VNNI has them. On another x86 processor, ONEDNN_MAX_CPU_ISA=AVX2 brings those."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -52,11 +53,13 @@ def test_large_weights_times_large_activations(layer, zeros):
 
 
 @pytest.mark.parametrize(("groups", "channels"), [(1, 16), (16, 1)])
-def test_weights_keep_their_last_bit_beside_signed_data(groups, channels):
+@pytest.mark.parametrize("dtype", [np.int8, ml_dtypes.int4])
+def test_weights_keep_their_last_bit_beside_signed_data(groups, channels, dtype):
     text = f"""g (int8[1, 16, 6, 6] x) => (int8[1, 16, 4, 4] y) {{
         d = DequantizeLinear(x, scale) k = DequantizeLinear(w, scale) c = Conv<group = {groups}>(d, k)
         y = QuantizeLinear(c, scale, centre) }}"""
-    check(onnx_model(text, w=ints(16, channels, 3, 3, dtype=np.int8), **CONSTANTS), atol=1)
+    weights = ints(16, channels, 3, 3, low=-8, high=7).astype(dtype)
+    check(onnx_model(text, 21, w=weights, **CONSTANTS), targets=["openvino"], atol=1)
 
 
 @pytest.mark.parametrize(("zeros", "kernels"), [("unsigned", 1), ("asymmetric", 2)])
