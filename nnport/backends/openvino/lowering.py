@@ -13,7 +13,7 @@ from nnport.backends.openvino.layers import DOMAIN, MAPPINGS, LayerBuilder
 from nnport.backends.openvino.lifetimes import protect_results
 from nnport.backends.openvino.low_precision import guard_scales
 from nnport.backends.openvino.mappings.randomness import separate_streams
-from nnport.backends.openvino.narrowing import cast_at_the_inputs, refuse_lossy_inputs
+from nnport.backends.openvino.narrowing import cast_at_the_inputs, refuse_lossy_inputs, unbounded_inputs
 from nnport.backends.openvino.outputs import separate_outputs
 from nnport.backends.openvino.overflow import prevent_overflow
 from nnport.backends.openvino.quantized_moves import move_floats
@@ -33,10 +33,11 @@ _Failures = dict[tuple[str, str], list[str]]  # The names of the operations, by 
 
 def lower(graph: UGraph, assume_vnni: bool) -> None:
     settle_ranks(graph)
+    unbounded = unbounded_inputs(graph)
     # Expansions come first, so that the mappings see through them.
     _replace_all(graph, lambda op: op.kind in fused.EXPANSIONS and op.kind not in MAPPINGS)
     cast_at_the_inputs(graph)
-    refuse_lossy_inputs(graph)
+    refuse_lossy_inputs(graph, unbounded)
     compute_as_signed(graph)
     move_floats(graph)
     if failures := _replace_all(graph, lambda op: op.domain != DOMAIN):

@@ -19,6 +19,13 @@ _CONTROL_FLOW = frozenset({"If", "Loop", "Scan"})
 _HASHING = frozenset({"BitShift", "BitwiseXor"})
 _DIVIDING = frozenset({"Div", "Mod", "ReduceMean"})
 _SIZED = frozenset({"ConstantOfShape", "Expand", "Pad", "Reshape", "Resize", "Slice", "Split", "Tile"})
+# The position of the input that is one.
+_INDEX_OR_SIZE = {
+    **dict.fromkeys(("Expand", "Gather", "GatherElements", "GatherND", "Reshape", "ScatterElements", "ScatterND"), 1),
+    "ConstantOfShape": 0,
+    "TensorScatter": 2,
+    "Tile": 1,
+}
 _COUNTING = frozenset({"CumSum", "ReduceSum"})
 # Their results from rounded floats are their own results, rounded.
 _SELECTING = _MOVES | {
@@ -54,10 +61,17 @@ def _cast_early(
     return done.get(x)
 
 
-def refuse_lossy_inputs(graph: UGraph) -> None:
-    losses = {
-        x: loss for x in graph.plain_inputs if x.dtype in WIDE_TYPES and not _indexes(x) and (loss := _first_loss(x))
-    }
+def unbounded_inputs(graph: UGraph) -> list[TensorInfo]:
+    """Those of 64 bits, but for the ones that are an index or a size as they are, and so must be small."""
+
+    def is_small(x: TensorInfo) -> bool:
+        return any(_INDEX_OR_SIZE.get(op.kind) == index for op, index in _uses(x, lambda op: op.kind in _MOVES))
+
+    return [x for x in graph.plain_inputs if x.dtype in WIDE_TYPES and not is_small(x)]
+
+
+def refuse_lossy_inputs(graph: UGraph, unbounded: list[TensorInfo]) -> None:
+    losses = {x: loss for x in unbounded if (loss := _first_loss(x))}
     if not losses:
         return
     narrow = {x: "{f32}" if dtypes.is_float(x.dtype) else "{i32}" for x in losses}
@@ -65,12 +79,6 @@ def refuse_lossy_inputs(graph: UGraph) -> None:
     lines = [f"  {x.label} is {x.dtype}, and reaches {op.label}" for x, op in losses.items()]
     advice = f"If 32 bits hold their values, say so with --inputs {inputs!r}. Otherwise convert to ONNX."
     raise NnportError("OpenVINO computes in 32 bits, which changes results here:", *lines, advice)
-
-
-def _indexes(x: TensorInfo) -> bool:
-    """Whether a table is indexed with an input as it is, whose values are therefore small."""
-    uses = _uses(x, lambda op: op.kind in _MOVES)
-    return any(op.kind in ("Gather", "GatherElements", "GatherND") and index == 1 for op, index in uses)
 
 
 def _first_loss(x: TensorInfo) -> OperationInfo | None:

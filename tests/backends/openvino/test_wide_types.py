@@ -76,6 +76,11 @@ def test_ids_masks_and_indices_need_no_flag(body):
     check(onnx_model(f"g (int64[N] x) => (float[?] y) {{ {body} }}", two=2, **CONSTANTS), [np.int64([1, 1, 1, 0])])
 
 
+def test_a_place_in_a_circular_cache_needs_no_flag():
+    text = 'g (float[1, 4, 2] c, int64[1] at) => (float[1, 4, 2] y) { y = TensorScatter<mode = "circular">(c, u, at) }'
+    check(onnx_model(text, 24, u=floats(1, 2, 2)), [floats(1, 4, 2), np.int64([3])])
+
+
 @pytest.mark.parametrize(
     ("x", "function"),
     [
