@@ -23,6 +23,7 @@ _SIZED = frozenset({"ConstantOfShape", "Expand", "Pad", "Reshape", "Resize", "Sl
 _INDEX_OR_SIZE = {
     **dict.fromkeys(("Expand", "Gather", "GatherElements", "GatherND", "Reshape", "ScatterElements", "ScatterND"), 1),
     "ConstantOfShape": 0,
+    "Range": 1,
     "TensorScatter": 2,
     "Tile": 1,
 }

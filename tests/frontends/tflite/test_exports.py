@@ -121,12 +121,12 @@ def test_dequantize_gives_back_the_float_model():
     assert not ops(graph).keys() & {"QuantizeLinear", "DequantizeLinear", "Round"}
 
 
-@pytest.mark.parametrize("suffix", [".onnx", ".xml"])
-def test_int8_stays_small_and_runs_on_integer_kernels(tmp_path, suffix):
+@pytest.mark.parametrize(("suffix", "kernels"), [(".onnx", 4), (".xml", 8)])
+def test_int8_stays_small_and_runs_on_integer_kernels(tmp_path, suffix, kernels):
     model, path = exported(mobile, "int8"), tmp_path / f"model{suffix}"
     nnport.convert(model, path)
     assert sum(file.stat().st_size for file in tmp_path.iterdir()) < 1.3 * len(model)
-    assert convolution_kernels(path) == {"integer": 4}
+    assert convolution_kernels(path) == {"integer": kernels}
 
 
 def test_four_bits_round_a_tie_away_from_zero():
