@@ -48,3 +48,29 @@ def test_a_normalization_along_a_long_signal():
 @pytest.mark.parametrize("dims", ["1, 8, 360, 360", "N, 8, H, W"])
 def test_a_mean_that_is_subtracted(dims):
     check(model_of("m = ReduceMean(f, axes) y = Sub(f, m)", dims), [X], atol=3e-5)
+
+
+@pytest.mark.parametrize("dims", ["1, 3, 720, 720", "N, 3, H, W"])
+@pytest.mark.parametrize(
+    ("body", "reduction"),
+    [
+        ("y = GlobalAveragePool(f)", np.mean),
+        ("y = ReduceMean(f, axes)", np.mean),
+        ("rows = ReduceMean(f, last) y = ReduceMean(rows, axes)", np.mean),
+        ("y = ReduceSum(f, axes)", np.sum),
+    ],
+    ids=["pool", "mean", "two means", "sum"],
+)
+def test_reducing_an_image_with_few_channels(body, reduction, dims):
+    """No processor keeps three channels in blocks, so they come last, and each would have one running sum."""
+    x = floats(1, 3, 720, 720, low=2.9, high=2.94)
+    text = f"g (float[{dims}] x) => (float[?, 3, 1, 1] y) {{ f = Conv(x, w) {body} }}"
+    model = onnx_model(text, 21, w=CONSTANTS["w"][:3, :3], axes=[2, 3], last=[3])
+    want = np.float32(reduction(x.astype(np.float64), (2, 3), keepdims=True))
+    check(model, [x], want=[[want]], targets=["openvino"])
+
+
+@pytest.mark.parametrize("dims", ["1, 8, 719, 719", "N, 8, H, W"])
+def test_an_instance_normalization_rounds_its_mean_as_its_source_does(dims):
+    x = floats(1, 8, 719, 719, low=2.9, high=2.94)
+    check(model_of("y = InstanceNormalization(f, ones, zeros)", dims), [x], atol=1e-3)

@@ -36,6 +36,8 @@ def is_misfused_reduction(op: OperationInfo) -> bool:
         return True  # The result would keep the size that it has before the vector.
     if _centres_by_two_means(op):
         return True
+    if op.op_type in ("ReduceMean", "ReduceSum") and any(user.op_type == op.op_type for user in y.consumers):
+        return True  # Two short sums would become one long one.
     if op.op_type == "ReduceMean" and normalizes(op) and is_long_sum(x, op.input(1)):
         return True  # It would become an MVN.
     # This would be taken for a normalization or a softmax, although the reduced axes are gone.

@@ -11,6 +11,8 @@ from nnport.errors import Unsupported
 from nnport.ir import Operand, TensorInfo, dtypes, shapes
 from nnport.ir.ops.steps import widened
 
+_LARGE_PLANE = 256 * 256
+
 
 def _normalized(b: LayerBuilder, x: TensorInfo, axes: Operand, epsilon: float, mode: str = "INSIDE_SQRT") -> TensorInfo:
     axes = axes if isinstance(axes, TensorInfo) else b.constant(axes)
@@ -21,15 +23,18 @@ def _normalized(b: LayerBuilder, x: TensorInfo, axes: Operand, epsilon: float, m
     return b.cast(b.Div(centred, deviation), x.dtype)
 
 
-def _normalized_by_rows(b: LayerBuilder, x: TensorInfo, epsilon: float) -> TensorInfo:
-    """With each plane as a row, MVN sums in vectors as onnxruntime does. Behind a convolution it would keep one sum."""
-    rows = b.Flatten(x, axis=2)
-    y = b.layer("MVN", rows, [1], like=rows.type, eps=epsilon, normalize_variance=True, eps_mode="INSIDE_SQRT")
-    return b.reshape(y, b.Shape(x))
+def _normalized_in_lanes(b: LayerBuilder, x: TensorInfo, epsilon: float) -> TensorInfo:
+    """Each plane's mean from eight running sums, as in onnxruntime: on a large flat plane, their rounding shows."""
+    rows = b.Flatten(widened(b, x), axis=2)
+    count = b.dim(rows, 1)
+    lanes = b.Reshape(b.Pad(rows, b.vector(0, b.Mod(b.Neg(count), LANES)), None, [1]), [0, -1, LANES])
+    centred = b.Sub(rows, b.Div(b.ReduceSum(b.ReduceSum(lanes, [1], keepdims=0), [1]), b.cast(count, rows.dtype)))
+    y = b.Div(centred, b.Sqrt(b.Add(b.ReduceMean(b.Mul(centred, centred), [1]), epsilon)))
+    return b.reshape(b.cast(y, x.dtype), b.Shape(x))
 
 
 def _moments(b: LayerBuilder, x: TensorInfo, mean: Callable[[TensorInfo], TensorInfo]) -> list[TensorInfo]:
-    """The centred values and their variance. A reduction sums row by row, which loses less than MVN's one sum."""
+    """The centred values and their variance. A reduction sums axis by axis, which loses less than MVN's one sum."""
     centred = b.Sub(x, mean(x))
     return [centred, mean(b.Mul(centred, centred))]
 
@@ -60,8 +65,8 @@ def instance_normalization(
     b: LayerBuilder, x: TensorInfo, scale: TensorInfo, shift: TensorInfo, *, epsilon: float
 ) -> TensorInfo:
     plane = None if x.shape is None else shapes.product(x.shape[2:])
-    is_small = isinstance(plane, int) and plane <= MOST_TERMS
-    y = _normalized(b, x, spatial_axes(b, x), epsilon) if is_small else _normalized_by_rows(b, x, epsilon)
+    is_small = isinstance(plane, int) and plane <= _LARGE_PLANE
+    y = _normalized(b, x, spatial_axes(b, x), epsilon) if is_small else _normalized_in_lanes(b, x, epsilon)
     return _affine(b, y, _along_channels(b, scale, x), _along_channels(b, shift, x))
 
 

@@ -66,7 +66,7 @@ def spatial_axes(b: LayerBuilder, x: TensorInfo) -> TensorInfo:
 
 @maps("GlobalAveragePool")
 def global_average_pool(b: LayerBuilder, x: TensorInfo) -> TensorInfo:
-    return b.layer("ReduceMean", x, spatial_axes(b, x), keep_dims=True)
+    return b.ReduceMean(x, spatial_axes(b, x))
 
 
 @maps("GlobalMaxPool")

@@ -6,6 +6,7 @@ import math
 from nnport.backends.openvino.layers import LayerBuilder, maps
 from nnport.backends.openvino.mappings.arithmetic import EXACT_IN_FLOAT32, integer_range, is_narrow, stays_an_integer
 from nnport.backends.openvino.mappings.shapes import sizes_without
+from nnport.backends.openvino.neighbours import is_long_sum
 from nnport.ir import TensorInfo, TensorType, dtypes, shapes
 
 _ON_BOOLEANS = {"ReduceMax": "ReduceLogicalOr", "ReduceMin": "ReduceLogicalAnd"}
@@ -38,6 +39,8 @@ def reduce(
     if kind == "ReduceMean" and _leaves_only_channels(x, axes):
         means = b.ReduceMean(b.Reshape(x, [0, 0, -1]), [0, 2], keepdims=0)
         return b.reshape(means, 1, -1, *[1] * (x.rank - 2)) if keepdims else means
+    if kind in ("ReduceMean", "ReduceSum") and (axis := _summed_first(x, axes)) is not None:
+        return b.repeat(b.op, [b.repeat(b.op, [x, b.constant([axis])], keepdims=1)[0], axes])[0]
     y = b.layer(_ON_BOOLEANS[kind] if x.dtype == dtypes.BOOL else kind, x, axes, keep_dims=bool(keepdims))
     if kind in _OF_NOTHING and 0 in (x.shape or ()) and dtypes.is_float(x.dtype):
         return b.full(b.Shape(y), _OF_NOTHING[kind], x.dtype)
@@ -54,6 +57,14 @@ def _may_be_large(x: TensorInfo, axes: TensorInfo) -> bool:
 def _exact_sum(b: LayerBuilder, x: TensorInfo, axis: int) -> TensorInfo:
     """The CPU plugin reduces integers as float32, but keeps a running sum exact. The added zero is the empty sum."""
     return b.Slice(b.CumSum(b.Pad(x, [0, 1], None, [axis]), axis, reverse=1), [0], [1], [axis])
+
+
+def _summed_first(x: TensorInfo, axes: TensorInfo) -> int | None:
+    """An axis to sum by itself, where all of them may be too long for one sum, as images with channels last get."""
+    if not dtypes.is_float(x.dtype) or x.shape is None or axes.constant is None or not is_long_sum(x, axes):
+        return None
+    spread = [axis for axis in axes.ints if x.dims[axis] != 1]
+    return max(spread) if len(spread) > 1 else None
 
 
 def _leaves_only_channels(x: TensorInfo, axes: TensorInfo) -> bool:
