@@ -71,14 +71,18 @@ def test_mediapipe(name):
     MEDIAPIPE[name].check(kernels=[DEFAULT])
 
 
-def complex_parts(name):
+def complex_parts(name, rows=4):
     model = Model()
-    spectrum = model.main.op("RFFT2D", [floats(2, 3, 7), const([4, 8])], outputs=np.complex64)
+    spectrum = model.main.op("RFFT2D", [floats(2, 3, 7), const([rows, 8])], outputs=np.complex64)
     model.main.finish(model.main.op(name, [spectrum]))
     return model
 
 
 COMPLEX = {name: complex_parts(name) for name in ["REAL", "IMAG", "COMPLEX_ABS"]}
+
+
+def test_the_spectrum_of_one_row_takes_one_transform():
+    assert len(complex_parts("REAL", rows=1).check().find("DFT")) == 1
 
 
 @pytest.mark.parametrize("name", COMPLEX)

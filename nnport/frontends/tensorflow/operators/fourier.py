@@ -32,7 +32,8 @@ def _fitted(b: Builder, x: TensorInfo, lengths: list[Entry]) -> TensorInfo:
 
 def _transformed(b: Builder, x: TensorInfo, axes: range, inverse: bool) -> TensorInfo:
     for axis in axes:
-        x = b.DFT(x, None, axis, inverse=inverse)
+        if x.shape is None or x.dims[axis] != 1:  # One value is its own transform. TFLite spells RFFT with such rows.
+            x = b.DFT(x, None, axis, inverse=inverse)
     return x
 
 
