@@ -59,7 +59,7 @@ def test_weights_keep_their_last_bit_beside_signed_data(groups, channels, dtype)
         d = DequantizeLinear(x, scale) k = DequantizeLinear(w, scale) c = Conv<group = {groups}>(d, k)
         y = QuantizeLinear(c, scale, centre) }}"""
     weights = ints(16, channels, 3, 3, low=-8, high=7).astype(dtype)
-    check(onnx_model(text, 21, w=weights, **CONSTANTS), targets=["openvino"], atol=1)
+    check(onnx_model(text, 21, w=weights, **CONSTANTS), atol=1)
 
 
 @pytest.mark.parametrize(("zeros", "kernels"), [("unsigned", 1), ("asymmetric", 2)])
