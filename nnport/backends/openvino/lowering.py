@@ -33,7 +33,7 @@ _Failures = dict[tuple[str, str], list[str]]  # The names of the operations, by 
 
 def lower(graph: UGraph, assume_vnni: bool) -> None:
     settle_ranks(graph)
-    unbounded = unbounded_inputs(graph)
+    unbounded = unbounded_inputs(graph)  # Before an expansion turns an index into arithmetic.
     # Expansions come first, so that the mappings see through them.
     _replace_all(graph, lambda op: op.kind in fused.EXPANSIONS and op.kind not in MAPPINGS)
     cast_at_the_inputs(graph)

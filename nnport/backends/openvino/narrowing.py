@@ -19,7 +19,8 @@ _CONTROL_FLOW = frozenset({"If", "Loop", "Scan"})
 _HASHING = frozenset({"BitShift", "BitwiseXor"})
 _DIVIDING = frozenset({"Div", "Mod", "ReduceMean"})
 _SIZED = frozenset({"ConstantOfShape", "Expand", "Pad", "Reshape", "Resize", "Slice", "Split", "Tile"})
-# The position of the input that is one.
+_LARGEST_STRIDE = 1024  # 2**31 divided by this is still millions.
+# The position of the input that is an index or a size.
 _INDEX_OR_SIZE = {
     **dict.fromkeys(("Expand", "Gather", "GatherElements", "GatherND", "Reshape", "ScatterElements", "ScatterND"), 1),
     "ConstantOfShape": 0,
@@ -93,7 +94,7 @@ def _first_loss(x: TensorInfo) -> OperationInfo | None:
         elif op.kind in _DIVIDING:
             # The sum of a mask is divided too, to give the length of a shorter mask.
             is_a_length = op.kind == "Div" and (op, index) not in uncounted and not _is_a_result(op.output)
-            is_lossy = _carries(op, index) and not is_a_length and not _is_only_a_size(op.output)
+            is_lossy = _carries(op, index) and not is_a_length and not _divides_a_size(op)
         else:
             is_lossy = op.kind in _HASHING or (op.kind in families.COMPARISONS and any(map(_is_large, op.reads())))
         if is_lossy:
@@ -112,10 +113,15 @@ def _only_selects(op: OperationInfo) -> bool:
     return op.kind in _SELECTING and op.attrs.get("reduction", "none") in ("max", "min", "none")
 
 
-def _is_only_a_size(x: TensorInfo) -> bool:
-    """Whether integers only say how large a tensor is, or where it is cut, so that they must be small."""
-    ends = [op for op, index in _uses(x) if op.kind == "Cast" or not _carries(op, index)]
-    return all(op.kind in _SIZED for op in ends)
+def _divides_a_size(division: OperationInfo) -> bool:
+    """Whether a quotient only says how large a tensor is, or where it is cut, and its dividend is not much larger.
+
+    A remainder, or a quotient by much, is small for a timestamp too.
+    """
+    if division.kind != "Div" or (divisor := division.input(1)).constant is None:
+        return False
+    ends = [op for op, index in _uses(division.output) if op.kind in {"Cast", *_DIVIDING} or not _carries(op, index)]
+    return bool((np.abs(divisor.value) <= _LARGEST_STRIDE).all()) and all(op.kind in _SIZED for op in ends)
 
 
 def _is_a_result(x: TensorInfo) -> bool:

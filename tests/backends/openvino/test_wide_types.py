@@ -13,11 +13,15 @@ from tests.harness import check, check_tf, floats, ints, onnx_model, tf_graph
 TIMES = np.int64([1700000000123, -1700000000456, 7])
 CONSTANTS = {"k": 1000, "first": [0], "large": TIMES[0], "table": floats(1000), "one": 1, "origin": 1.7e9, "yes": True}
 LOOP = "body (int64 i, bool on, int64[3] a) => (bool go, int64[3] b) { go = Identity(on) b = Add(a, i) }"
+CUT = "end = Gather(h, first) y = Slice(table, first, end)"
 LOSSY = {
     "a remainder": ("int64", "int64", "y = Mod(x, k)"),
     "a quotient": ("int64", "int64", "y = Div(x, k)"),
     "a divisor": ("int64", "int64", "y = Div(k, x)"),
     "a hash into a table": ("int64", "float", "m = Mul(x, k) a = Add(m, one) h = Mod(a, k) y = Gather(table, h)"),
+    "a remainder as a place": ("int64", "float", f"h = Mod(x, k) {CUT}"),
+    "a day as a place": ("int64", "float", f"h = Div(x, day) {CUT}"),
+    "a place from two quotients": ("int64", "float", f"s = Div(x, k) h = Div(s, k) {CUT}"),
     "mixed bits": ("int64", "int64", "y = BitwiseXor(x, k)"),
     "a shift": ("uint64", "uint64", 'y = BitShift<direction = "RIGHT">(x, x)'),
     "a mean": ("int64", "int64", "y = ReduceMean(x)"),
@@ -34,7 +38,9 @@ LOSSY = {
 def test_lost_bits_are_refused_until_the_narrow_type_is_named(case, tmp_path):
     given, result, body = LOSSY[case]
     model = onnx_model(
-        f"g (float[1] u, {given}[3] x) => ({result}[?] y, float[1] v) {{ v = Neg(u) {body} }}", **CONSTANTS
+        f"g (float[1] u, {given}[3] x) => ({result}[?] y, float[1] v) {{ v = Neg(u) {body} }}",
+        day=86400000,
+        **CONSTANTS,
     )
     with pytest.raises(nnport.NnportError, match=r"--inputs 'u,x\{[if]32\}'") as refusal:
         nnport.convert(model, tmp_path / "model.xml")
