@@ -6,6 +6,8 @@ The names in `__all__` are the whole public API. They are imported on first use,
 import importlib
 from typing import TYPE_CHECKING
 
+from nnport.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from nnport.backends.registry import register_backend
     from nnport.converter.api import convert, inspect, legalize, parse, save, verify
@@ -16,8 +18,6 @@ if TYPE_CHECKING:
     from nnport.ir.rewriting import rule
     from nnport.transforms.pipeline import TransformerPipeline
     from nnport.transforms.registry import Transformer, register_transform
-
-__version__ = "0.1.0"
 
 __all__ = [
     "Builder",

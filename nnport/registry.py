@@ -1,6 +1,7 @@
 """The table in which built-in parts and plugins register alike."""
 
 import importlib
+import pkgutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
@@ -9,6 +10,12 @@ from nnport.errors import UsageError, did_you_mean
 
 T = TypeVar("T")
 Entry = TypeVar("Entry")
+
+
+def import_modules(package: str) -> None:
+    """Import each module of a package, so that it registers its parts."""
+    for module in pkgutil.iter_modules(importlib.import_module(package).__path__):
+        importlib.import_module(f"{package}.{module.name}")
 
 
 class Registry(Mapping[str, T]):

@@ -4,12 +4,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from nnport.converter import conversion, costs, reading
+from nnport.converter import conversion, reading
 from nnport.converter.conversion import Conversion, End
 from nnport.converter.options import Options
 from nnport.errors import NnportError
 from nnport.frontends.legalization import UnsupportedOperators
 from nnport.ir import UGraph
+from nnport.ir.analysis import costs
 
 
 @dataclass
@@ -81,7 +82,7 @@ def inspect(source: Any, options: Options, list_operations: bool = False) -> Ins
 
 
 def _of_other_domains(graph: UGraph) -> list[Problem]:
-    from nnport.ir.ops.fused import EXPANSIONS
+    from nnport.ir.ops.registry import EXPANSIONS
 
     names: dict[str, list[str]] = {}
     for operation in graph.walk():

@@ -8,14 +8,17 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from nnport.errors import InvalidOperation
-from nnport.ir import control_flow, dtypes, shapes
+from nnport.ir import dtypes, shapes
 from nnport.ir.constants import Constant
 from nnport.ir.dtypes import Array, DType
 from nnport.ir.graph import CORE, OperationInfo, TensorInfo, TensorType, UGraph
-from nnport.ir.ops import canonical, folding, fused, inference, schemas
+from nnport.ir.ops import canonical, folding, inference, schemas
+from nnport.ir.ops.registry import EXPANSIONS, expand
 from nnport.ir.shapes import Dim
 
 Operand: TypeAlias = TensorInfo | Constant | Array | np.generic | float | Sequence[Any] | None
+Body: TypeAlias = Callable[..., Sequence[TensorInfo]]
+Values: TypeAlias = dict[TensorInfo, TensorInfo]  # What stands for each tensor; any other stands for itself.
 
 
 class Builder:
@@ -74,7 +77,7 @@ class Builder:
         tensors = self._operands(signature, inputs)
         given = canonical.attributes(op_type, signature, tensors, attrs or {})
         if signature is None:
-            return self.opaque(op_type, CORE, tensors, given, fused.result_types(Builder(), op_type, tensors, given))
+            return self.opaque(op_type, CORE, tensors, given, expansion_types(op_type, tensors, given))
         types = inference.infer(op_type, tensors, given, outputs)
         if (values := folding.fold(op_type, tensors, given, types, self.graph.growth)) is not None:
             return [TensorInfo(constant=value) for value in values]
@@ -152,34 +155,104 @@ class Builder:
 
     # Control flow. A body is a function that takes a builder and tensors, and may read any enclosing tensor.
 
-    def nested(self) -> Builder:
-        """A builder for a new subgraph."""
-        return Builder(self.graph.new_subgraph(), self.origin)
+    def subgraph(self, types: Sequence[TensorType], body: Body) -> UGraph:
+        inner = Builder(self.graph.new_subgraph(), self.origin)
+        try:
+            return inner.finish(*body(inner, *[inner.parameter("", each) for each in types]))
+        except BaseException:
+            inner.graph.clear()
+            raise
 
-    def branch(self, condition: TensorInfo, then: control_flow.Body, otherwise: control_flow.Body) -> list[TensorInfo]:
+    def branch(self, condition: TensorInfo, then: Body, otherwise: Body) -> list[TensorInfo]:
         """The results of `then(b)` or `otherwise(b)`. With a constant condition, only that one is built."""
-        return control_flow.branch(self, condition, then, otherwise)
+        if condition.constant is not None:
+            if condition.constant.size != 1:
+                raise InvalidOperation("its condition is not a single value")
+            return list(then(self) if condition.value.item() else otherwise(self))
+        branches = {"then_branch": self.subgraph([], then), "else_branch": self.subgraph([], otherwise)}
+        return self.apply("If", [condition], branches, len(branches["then_branch"].outputs))
 
-    def loop(
-        self, count: Operand, condition: Operand, initial: Sequence[TensorInfo], body: control_flow.Body
-    ) -> list[TensorInfo]:
+    def loop(self, count: Operand, condition: Operand, initial: Sequence[TensorInfo], body: Body) -> list[TensorInfo]:
         """ONNX's Loop: `body(b, iteration, condition, *carried)` gives `[condition, *carried, *scanned]`.
 
         The body is built again, with looser types, while the carried shapes change from one iteration to the next.
         """
-        return control_flow.loop(self, count, condition, initial, body)
+        carried = [tensor.type for tensor in initial]
+        while True:
+            graph = self.subgraph([TensorType(dtypes.INT64, ()), TensorType(dtypes.BOOL, ()), *carried], body)
+            if len(graph.outputs) <= len(carried):
+                raise InvalidOperation("the loop's body has too few outputs")
+            pairs = zip(carried, graph.outputs[1:])
+            looser = [before._replace(shape=shapes.common(before.shape, after.shape)) for before, after in pairs]
+            if looser == carried:
+                return self.apply("Loop", [count, condition, *initial], {"body": graph}, len(graph.outputs) - 1)
+            graph.clear()
+            carried = looser
 
     def scan(
-        self, initial: Sequence[TensorInfo], scanned: Sequence[TensorInfo], body: control_flow.Body, **attrs: Any
+        self, initial: Sequence[TensorInfo], scanned: Sequence[TensorInfo], body: Body, /, **attrs: Any
     ) -> list[TensorInfo]:
         """ONNX's Scan: `body(b, *carried, *slices)` gives `[*carried, *scanned]`."""
-        return control_flow.scan(self, initial, scanned, body, attrs)
+        types = [tensor.type for tensor in initial]
+        for tensor, axis in zip(scanned, attrs.get("scan_input_axes") or [0] * len(scanned)):
+            if tensor.shape is None:
+                types.append(tensor.type)
+            else:
+                axis = shapes.positive_axis(axis, tensor.rank)
+                types.append(TensorType(tensor.dtype, tensor.shape[:axis] + tensor.shape[axis + 1 :]))
+        attrs |= {"body": self.subgraph(types, body), "num_scan_inputs": len(scanned)}
+        return self.apply("Scan", [*initial, *scanned], attrs, len(attrs["body"].outputs))
 
-    def inline(self, graph: UGraph, arguments: Sequence[TensorInfo]) -> list[TensorInfo]:
+    def inline(self, graph: UGraph, arguments: Sequence[TensorInfo], values: Values | None = None) -> list[TensorInfo]:
         """Build a core graph's operations here, on these arguments, inferring and folding anew."""
         if len(arguments) != len(graph.inputs):
             raise InvalidOperation(f"a graph with {len(graph.inputs)} inputs was given {len(arguments)}")
-        return control_flow.inline(self, graph, arguments, {})
+        values = {} if values is None else values
+        values.update(zip(graph.inputs, arguments))
+        origin = self.origin
+        for operation in graph.topological_order():
+            self.origin = operation.origin or origin
+            for old, new in zip(operation.outputs, self.rebuild(operation, values)):
+                new.name = new.name or old.name
+                values[old] = new
+        self.origin = origin
+        return [values.get(tensor, tensor) for tensor in graph.outputs]
+
+    def rebuild(self, operation: OperationInfo, values: Values) -> list[TensorInfo]:
+        """An operation once more, subgraphs and all, reading what `values` puts in place of its tensors."""
+        inputs: list[Any] = [None if tensor is None else values.get(tensor, tensor) for tensor in operation.inputs]
+        if not operation.subgraphs:
+            return self.repeat(operation, inputs)
+
+        def again(graph: UGraph) -> Body:
+            return lambda inner, *arguments: inner.inline(graph, arguments, values)
+
+        attrs = operation.attrs
+        match operation.kind:
+            case "If":
+                return self.branch(inputs[0], again(attrs["then_branch"]), again(attrs["else_branch"]))
+            case "Loop":
+                count, condition, *initial = inputs + [None] * (2 - len(inputs))
+                return self.loop(count, condition, initial, again(attrs["body"]))
+            case "Scan":
+                carried = len(inputs) - attrs["num_scan_inputs"]
+                return self.scan(inputs[:carried], inputs[carried:], again(attrs["body"]), **attrs)
+        graphs = {key: value for key, value in attrs.items() if isinstance(value, UGraph)}
+        copies = {key: self.subgraph([x.type for x in graph.inputs], again(graph)) for key, graph in graphs.items()}
+        return self.repeat(operation, inputs, **copies)
+
+
+def expansion_types(
+    kind: str, inputs: Sequence[TensorInfo | None], attrs: Mapping[str, Any], outputs: int | None = None
+) -> list[TensorType]:
+    """The types of an operator's results, which are those of its expansion."""
+    if kind not in EXPANSIONS:
+        raise InvalidOperation(f"{kind} is not a core operator")
+    scratch = Builder()
+    try:
+        return [result.type for result in expand(scratch, kind, inputs, attrs, outputs)]
+    finally:
+        scratch.graph.clear()
 
 
 def _tensor(kind: TensorType, name: str = "") -> TensorInfo:

@@ -18,6 +18,11 @@ def keywords_for(function: Callable[..., Any], attrs: Mapping[str, Any], /, **ex
     return keywords
 
 
+def as_list(results: Any) -> list[Any]:
+    """Such a function returns one result, or several."""
+    return list(results) if type(results) in (list, tuple) else [results]
+
+
 @functools.cache
 def _keyword_names(function: Callable[..., Any]) -> tuple[str, ...]:
     parameters = inspect.signature(function).parameters.values()

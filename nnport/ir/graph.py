@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -122,6 +123,12 @@ class TensorInfo:
             return repr(self.name)
         return f"the result of {self.producer.label}" if self.producer else "an unnamed tensor"
 
+    def unlinked(self) -> TensorInfo:
+        """A copy that has no producer and no uses."""
+        copy = TensorInfo(self.name, self.dtype, self.shape, self.container, constant=self.constant)
+        copy.elements = self.elements
+        return copy
+
     def __repr__(self) -> str:
         return f"TensorInfo({self.name!r}, {self.type})"
 
@@ -231,6 +238,10 @@ class UGraph:
         self.growth = Growth()  # A model and its subgraphs share it.
 
     @property
+    def is_from_onnx(self) -> bool:
+        return bool(self.opsets)
+
+    @property
     def outputs(self) -> list[TensorInfo]:
         return [tensor for tensor in self.sink.inputs if tensor is not None]
 
@@ -307,6 +318,13 @@ class UGraph:
                 user.graph._set_output(index, new, old.name)
             elif user not in spare:
                 user.set_input(index, new)
+
+    def substitute(self, old: TensorInfo, new: TensorInfo) -> None:
+        """Redirect to a tensor of the same value. Inference often tells less of it, so it takes over the old shape."""
+        new.name = new.name or old.name
+        if new.producer is not None and old.shape is not None and not shapes.is_static(new.shape):
+            new.shape = old.shape
+        self.redirect(old, new)
 
     def erase(self, operation: OperationInfo) -> None:
         """Remove an operation if nothing reads its results, and then whatever only it was reading."""
@@ -412,25 +430,45 @@ class UGraph:
 
     def copy(self) -> UGraph:
         """An independent graph that shares only the immutable values of the constants."""
-        from nnport.ir.flat import flatten, unflatten
+        return self._copy(functools.cache(TensorInfo.unlinked), Growth())
 
-        graph = unflatten(flatten(self))
-        graph.files = self.files
+    def _copy(self, twin: Callable[[TensorInfo], TensorInfo], growth: Growth) -> UGraph:
+        def copied(value: Any) -> Any:
+            if type(value) is tuple:
+                return tuple(map(copied, value))
+            return value._copy(twin, growth) if isinstance(value, UGraph) else value
+
+        graph = self.empty_like()
+        graph.lib_name, graph.growth, graph.inputs = self.lib_name, growth, list(map(twin, self.inputs))
+        for op in self.operations:
+            attrs = {key: copied(value) for key, value in op.attrs.items()} if op.subgraphs else dict(op.attrs)
+            inputs, outputs = [tensor and twin(tensor) for tensor in op.inputs], map(twin, op.outputs)
+            graph.add(op.op_type, inputs, outputs, attrs, domain=op.domain, name=op.name, origin=op.origin)
+        graph.sink.set_inputs(map(twin, self.outputs))
         return graph
 
     def __deepcopy__(self, memo: dict[int, Any]) -> UGraph:
         return self.copy()
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        from nnport.ir.stored import restore, store
-
-        return restore, (store(self),)
-
-    def validate(self) -> None:
+    def validate(self, enclosing: Iterable[TensorInfo] = ()) -> None:
         """Raise an NnportError if a link is broken, or if a tensor is read where it does not exist."""
-        from nnport.ir.validation import validate
-
-        validate(self)
+        visible = {*enclosing, *self.inputs}
+        for op in (*self.topological_order(), self.sink):
+            for index, tensor in enumerate(op.inputs):
+                if tensor is not None and tensor.constant is None and tensor not in visible:
+                    raise NnportError(f"{op.label} reads {tensor.label}, which nothing in the graph produces")
+                if tensor is not None and (op, index) not in tensor.uses:
+                    raise NnportError(f"{tensor.label} does not know that {op.label} reads it")
+            for subgraph in op.subgraphs:
+                if len(subgraph.outputs) < len(op.outputs) + (op.kind == "Loop") and not op.domain:
+                    raise NnportError(f"{op.label} has more results than its subgraph gives")
+                subgraph.validate(visible)
+            for tensor in op.outputs:
+                if tensor.producer is not op:
+                    raise NnportError(f"{tensor.label} does not know that {op.label} produces it")
+                if any(user.optional_input(index) is not tensor for user, index in tensor.uses):
+                    raise NnportError(f"{tensor.label} lists a use that is gone")
+            visible.update(op.outputs)
 
     def __repr__(self) -> str:
         return f"UGraph({self.name!r}, {self.lib_name}, {len(self.operations)} operations)"

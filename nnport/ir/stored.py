@@ -4,8 +4,9 @@ Pickles name `restore` by its place, so it stays here. A change to the format ra
 the step that brings the version before up to date.
 """
 
+import copyreg
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,18 +14,27 @@ import numpy as np
 from nnport.errors import NnportError
 from nnport.ir import dtypes, shapes
 from nnport.ir.constants import Constant, MappedFile
-from nnport.ir.flat import Subgraph, Tables, flatten, unflatten
-from nnport.ir.graph import TensorInfo, TensorType, UGraph
+from nnport.ir.graph import CORE, TensorInfo, TensorType, UGraph
+from nnport.ir.growth import Growth
 from nnport.ir.ops import protos, schemas
 
 VERSION = 2
+_FIELDS = ("name", "lib_name", "metadata", "opsets", "initial_states", "defaults")
 _SCALARS = (type(None), bool, int, float, str, bytes)
 
 
-def store(graph: UGraph) -> dict[str, Any]:
-    """Only dicts, lists and tuples, each used once, numbers, text and bytes. A dict of one entry tags a value."""
+def store(model: UGraph) -> dict[str, Any]:
+    """Flat tables, in which numbers stand for links. A subgraph comes before the graph that holds it.
+
+    They hold only dicts, lists and tuples, each used once, numbers, text and bytes. A dict of one entry tags a value.
+    """
+    tensors: dict[TensorInfo, int] = {}
+    graphs: list[Any] = []
     constants: dict[int, tuple[int, Constant]] = {}
     generated: dict[str, int] = {}
+
+    def numbers(some: Iterable[TensorInfo | None]) -> list[int | None]:
+        return [None if tensor is None else tensors.setdefault(tensor, len(tensors)) for tensor in some]
 
     def dims(shape: shapes.Shape | None) -> Any:
         def numbered(dim: Any) -> Any:
@@ -32,12 +42,22 @@ def store(graph: UGraph) -> dict[str, Any]:
 
         return shape and tuple(map(numbered, shape))
 
+    def add(graph: UGraph) -> int:
+        row = {name: getattr(graph, name) for name in _FIELDS}
+        row |= {"inputs": numbers(graph.inputs), "outputs": numbers(graph.outputs)}
+        row["operations"] = [
+            (op.op_type, op.domain, op.name, op.origin, numbers(op.inputs), numbers(op.outputs), op.attrs)
+            for op in graph.operations
+        ]
+        graphs.append(plain(row))
+        return len(graphs) - 1
+
     def plain(value: Any) -> Any:
         match value:
             case np.generic():
                 return value.item()
-            case Subgraph(number):
-                return {"graph": number}
+            case UGraph():
+                return {"graph": add(value)}
             case TensorType(dtype, shape, container):
                 return {"type": (plain(dtype), dims(shape), plain(container))}
             case np.dtype():
@@ -54,14 +74,10 @@ def store(graph: UGraph) -> dict[str, Any]:
             raise NnportError(f"A graph that holds a {type(value).__name__} cannot be stored.")
         return value
 
-    tables = flatten(graph)
-    tensors = [
-        (name, plain(TensorType(dtype, shape, container)), plain(constant), dims(elements))
-        for name, dtype, shape, container, constant, elements in tables.tensors
-    ]
-    graphs = plain(tables.graphs)
+    add(model)
+    rows = [(tensor.name, plain(tensor.type), plain(tensor.constant), dims(tensor.elements)) for tensor in tensors]
     values = [(protos.code_of(each.dtype), plain(each.shape), _data_of(each)) for _, each in constants.values()]
-    return {"version": VERSION, "opset": schemas.CORE_OPSET, "tensors": tensors, "graphs": graphs, "constants": values}
+    return {"version": VERSION, "opset": schemas.CORE_OPSET, "tensors": rows, "graphs": graphs, "constants": values}
 
 
 def _data_of(constant: Constant) -> bytes | list[str | bytes]:
@@ -69,10 +85,14 @@ def _data_of(constant: Constant) -> bytes | list[str | bytes]:
 
 
 def restore(data: dict[str, Any]) -> UGraph:
-    if data["version"] not in range(1, VERSION + 1) or data["opset"] != schemas.CORE_OPSET:
-        raise NnportError(f"The graph is stored in format {data['version']}, which needs a newer nnport.")
+    if data["version"] not in range(1, VERSION + 1) or data["opset"] not in range(1, schemas.CORE_OPSET + 1):
+        stored_as = f"format {data['version']} at opset {data['opset']}"
+        raise NnportError(f"The graph is stored in {stored_as}, which needs a newer nnport.")
     constants = [_constant(protos.dtype_of(code), shape, held) for code, shape, held in data["constants"]]
     generated: dict[int, str] = defaultdict(shapes.fresh)
+    tensors: list[TensorInfo] = []
+    graphs: dict[int, UGraph] = {}  # Those that no operation holds yet.
+    growth = Growth()
 
     def rich(value: Any) -> Any:
         if isinstance(value, _SCALARS):
@@ -84,7 +104,7 @@ def restore(data: dict[str, Any]) -> UGraph:
             case {"dim": number}:
                 return generated[number]
             case {"graph": number}:
-                return Subgraph(number)
+                return graphs.pop(number)
             case {"type": parts}:
                 return TensorType(*rich(parts))
             case {"dtype": code}:
@@ -93,16 +113,36 @@ def restore(data: dict[str, Any]) -> UGraph:
                 return constants[number]
         return dict(rich(value["dict"]))
 
-    tensors = [(name, *kind, constant, elements) for name, kind, constant, elements in rich(data["tensors"])]
-    graphs = rich(data["graphs"])
-    if data["version"] < 2:  # It had no optional inputs.
-        graphs = [row | {"defaults": {}} for row in graphs]
-    graph = unflatten(Tables(tensors, graphs))
+    for name, kind, constant, elements in rich(data["tensors"]):
+        tensors.append(TensorInfo(name, *kind, constant=constant))
+        tensors[-1].elements = elements
+    for number, row in enumerate(data["graphs"]):
+        row = rich(row) | ({"defaults": {}} if data["version"] < 2 else {})  # Format 1 had no optional inputs.
+        graphs[number] = _linked(row, tensors, growth)
+    graph = graphs.popitem()[1]
     if not _is_well_typed(graph):
         raise NnportError("The stored graph is damaged: a name, a type or a shape in it is something else.")
     inputs = [*graph.inputs, *(tensor for op in graph.walk() for body in op.subgraphs for tensor in body.inputs)]
     if len(set(inputs)) < len(inputs):
         raise NnportError("The stored graph is damaged: it declares an input twice.")
+    if graph.lib_name == CORE and data["opset"] < schemas.CORE_OPSET:
+        from nnport.ir.ops.upgrading import upgrade_graph
+
+        upgrade_graph(graph, data["opset"])
+    return graph
+
+
+copyreg.pickle(UGraph, lambda graph: (restore, (store(graph),)))
+
+
+def _linked(row: dict[str, Any], tensors: list[TensorInfo], growth: Growth) -> UGraph:
+    graph = UGraph()
+    vars(graph).update({name: row[name] for name in _FIELDS}, growth=growth)
+    graph.inputs = [tensors[number] for number in row["inputs"]]
+    for op_type, domain, name, origin, inputs, outputs, attrs in row["operations"]:
+        inputs, outputs = [None if n is None else tensors[n] for n in inputs], [tensors[n] for n in outputs]
+        graph.add(op_type, inputs, outputs, dict(attrs), domain=domain, name=name, origin=origin)
+    graph.sink.set_inputs([tensors[number] for number in row["outputs"]])
     return graph
 
 

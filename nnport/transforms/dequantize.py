@@ -3,9 +3,11 @@
 import numpy as np
 
 from nnport.ir import Builder, OperationInfo, TensorInfo, UGraph
-from nnport.ir.ops import families, fused
+from nnport.ir.analysis.quantization import qparams_of
+from nnport.ir.analysis.quantized_groups import quantized_groups, spell_out_pad_values
+from nnport.ir.ops import families
+from nnport.ir.ops.registry import expand_operation
 from nnport.ir.patterns import op
-from nnport.ir.quantized import grid_of, regions
 from nnport.ir.rewriting import Rule, apply_rules, replace, rule
 from nnport.transforms.registry import register_transform
 
@@ -18,9 +20,10 @@ def dequantize(graph: UGraph) -> None:
     """Turn a quantized model into the float model that it stands for, inputs and outputs included."""
     _apply(graph, _expand_quantized_operators, _dynamic_quantization)
     _apply(graph, _dequantize_constants, _restore_clamp)
-    for region in regions(graph):
-        region.retype(region.grid.dtype, region.grid.real)
-        for end in region.ends:
+    spell_out_pad_values(graph)
+    for group in quantized_groups(graph):
+        group.retype(group.qparams.dtype, group.qparams.real)
+        for end in group.ends:
             if not end.is_erased:
                 replace(end, end.input(0))
     _apply(graph, _cancel_pair)
@@ -32,7 +35,7 @@ def _apply(graph: UGraph, *rules: Rule) -> None:
 
 
 def _expansion(b: Builder, root: OperationInfo) -> list[TensorInfo]:
-    return fused.expand(b, root.kind, root.inputs, root.attrs, len(root.outputs))
+    return expand_operation(b, root)
 
 
 _expand_quantized_operators = rule(op.QLinearConv() | op.QLinearMatMul())(_expansion)
@@ -65,8 +68,8 @@ def _ones(b: Builder, zero: TensorInfo | None) -> TensorInfo:
 
 @rule(op.DequantizeLinear("integers"))
 def _dequantize_constants(b: Builder, integers: TensorInfo, root: OperationInfo) -> TensorInfo | None:
-    grid = grid_of(root)
-    return None if grid is None or integers.constant is None else b.constant(grid.real(integers.constant))
+    qparams = qparams_of(root)
+    return None if qparams is None or integers.constant is None else b.constant(qparams.real(integers.constant))
 
 
 @rule(op.QuantizeLinear("x"))
@@ -78,11 +81,13 @@ def _restore_clamp(b: Builder, x: TensorInfo, root: OperationInfo) -> list[Tenso
 
 
 def _top_of_range_from_zero(operation: OperationInfo) -> float | None:
-    grid = grid_of(operation)
-    if grid is None or grid.scale.shape or grid.zero.dtype.kind not in "iu":
+    qparams = qparams_of(operation)
+    if qparams is None or qparams.scale.shape or qparams.zero_point.dtype.kind not in "iu":
         return None
-    limits = np.iinfo(grid.zero.dtype)
-    return float(grid.scale.array()) * (limits.max - limits.min) if grid.zero.array() == limits.min else None
+    limits = np.iinfo(qparams.zero_point.dtype)
+    return (
+        float(qparams.scale.array()) * (limits.max - limits.min) if qparams.zero_point.array() == limits.min else None
+    )
 
 
 def _is_never_negative(x: TensorInfo) -> bool:
@@ -99,5 +104,5 @@ def _is_never_negative(x: TensorInfo) -> bool:
 @rule(op.DequantizeLinear(op.QuantizeLinear("x").named("quantizer")), shared=True)
 def _cancel_pair(b: Builder, x: TensorInfo, quantizer: OperationInfo, root: OperationInfo) -> TensorInfo | None:
     same = quantizer.inputs[1:] == root.inputs[1:] and quantizer.attrs["axis"] == root.attrs["axis"]
-    grid = grid_of(root)
-    return b.cast(x, root.output.dtype) if same or (grid is not None and grid == grid_of(quantizer)) else None
+    qparams = qparams_of(root)
+    return b.cast(x, root.output.dtype) if same or (qparams is not None and qparams == qparams_of(quantizer)) else None

@@ -3,6 +3,7 @@
 import numpy as np
 
 from nnport.ir import Builder, OperationInfo, TensorInfo, UGraph
+from nnport.ir.analysis.operands import sole_consumer
 from nnport.ir.ops.expansions.conv_pool import fuse
 from nnport.ir.ops.families import POOLS, RESHAPES, UNARY
 from nnport.ir.patterns import op
@@ -10,7 +11,7 @@ from nnport.ir.rewriting import replace, rule
 from nnport.transforms.registry import simplification
 
 # These never decrease, provided that their alpha and gamma are not negative.
-_RISING = frozenset({
+_MONOTONIC = frozenset({
     "Celu", "Clip", "Elu", "Erf", "Exp", "HardSigmoid", "LeakyRelu", "PRelu", "Relu", "Selu", "Sigmoid", "Softplus",
     "Softsign", "Tanh", "ThresholdedRelu",
 })  # fmt: skip
@@ -20,7 +21,7 @@ _BEFORE_POOL = _ACTIVATIONS | RESHAPES | {"BatchNormalization", "DequantizeLinea
 _PARAMETRIC = frozenset({"Add", "Div", "Mul", "Sub"})
 
 
-@rule(op["GlobalMaxPool", "MaxPool"](op[_RISING]("x").named("activation")))
+@rule(op["GlobalMaxPool", "MaxPool"](op[_MONOTONIC]("x").named("activation")))
 def pool_first(b: Builder, root: OperationInfo, activation: OperationInfo, x: TensorInfo) -> TensorInfo | None:
     if len(root.outputs) > 1 or min(activation.attrs.get(name, 0) for name in ("alpha", "gamma")) < 0:
         return None
@@ -43,14 +44,12 @@ def _is_parameter(tensor: TensorInfo | None) -> bool:
     return tensor is None or (dequantize.input(0) if dequantize else tensor).constant is not None
 
 
-def _follower(operation: OperationInfo, kinds: frozenset[str]) -> OperationInfo | None:
-    """The only reader of an operation's result, if it is one of these operators and reads no other activation."""
-    if len(operation.output.uses) != 1:
+def _fusable_consumer(operation: OperationInfo, kinds: frozenset[str]) -> OperationInfo | None:
+    """The only consumer of an operation's result, if it is one of these operators and reads no other activation."""
+    reader = sole_consumer(operation.output, *kinds)
+    if reader is None or len(reader.outputs) != 1:
         return None
-    [(reader, index)] = operation.output.uses
-    if reader.kind not in kinds or reader.graph is not operation.graph or len(reader.outputs) != 1:
-        return None
-    is_fed = reader.kind in _PARAMETRIC or index == 0
+    is_fed = reader.kind in _PARAMETRIC or reader.input(0) is operation.output
     others = (each for each in reader.inputs if each is not operation.output)
     return reader if is_fed and all(_is_parameter(each) or _is_small(each) for each in others) else None
 
@@ -64,12 +63,12 @@ def _conv_to_pool(conv: OperationInfo) -> list[OperationInfo] | None:
     """The operations that one kernel could do in place of a convolution and the pool after it."""
     chain = [conv]
     while chain[-1].kind not in _POOLS:
-        if (follower := _follower(chain[-1], _BEFORE_POOL | _PARAMETRIC | _POOLS)) is None:
+        if (consumer := _fusable_consumer(chain[-1], _BEFORE_POOL | _PARAMETRIC | _POOLS)) is None:
             return None
-        chain.append(follower)
-    while follower := _follower(chain[-1], _ACTIVATIONS):
-        chain.append(follower)
-    if quantize := _follower(chain[-1], frozenset({"QuantizeLinear"})):
+        chain.append(consumer)
+    while consumer := _fusable_consumer(chain[-1], _ACTIVATIONS):
+        chain.append(consumer)
+    if quantize := _fusable_consumer(chain[-1], frozenset({"QuantizeLinear"})):
         chain.append(quantize)
     read = {tensor: None for operation in chain for tensor in operation.inputs if tensor}
     dequantized = [each for tensor in read if (each := tensor.made_by("DequantizeLinear")) and each not in chain]

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from nnport.ir import Builder, OperationInfo, TensorInfo, shapes
+from nnport.ir.analysis.operands import is_fusable
+from nnport.ir.analysis.pieces import slices
 from nnport.ir.patterns import op
 from nnport.ir.rewriting import rule
-from nnport.transforms.analysis.operands import is_fusable
-from nnport.transforms.analysis.pieces import slices
 from nnport.transforms.linear.affine import as_affine, batch_normalization
 from nnport.transforms.registry import simplification
 

@@ -26,6 +26,7 @@ def write(graph: UGraph, path: Path, *, opset: int | None = None, external_data:
 
 def supported_operators() -> list[str]:
     """The core operators that can be written, which is all of them."""
-    from nnport.ir.ops import fused, schemas
+    from nnport.ir.ops import schemas
+    from nnport.ir.ops.registry import EXPANSIONS
 
-    return sorted({*schemas.core_operators(), *fused.EXPANSIONS})
+    return sorted({*schemas.core_operators(), *EXPANSIONS})

@@ -4,19 +4,15 @@ The barrier is a Sum of one tensor.
 """
 
 from nnport.ir import Builder, OperationInfo, TensorInfo, UGraph, dtypes
-from nnport.ir.quantized import MOVES, before_moves, grid_of
+from nnport.ir.analysis.quantization import QDQ_TRANSPARENT, dequantizer_of, qparams_of
+from nnport.ir.analysis.traversal import source_of
 
 _NEUTRAL = {"Add": 0, "Div": 1, "Mul": 1, "Sub": 0}
 
 
 def add_barriers(graph: UGraph, opset: int) -> None:
     for op in list(graph.walk()):
-        if (
-            _rounds_float_weights(op)
-            or _rounds_an_output(op)
-            or _changes_the_grid(op)
-            or _would_reduce_bytes(op, opset)
-        ):
+        if _rounds_float_weights(op) or _rounds_an_output(op) or _requantizes(op) or _would_reduce_bytes(op, opset):
             op.set_input(0, Builder(op.graph, op.origin).Sum(op.input(0)))
         if _casts_for_a_normalization(op) or _inverts_into_more_axes(op):
             _read_through_a_barrier(op.output)
@@ -30,18 +26,18 @@ def _rounds_float_weights(op: OperationInfo) -> bool:
     if op.kind not in ("Conv", "ConvTranspose", "Gemm", "MatMul"):
         return False
     x, weights = op.reads()[:2]
-    return bool(before_moves(x).made_by("DequantizeLinear")) and _is_fixed_float(weights) and _gets_quantized(op.output)
+    return bool(dequantizer_of(x)) and _is_fixed_float(weights) and _gets_quantized(op.output)
 
 
 def _is_fixed_float(weights: TensorInfo) -> bool:
     """Whether they are a constant, or one whose DequantizeLinear is spelled out as arithmetic."""
-    while (step := weights.made_by("Cast", "Mul", "Sub", *MOVES)) is not None:
+    while (step := weights.made_by("Cast", "Mul", "Sub", *QDQ_TRANSPARENT)) is not None:
         weights = step.input(0)
     return weights.constant is not None
 
 
 def _gets_quantized(y: TensorInfo) -> bool:
-    while len(y.consumers) == 1 and y.consumers[0].kind in {"Add", "Clip", "Identity", "Relu", *MOVES}:
+    while len(y.consumers) == 1 and y.consumers[0].kind in {"Add", "Clip", "Identity", "Relu", *QDQ_TRANSPARENT}:
         y = y.consumers[0].outputs[0]
     return any(each.kind == "QuantizeLinear" for each in y.consumers)
 
@@ -60,16 +56,16 @@ def _is_given_out(x: TensorInfo) -> bool:
     return x.is_output or any(user.kind == "Identity" and _is_given_out(user.output) for user in x.consumers)
 
 
-def _changes_the_grid(op: OperationInfo) -> bool:
-    """Two grids in a row would be merged into a third, which rounds otherwise and misfits a layer's integer bias."""
+def _requantizes(op: OperationInfo) -> bool:
+    """Two quantizations in a row would become a third, which rounds otherwise and misfits a layer's integer bias."""
     first = _before_moves_and_no_ops(op.input(0)).made_by("DequantizeLinear") if op.kind == "QuantizeLinear" else None
-    if first is None or not before_moves(first.input(0)).made_by("QuantizeLinear"):
+    if first is None or not source_of(first.input(0), QDQ_TRANSPARENT).made_by("QuantizeLinear"):
         return False
-    return first.input(0).dtype == op.output.dtype and grid_of(first) != grid_of(op)
+    return first.input(0).dtype == op.output.dtype and qparams_of(first) != qparams_of(op)
 
 
 def _before_moves_and_no_ops(x: TensorInfo) -> TensorInfo:
-    while (op := (x := before_moves(x)).made_by("Identity", *_NEUTRAL)) is not None:
+    while (op := (x := source_of(x, QDQ_TRANSPARENT)).made_by("Identity", *_NEUTRAL)) is not None:
         others = [each for each in op.reads() if each.constant is None or (each.value != _NEUTRAL.get(op.kind)).any()]
         if len(others) != 1:
             break
@@ -98,7 +94,7 @@ def _casts_for_a_normalization(op: OperationInfo) -> bool:
 
 def _is_moved_and_dequantized(x: TensorInfo) -> bool:
     """The quantization would be carried past the move, which crashes where a branch or a loop reads the result."""
-    return bool(x.made_by(*MOVES) and before_moves(x).made_by("DequantizeLinear"))
+    return bool(x.made_by(*QDQ_TRANSPARENT) and dequantizer_of(x))
 
 
 def _read_through_a_barrier(x: TensorInfo) -> None:

@@ -11,7 +11,8 @@ from nnport.errors import InvalidOperation, NnportError, Unsupported, UsageError
 from nnport.ir import Builder, OperationInfo, TensorInfo, TensorType, UGraph, shapes
 from nnport.ir.calling import keywords_for
 from nnport.ir.graph import CORE
-from nnport.ir.ops import fused, schemas, versions
+from nnport.ir.ops import schemas, versions
+from nnport.ir.ops.registry import expand_operation
 
 OLDEST_OPSET = 11
 DEFAULT_OPSET = 18
@@ -133,7 +134,7 @@ class FittingBuilder(Builder):
             results = mapping(self, *op.inputs, **keywords_for(mapping, op.attrs, op=op, outputs=len(op.outputs)))
             return [results] if isinstance(results, TensorInfo) else list(results)
         if op.domain == CORE:  # A function's body is built too, as it has to fit the opset.
-            results = fused.expand(self, op.op_type, op.inputs, op.attrs, len(op.outputs))
+            results = expand_operation(self, op)
             return None if op.op_type in FUNCTIONS else results
         if op.domain:
             return None

@@ -6,13 +6,15 @@ from typing import Any
 
 import onnx
 
-import nnport
 from nnport.backends.onnx.fitting import FittingBuilder, Target
 from nnport.backends.onnx.names import Namespace, TensorNames
 from nnport.errors import NnportError, log
+from nnport.formats import onnx_metadata
 from nnport.ir import Constant, Dim, OperationInfo, TensorInfo, UGraph, dtypes
 from nnport.ir.graph import CORE
-from nnport.ir.ops import fused, model_fields, protos, schemas, versions
+from nnport.ir.ops import protos, schemas, versions
+from nnport.ir.ops.registry import expand
+from nnport.version import __version__
 
 # Up to here a constant is written in the graph that reads it, where shape inference can see its value.
 _MOST_INLINE_BYTES = 1024
@@ -26,7 +28,7 @@ _IR_VERSION_BY_FIRST_TYPE = {17: 9, 21: 10, 23: 11, 24: 12, 25: 13, 27: 14}
 
 def to_model(graph: UGraph, opset: int) -> tuple[onnx.ModelProto, dict[str, Constant]]:
     """The model, and the initializers that it still lacks."""
-    model = onnx.ModelProto(producer_name="nnport", producer_version=nnport.__version__)
+    model = onnx.ModelProto(producer_name="nnport", producer_version=__version__)
     writer = _Writer(graph, opset, model)
     writer.graph(graph, model.graph)
     for tensor in graph.optional_inputs:
@@ -39,8 +41,8 @@ def to_model(graph: UGraph, opset: int) -> tuple[onnx.ModelProto, dict[str, Cons
     metadata = dict(graph.metadata)
     if graph.states:
         pairs = [[writer.names.of(state.input), writer.names.of(state.output)] for state in graph.states]
-        metadata[model_fields.STATES_KEY] = json.dumps(pairs)
-    _restore_declarations(model.graph, json.loads(metadata.pop(model_fields.OUTPUT_SHAPES, "{}")))
+        metadata[onnx_metadata.STATES_KEY] = json.dumps(pairs)
+    _restore_declarations(model.graph, json.loads(metadata.pop(onnx_metadata.OUTPUT_SHAPES, "{}")))
     _describe(model, metadata)
     _check_interface(graph, model.graph)
     return model, writer.weights
@@ -76,9 +78,9 @@ def _restore_declarations(graph: onnx.GraphProto, declared: dict[str, list[Dim]]
 
 def _describe(model: onnx.ModelProto, metadata: dict[str, str]) -> None:
     for key, value in metadata.items():
-        if key == model_fields.GRAPH_DESCRIPTION:
+        if key == onnx_metadata.GRAPH_DESCRIPTION:
             model.graph.doc_string = value
-        elif field := model_fields.DESCRIPTIONS.get(key):
+        elif field := onnx_metadata.DESCRIPTIONS.get(key):
             setattr(model, field, type(getattr(model, field))(value))
         else:
             model.metadata_props.add(key=key, value=value)
@@ -178,7 +180,7 @@ class _Writer:
         inputs = [
             old if old and old.constant and old.dtype == dtypes.INT64 else new for old, new in zip(op.inputs, inputs)
         ]
-        results = fused.expand(b, op.op_type, inputs, op.attrs, len(op.outputs))
+        results = expand(b, op.op_type, inputs, op.attrs, len(op.outputs))
         body = b.finish(*results)
         inner = _Writer(body, self.opset, self.model)
         proto = inner.graph(body, onnx.GraphProto())

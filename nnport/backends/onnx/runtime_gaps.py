@@ -10,7 +10,8 @@ import numpy as np
 from nnport.backends.onnx.runtime_kernels import MISSING_TYPES, ONE_HOT_TYPES, lacks_type, lacks_version
 from nnport.errors import Unsupported
 from nnport.ir import Builder, OperationInfo, TensorInfo, dtypes, shapes
-from nnport.ir.ops import fused, versions, windows
+from nnport.ir.ops import versions, windows
+from nnport.ir.ops.registry import EXPANSIONS, expand_operation
 from nnport.ir.ops.steps import END
 from nnport.ir.ops.versions import arithmetic, recurrent, sampling, shaping, widening
 from nnport.ir.ops.versions.windows import average_by_convolving
@@ -43,10 +44,10 @@ def _without_the_kernel(b: Builder, op: OperationInfo, opset: int) -> _Results:
 
 
 def _expanded(b: Builder, op: OperationInfo) -> Sequence[TensorInfo] | None:
-    if op.op_type not in fused.EXPANSIONS:
+    if op.op_type not in EXPANSIONS:
         return None
     try:
-        return fused.expand(b, op.op_type, op.inputs, op.attrs, len(op.outputs))
+        return expand_operation(b, op)
     except Unsupported:  # The operation is valid as it is, and other runtimes may have it.
         return None
 

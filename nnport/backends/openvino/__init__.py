@@ -45,6 +45,6 @@ def supported_operators() -> list[str]:
     """The core operators that have a mapping or an expansion."""
     from nnport.backends.openvino.layers import MAPPINGS
     from nnport.backends.registry import BACKENDS
-    from nnport.ir.ops.fused import EXPANSIONS
+    from nnport.ir.ops.registry import EXPANSIONS
 
     return sorted({"Identity", *MAPPINGS, *EXPANSIONS, *BACKENDS["openvino"].mappings})

@@ -8,8 +8,8 @@ from typing import Any
 from nnport.backends.openvino import markup
 from nnport.backends.openvino.markup import element, escape
 from nnport.backends.openvino.outputs import passes_through, value_of
-from nnport.backends.openvino.vocabulary import OPSETS
 from nnport.backends.openvino.weights import Weights
+from nnport.formats.openvino_ir import OPSETS
 from nnport.ir import Constant, OperationInfo, TensorInfo, UGraph
 
 # By default, the runtime rounds the float activations that meet quantized weights to int8.

@@ -8,8 +8,8 @@ can take one of those into its own layer. Where it raises `Unsupported`, the ope
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from nnport.backends.openvino import vocabulary
 from nnport.errors import Unsupported
+from nnport.formats import openvino_ir
 from nnport.ir import Builder, Operand, OperationInfo, TensorInfo, TensorType, dtypes
 from nnport.registry import Registry
 
@@ -46,8 +46,8 @@ def add_layer(
     tensors = [each if isinstance(each, TensorInfo) else b.constant(each) for each in inputs if each is not None]
     results = b.opaque(kind, DOMAIN, tensors, attrs, types)
     for tensor in (*tensors, *results):
-        vocabulary.check_type(tensor)
-        if tensor.dtype == dtypes.STRING and kind not in vocabulary.ON_STRINGS:
+        openvino_ir.check_type(tensor)
+        if tensor.dtype == dtypes.STRING and kind not in openvino_ir.ON_STRINGS:
             raise Unsupported("OpenVINO only reshapes, joins and gathers strings")
     return results
 
@@ -64,12 +64,6 @@ def map_directly(table: dict[str, str], **fixed: Any) -> None:
         return b.layer(table[b.op.op_type], *inputs, **fixed)
 
     maps(*table)(mapping)
-
-
-def sole_producer(tensor: TensorInfo, *kinds: str) -> OperationInfo | None:
-    """The producer, if it is one of these operators and nothing else needs its result."""
-    producer = tensor.made_by(*kinds)  # First, as a shared constant may have a great many consumers.
-    return producer if producer is not None and len(tensor.consumers) == 1 else None
 
 
 def scalar(tensor: TensorInfo | None) -> Any:

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from nnport.backends.openvino import vocabulary
 from nnport.backends.openvino.barriers import add_barriers
 from nnport.backends.openvino.decompression import choose_decompression
 from nnport.backends.openvino.layers import DOMAIN, MAPPINGS, LayerBuilder
@@ -23,9 +22,10 @@ from nnport.backends.openvino.unsigned import compute_as_signed
 from nnport.backends.openvino.variables import keep_state_in_variables
 from nnport.backends.registry import BACKENDS
 from nnport.errors import NnportError, Unsupported
+from nnport.formats import openvino_ir
 from nnport.ir import OperationInfo, TensorInfo, UGraph, dtypes, shapes
 from nnport.ir.calling import keywords_for
-from nnport.ir.ops import fused
+from nnport.ir.ops.registry import EXPANSIONS, expand
 
 _UNTYPED = "the type of an input is not known"
 _Failures = dict[tuple[str, str], list[str]]  # The names of the operations, by operator and reason.
@@ -35,7 +35,7 @@ def lower(graph: UGraph, assume_vnni: bool) -> None:
     settle_ranks(graph)
     unbounded = unbounded_inputs(graph)  # Before an expansion turns an index into arithmetic.
     # Expansions come first, so that the mappings see through them.
-    _replace_all(graph, lambda op: op.kind in fused.EXPANSIONS and op.kind not in MAPPINGS)
+    _replace_all(graph, lambda op: op.kind in EXPANSIONS and op.kind not in MAPPINGS)
     cast_at_the_inputs(graph)
     refuse_lossy_inputs(graph, unbounded)
     compute_as_signed(graph)
@@ -87,7 +87,7 @@ def _bypass(identity: OperationInfo) -> None:
 def _replace(op: OperationInfo) -> list[OperationInfo]:
     """Put the first way to write an operation that works in its place, and return the operations that this built."""
     ways = [table[op.kind] for table in (BACKENDS["openvino"].mappings, MAPPINGS) if op.kind in table]
-    if op.kind in fused.EXPANSIONS:
+    if op.kind in EXPANSIONS:
         ways.append(_expansion)
     if ways and any(tensor.dtype == dtypes.UNKNOWN for tensor in op.reads()):
         raise Unsupported(_UNTYPED)
@@ -115,7 +115,7 @@ def _nothing(b: LayerBuilder, *inputs: TensorInfo | None) -> list[TensorInfo]:
 
 
 def _expansion(b: LayerBuilder, *inputs: TensorInfo | None) -> list[TensorInfo]:
-    return fused.expand(b, b.op.kind, inputs, b.op.attrs, len(b.op.outputs))
+    return expand(b, b.op.kind, inputs, b.op.attrs, len(b.op.outputs))
 
 
 def _call(way: Callable[..., Any], b: LayerBuilder) -> Sequence[TensorInfo | None]:
@@ -154,6 +154,6 @@ def _report(failures: _Failures) -> NnportError:
 def _check_interface(graph: UGraph) -> None:
     for tensor in (*graph.inputs, *graph.outputs):
         try:
-            vocabulary.check_type(tensor)
+            openvino_ir.check_type(tensor)
         except Unsupported as failure:
             raise NnportError(f"{tensor.label} is {tensor.type}, and {failure}. Convert to ONNX instead.") from None

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nnport.backends.openvino.vocabulary import ELEMENT_TYPES
+from nnport.formats.openvino_ir import ELEMENT_TYPES
 from nnport.ir import Shape, TensorInfo, TensorType
 
 _REFERENCES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;", "\t": "&#9;", "\n": "&#10;", "\r": "&#13;"}

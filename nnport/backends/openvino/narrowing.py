@@ -12,9 +12,7 @@ from nnport.ir import Builder, DType, OperationInfo, TensorInfo, UGraph, dtypes
 from nnport.ir.ops import families, schemas
 
 WIDE_TYPES = (np.float64, np.int64, np.uint64)
-# These pass on elements of their first input, or of all for Concat.
-_MOVES = families.RESHAPES | {"Concat", "Expand", "Gather", "Identity", "Slice", "Split", "Tile", "Transpose"}
-_MOST_MOVES = 16
+_DEEPEST_CAST = 16
 _CONTROL_FLOW = frozenset({"If", "Loop", "Scan"})
 _HASHING = frozenset({"BitShift", "BitwiseXor"})
 _DIVIDING = frozenset({"Div", "Mod", "ReduceMean"})
@@ -30,7 +28,7 @@ _INDEX_OR_SIZE = {
 }
 _COUNTING = frozenset({"CumSum", "ReduceSum"})
 # Their results from rounded floats are their own results, rounded.
-_SELECTING = _MOVES | {
+_SELECTING = families.DATA_MOVEMENT | {
     *("Abs", "Clip", "Compress", "DepthToSpace", "GatherElements", "GatherND", "GlobalMaxPool", "IsNaN", "Max"),
     *("MaxPool", "Min", "Neg", "OneHot", "Pad", "ReduceMax", "ReduceMin", "Relu", "ReverseSequence", "ScatterElements"),
     *("ScatterND", "Shape", "Sign", "Size", "SpaceToDepth", "Where", *_CONTROL_FLOW),
@@ -56,7 +54,7 @@ def _cast_early(
     """None unless a tensor is only moved from inputs and constants."""
     if x.producer is None:
         return b.cast(x, to)
-    if x not in done and depth < _MOST_MOVES and (move := x.made_by(*_MOVES)):
+    if x not in done and depth < _DEEPEST_CAST and (move := x.made_by(*families.DATA_MOVEMENT)):
         data = move.reads()[: None if move.kind == "Concat" else 1]
         cast = [_cast_early(b, each, to, done, depth + 1) for each in data]
         done[x] = None if None in cast else b.repeat(move, [*cast, *move.inputs[len(data) :]])[move.outputs.index(x)]
@@ -67,7 +65,9 @@ def unbounded_inputs(graph: UGraph) -> list[TensorInfo]:
     """Those of 64 bits, but for the ones that are an index or a size as they are, and so must be small."""
 
     def is_small(x: TensorInfo) -> bool:
-        return any(_INDEX_OR_SIZE.get(op.kind) == index for op, index in _uses(x, lambda op: op.kind in _MOVES))
+        return any(
+            _INDEX_OR_SIZE.get(op.kind) == index for op, index in _uses(x, lambda op: op.kind in families.DATA_MOVEMENT)
+        )
 
     return [x for x in graph.plain_inputs if x.dtype in WIDE_TYPES and not is_small(x)]
 

@@ -9,10 +9,11 @@ import math
 
 import numpy as np
 
+from nnport.backends import x86
 from nnport.backends.openvino.layers import LayerBuilder
 from nnport.backends.openvino.low_precision import without_scale
 from nnport.backends.openvino.neighbours import MOVES, WEIGHTED, is_fixed, is_made_by
-from nnport.ir import Array, Builder, Constant, OperationInfo, TensorInfo, TensorType, UGraph, dtypes, overflow
+from nnport.ir import Array, Builder, Constant, OperationInfo, TensorInfo, TensorType, UGraph, dtypes
 
 # The runtime hands these the integers, and scales their result.
 _KEEP_INTEGERS = MOVES | {
@@ -88,13 +89,13 @@ def _is_for_a_zero_point(weights: TensorInfo) -> bool:
 def _can_overflow(op: OperationInfo, weights: Array) -> bool:
     if op.op_type == "MatMul":
         rows = weights if op.attrs["transpose_b"] or weights.ndim == 1 else weights.swapaxes(-1, -2)
-        return overflow.can_overflow(rows, rows.shape[-1])
+        return x86.can_overflow(rows, rows.shape[-1])
     filters = weights if op.op_type.startswith("Group") else weights[None]  # [groups, outputs, channels, ...]
     filters = filters.swapaxes(1, 2) if op.op_type.endswith("BackpropData") else filters
     groups, outputs, channels, *_ = filters.shape
     if groups > 1 and outputs == channels == 1:  # Depthwise kernels widen their operands first.
         return False
-    return overflow.can_overflow(filters.reshape(groups * outputs, math.prod(filters.shape[2:])), channels)
+    return x86.can_overflow(filters.reshape(groups * outputs, math.prod(filters.shape[2:])), channels)
 
 
 def _split(op: OperationInfo, stored: TensorInfo) -> None:

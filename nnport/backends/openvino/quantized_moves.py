@@ -6,19 +6,17 @@ The two then become one FakeQuantize, and the runtime itself moves integers agai
 from typing import NamedTuple
 
 from nnport.ir import Builder, OperationInfo, TensorInfo, UGraph, dtypes
+from nnport.ir.analysis.quantization import QuantParams, qparams_of
 from nnport.ir.ops import families
-from nnport.ir.quantized import Grid, grid_of
 
-_MOVES = families.RESHAPES | {
-    *("Concat", "DepthToSpace", "Expand", "Gather", "MaxPool", "Slice", "SpaceToDepth", "Split", "Tile", "Transpose")
-}
+_KEEP_QPARAMS = families.SELECTIONS | {"Concat", "DepthToSpace", "MaxPool", "SpaceToDepth"}
 
 
 class _Twin(NamedTuple):
     """What a quantized tensor stands for."""
 
     floats: TensorInfo
-    grid: Grid
+    qparams: QuantParams
 
 
 def move_floats(graph: UGraph) -> None:
@@ -26,8 +24,8 @@ def move_floats(graph: UGraph) -> None:
     for op in graph.topological_order():
         for subgraph in op.subgraphs:
             move_floats(subgraph)
-        if op.kind == "QuantizeLinear" and (grid := _grid(op)):
-            twins[op.output] = _Twin(Builder(graph, op.origin).DequantizeLinear(op.output, *op.inputs[1:]), grid)
+        if op.kind == "QuantizeLinear" and (qparams := _qparams(op)):
+            twins[op.output] = _Twin(Builder(graph, op.origin).DequantizeLinear(op.output, *op.inputs[1:]), qparams)
         elif op.inputs and op.inputs[0] in twins:
             _follow(op, twins)
     if twins:
@@ -36,28 +34,28 @@ def move_floats(graph: UGraph) -> None:
 
 def dequantization_of(x: TensorInfo) -> OperationInfo | None:
     """The DequantizeLinear that a tensor's values come from, however they were moved since."""
-    while move := x.made_by(*_MOVES):
+    while move := x.made_by(*_KEEP_QPARAMS):
         x = move.input(0)
     return x.made_by("DequantizeLinear")
 
 
 def _follow(op: OperationInfo, twins: dict[TensorInfo, _Twin]) -> None:
-    b, (floats, grid) = Builder(op.graph, op.origin), twins[op.input(0)]
-    if op.kind == "DequantizeLinear" and _grid(op) == grid:
+    b, (floats, qparams) = Builder(op.graph, op.origin), twins[op.input(0)]
+    if op.kind == "DequantizeLinear" and _qparams(op) == qparams:
         floats.name = floats.name or op.output.name
         op.graph.redirect(op.output, floats)
     elif op.kind == "Shape":
         op.set_input(0, floats)
-    elif op.kind in _MOVES:
+    elif op.kind in _KEEP_QPARAMS:
         data = op.reads()[: None if op.kind == "Concat" else 1]
-        if all(each in twins and twins[each].grid == grid for each in data):
+        if all(each in twins and twins[each].qparams == qparams for each in data):
             results = b.repeat(op, [*[twins[each].floats for each in data], *op.inputs[len(data) :]])
             pairs = zip(op.outputs, results)
-            twins.update({old: _Twin(new, grid) for old, new in pairs if new.dtype == floats.dtype})
+            twins.update({old: _Twin(new, qparams) for old, new in pairs if new.dtype == floats.dtype})
 
 
-def _grid(op: OperationInfo) -> Grid | None:
+def _qparams(op: OperationInfo) -> QuantParams | None:
     """The parameters, if there is one scale, which keeps the order of values."""
-    grid = grid_of(op)
-    plain = grid and grid.dtype == grid.scale.dtype == dtypes.FLOAT32 and not grid.scale.shape
-    return grid if grid and plain and grid.scale.array() > 0 else None
+    qparams = qparams_of(op)
+    plain = qparams and qparams.dtype == qparams.scale.dtype == dtypes.FLOAT32 and not qparams.scale.shape
+    return qparams if qparams and plain and qparams.scale.array() > 0 else None

@@ -7,7 +7,7 @@ moved into both of its branches, where the ranks are known. Usually it fits only
 import contextlib
 
 from nnport.errors import InvalidOperation, Unsupported
-from nnport.ir import Builder, OperationInfo, TensorInfo, UGraph, control_flow
+from nnport.ir import Body, Builder, OperationInfo, TensorInfo, UGraph
 
 _MOST_FORKS = 6  # Each can double the graph.
 _Values = dict[TensorInfo, TensorInfo]
@@ -70,7 +70,7 @@ def _absorb(op: OperationInfo, tail: list[OperationInfo]) -> int:
     graph, b = op.graph, Builder(op.graph, op.origin)
     outputs = [tensor for each in (op, *tail) for tensor in each.outputs if tensor.is_output]
 
-    def continued(branch: UGraph) -> control_flow.Body:
+    def continued(branch: UGraph) -> Body:
         def body(inner: Builder) -> list[TensorInfo]:
             values = dict(zip(op.outputs, inner.inline(branch, [])))
             _replay(inner, tail, values)
@@ -88,9 +88,9 @@ def _absorb(op: OperationInfo, tail: list[OperationInfo]) -> int:
     return len(valid)
 
 
-def _can_run(b: Builder, body: control_flow.Body) -> bool:
+def _can_run(b: Builder, body: Body) -> bool:
     try:
-        control_flow.subgraph(b, [], body).clear()
+        b.subgraph([], body).clear()
     except InvalidOperation:
         return False
     return True
@@ -106,6 +106,6 @@ def _replay(b: Builder, operations: list[OperationInfo], values: _Values) -> Non
             values.update(zip(op.outputs, [values.get(tensor, tensor) for tensor in branch.outputs]))
             continue
         try:
-            values.update(zip(op.outputs, control_flow.rebuild(b, op, values)))
+            values.update(zip(op.outputs, b.rebuild(op, values)))
         except InvalidOperation as failure:
             raise Unsupported(str(failure)) if op.subgraphs else failure from None

@@ -3,7 +3,7 @@
 import argparse
 from typing import Any
 
-from nnport import __version__
+from nnport.version import __version__
 
 _EPILOG = """\
 examples:

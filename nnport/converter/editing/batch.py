@@ -9,8 +9,9 @@ from typing import Any
 from nnport.converter.editing import samplewise
 from nnport.converter.editing.plan import Plan
 from nnport.errors import InvalidOperation, NnportError, NotKnown, UsageError
-from nnport.ir import Builder, Dim, OperationInfo, TensorInfo, TensorType, UGraph, control_flow, shapes
-from nnport.ir.ops import families, fused, shape_rules
+from nnport.ir import Builder, Dim, OperationInfo, TensorInfo, TensorType, UGraph, shapes
+from nnport.ir.ops import families, shape_rules
+from nnport.ir.ops.registry import EXPANSIONS, expand_operation
 from nnport.ir.rewriting import apply_rules, rule
 
 _INITIAL_STATES = {"GRU": (5,), "LSTM": (5, 6), "RNN": (5,)}
@@ -60,9 +61,9 @@ def with_batch(graph: UGraph, batch: Dim, axes: dict[TensorInfo, int]) -> UGraph
 @rule(None)
 def _expand_other_domains(b: Builder, root: OperationInfo) -> list[TensorInfo] | None:
     """Only an expansion shows what such an operator does with a batch."""
-    if root.kind == root.op_type or root.kind not in fused.EXPANSIONS:
+    if root.kind == root.op_type or root.kind not in EXPANSIONS:
         return None
-    return fused.expand(b, root.kind, root.inputs, root.attrs, len(root.outputs))
+    return expand_operation(b, root)
 
 
 def _with_batch(tensor: TensorInfo, axes: dict[TensorInfo, int], batch: Dim) -> TensorType:
@@ -100,7 +101,7 @@ class _Rebatching:
         read = [self.values.get(tensor, tensor) for tensor in operation.reads()]
         batched = [(tensor, axis) for tensor in read for axis in self._axes(tensor)]
         if not batched or operation.kind in ("Shape", "Size"):
-            return control_flow.rebuild(b, operation, self.values)
+            return b.rebuild(operation, self.values)
         x, axis = batched[0]
         samplewise.require(operation, {at: each for at, tensor in enumerate(inputs) for each in self._axes(tensor)})
         if x is inputs[0] and operation.kind in families.RESHAPES:

@@ -1,8 +1,8 @@
 """Building a plan's changes into a core graph, as operators at its ends."""
 
 from nnport.converter.editing.plan import Plan, Port
+from nnport.formats import onnx_metadata
 from nnport.ir import Builder, TensorInfo, UGraph, shapes
-from nnport.ir.ops import model_fields
 
 
 def apply(graph: UGraph, plan: Plan) -> None:
@@ -12,7 +12,7 @@ def apply(graph: UGraph, plan: Plan) -> None:
         if port.order and port.name == port.source_name:
             port.tensor.name = ""
     if any(port.order for port in plan.outputs):  # Its names would land on the wrong axes.
-        graph.metadata.pop(model_fields.OUTPUT_SHAPES, None)
+        graph.metadata.pop(onnx_metadata.OUTPUT_SHAPES, None)
     states = [state.output for state in graph.states]
     graph.set_outputs(outputs + states, [port.name for port in plan.outputs] + [state.name for state in states])
     for port in plan.inputs:

@@ -7,8 +7,7 @@ from importlib import resources
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from nnport import __version__
-from nnport.converter import conversion, costs, reading
+from nnport.converter import conversion, reading
 from nnport.converter.conversion import Conversion
 from nnport.converter.options import Options
 from nnport.converter.paths import without_folders
@@ -17,7 +16,9 @@ from nnport.converter.staging import Staging
 from nnport.converter.units import in_bytes, in_operations
 from nnport.errors import NnportError
 from nnport.ir import OperationInfo, TensorInfo, UGraph, shapes
+from nnport.ir.analysis import costs
 from nnport.transforms.registry import TRANSFORMS
+from nnport.version import __version__
 
 if TYPE_CHECKING:
     from nnport.converter.inspection import Inspection

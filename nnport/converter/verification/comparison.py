@@ -5,7 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nnport.ir import Array, TensorInfo, UGraph, dtypes
+from nnport.ir import Array, OperationInfo, TensorInfo, UGraph, dtypes
+from nnport.ir.analysis.quantization import QuantParams, qparams_of
+from nnport.ir.analysis.traversal import source_of
 from nnport.ir.ops import families
 
 # Relative L2 errors that pass, by the coarsest numbers that either model computes with.
@@ -13,14 +15,7 @@ FLOAT, HALF, QUANTIZED, NEWLY_QUANTIZED = 1e-3, 1e-2, 5e-2, 0.1
 _NEGLIGIBLE = 1e-6
 _STEPS = 2  # By how many steps a quantized value may always differ: each runtime rounds its own way.
 _QUANTIZING = ("Quantiz", "QLinear", "Integer", "Dequantiz", "QGemm", "NBits")
-_MOVES = families.RESHAPES | {"Concat", "Gather", "Identity", "MaxPool", "Pad", "Slice", "Split", "Transpose"}
-
-
-class Grid(NamedTuple):
-    """The real numbers that a quantized tensor can stand for."""
-
-    scale: float
-    zero: int
+_KEEP_QPARAMS = families.DATA_MOVEMENT | {"MaxPool", "Pad"}
 
 
 class Gap(NamedTuple):
@@ -39,27 +34,23 @@ def tolerance_for(graph: UGraph) -> float:
     return FLOAT if narrowest >= 4 else QUANTIZED if any("bfloat" in dtype.name for dtype in types) else HALF
 
 
-def grid_of(tensor: TensorInfo) -> Grid | None:
-    """The grid of a tensor that is quantized, that was a moment ago, or that is an input about to be."""
+def nearest_qparams(tensor: TensorInfo) -> QuantParams | None:
+    """Those of a tensor that is quantized, that was a moment ago, or that is an input about to be."""
     for operation in _neighbours(tensor):
-        if operation.op_type in ("QuantizeLinear", "DequantizeLinear"):
-            scale, zero = operation.input(1).constant, operation.optional_input(2)
-            if scale is not None and scale.size == 1 and (zero is None or zero.constant is not None):
-                return Grid(float(scale.array().item()), zero.ints[0] if zero else 0)
+        is_conversion = operation.kind in ("QuantizeLinear", "DequantizeLinear")
+        if is_conversion and (qparams := qparams_of(operation)) and not qparams.scale.shape:
+            return qparams
     return None
 
 
-def _neighbours(tensor: TensorInfo) -> Iterator[Any]:
-    before = tensor
-    while producer := before.made_by(*_MOVES):
-        before = producer.input(0)
-    if before.producer is not None:
-        yield before.producer
+def _neighbours(tensor: TensorInfo) -> Iterator[OperationInfo]:
+    if producer := source_of(tensor, _KEEP_QPARAMS).producer:
+        yield producer
     after = tensor
     looks_ahead = dtypes.is_integer(tensor.dtype) or tensor.producer is None
     while looks_ahead and (users := [user for user, index in after.uses if index == 0 and user.outputs]):
         yield from users
-        if users[0].kind not in _MOVES:
+        if users[0].kind not in _KEEP_QPARAMS:
             return
         after = users[0].output
 
@@ -73,22 +64,22 @@ def flattened(value: Any) -> Array:
     return np.zeros(0) if value is None else np.asarray(value)
 
 
-def gap(got: Array, want: Array, grid: Grid | None = None) -> Gap:
+def gap(got: Array, want: Array, qparams: QuantParams | None = None) -> Gap:
     if got.shape != want.shape:
         return Gap(np.inf, np.inf, False, f"the shape is {list(got.shape)}, not {list(want.shape)}")
     if want.dtype.kind in "OSU":
         unequal = float(np.mean([_text(a) != _text(b) for a, b in zip(got.flat, want.flat)] or 0))
         return Gap(unequal, unequal, not unequal)
+    step, zero = qparams.scalars if qparams else (0, 0)
+    step, zero = (1, zero) if qparams and not dtypes.is_float(want.dtype) else (step, 0)
     wide = np.complex128 if want.dtype.kind == "c" else np.float64
     with np.errstate(all="ignore"):
         differing = (got != want) & ((got == got) | (want == want))
         differences = np.abs(got[differing].astype(wide) - want[differing].astype(wide))
-        zero = grid.zero if grid and not dtypes.is_float(want.dtype) else 0
         real = want.astype(wide)
         size = float(np.linalg.norm(real[np.isfinite(real)] - zero))
         error = np.nan_to_num(np.linalg.norm(differences) / max(size, 1e-12), nan=np.inf, posinf=np.inf)
     largest = float(np.nan_to_num(differences.max(initial=0), nan=np.inf, posinf=np.inf))
-    step = 0 if grid is None else grid.scale if dtypes.is_float(want.dtype) else 1
     return Gap(float(error), largest, largest <= _STEPS * step * 1.01 + _NEGLIGIBLE)
 
 

@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from nnport.ir import Array, Dim, OperationInfo, TensorInfo, dtypes, shapes
+from nnport.ir.analysis.traversal import uses_through
 from nnport.ir.ops import families
 
-_PASS_ON = families.RESHAPES | {"Cast", "Concat", "Expand", "Identity", "Pad", "Slice", "Split", "Tile", "Transpose"}
+_KEEP_VALUES = families.DATA_MOVEMENT | {"Cast", "Pad"}
 _LENGTHS_AT = {"GRU": 4, "LSTM": 4, "RNN": 4, "ReverseSequence": 1, "CTCGreedyDecoder": 1}
 _WAVEFORM = 16_000
 
@@ -108,13 +109,7 @@ def _limits(tensor: TensorInfo, recipe: Recipe) -> tuple[int, int] | None:
 
 
 def _uses(tensor: TensorInfo) -> Iterator[tuple[OperationInfo, int]]:
-    pending, seen = [tensor], {tensor}
-    while pending:
-        for user, index in pending.pop().uses:
-            yield user, index
-            if user.kind in _PASS_ON and (index == 0 or user.kind == "Concat"):
-                pending += [output for output in user.outputs if output not in seen]
-                seen.update(user.outputs)
+    return uses_through(tensor, lambda user, index: user.kind in _KEEP_VALUES and (not index or user.kind == "Concat"))
 
 
 def _limits_at(user: OperationInfo, index: int, recipe: Recipe) -> tuple[int, int] | None:

@@ -20,6 +20,7 @@ from nnport.converter.verification import comparison, generation
 from nnport.converter.verification.runtimes import RUNTIMES, Job, Workers
 from nnport.errors import NnportError
 from nnport.ir import Array, Constant, TensorInfo, UGraph, dtypes, shapes
+from nnport.ir.analysis.quantization import QuantParams
 
 Results = dict[str, Array] | str  # The outputs by name, or what went wrong.
 
@@ -44,7 +45,7 @@ class Reference:
             self.legalized = None
         own = self.legalized or parsed
         self.own = {tensor.name: tensor for tensor in own.plain_inputs}
-        self.grids = {name: comparison.grid_of(tensor) for name, tensor in own.tensors().items()}
+        self.qparams = {name: comparison.nearest_qparams(tensor) for name, tensor in own.tensors().items()}
         self.tolerance = comparison.tolerance_for(own)
         prepared = conversion.prepared(own.copy(), options) if self.legalized else own
         self.plan = plan_for(prepared, options)
@@ -66,8 +67,8 @@ class Reference:
         own = self.own[port.source_name]
         own_sizes = [sizes[axis] for axis in shapes.inverse(port.order)] if port.order else sizes
         value = generation.generate(own, own_sizes, recipe, self.plan.inputs.index(port))
-        if grid := self._dropped_grid(port):
-            value = (value.astype(np.float64) - grid.zero) * grid.scale
+        if qparams := self._dropped_qparams(port):
+            value = qparams.real(Constant.of(value)).array()
         if port.scale is not None:
             value = value * port.per_channel(port.scale)
         if port.mean is not None:
@@ -83,8 +84,8 @@ class Reference:
         value = np.full(sizes, self.filler if dtypes.is_float(tensor.dtype) else other)
         return TensorInfo(constant=Constant.of(value, tensor.dtype))
 
-    def _dropped_grid(self, port: Port) -> comparison.Grid | None:
-        return self.grids.get(port.source_name) if self.options.dequantize else None
+    def _dropped_qparams(self, port: Port) -> QuantParams | None:
+        return self.qparams.get(port.source_name) if self.options.dequantize else None
 
     def _as_the_source_takes_it(self, port: Port, feed: Feed) -> Array:
         own = self.own[port.source_name]
@@ -99,9 +100,9 @@ class Reference:
             value = value - port.per_channel(port.mean)
         if port.scale is not None:
             value = value / port.per_channel(port.scale)
-        if grid := self._dropped_grid(port):
-            limits = np.iinfo(own.dtype)
-            value = np.clip(np.rint(value / grid.scale) + grid.zero, limits.min, limits.max)
+        if qparams := self._dropped_qparams(port):
+            limits, (scale, zero) = np.iinfo(own.dtype), qparams.scalars
+            value = np.clip(np.rint(value / scale) + zero, limits.min, limits.max)
         return np.array(value, own.dtype, order="C")
 
     def _in_source_batches(self, feed: Feed) -> list[Feed]:
@@ -135,8 +136,8 @@ class Reference:
                 raise SourceProblem(f"{self.runtime} cannot give the tensor {port.source_name!r}")
             value = self._in_one_batch(port, [comparison.flattened(part[port.source_name]) for part in parts], feed)
             results.pop(port.source_name, None)
-            if (grid := self._dropped_grid(port)) and not dtypes.is_float(value.dtype):
-                value = ((value.astype(np.float64) - grid.zero) * grid.scale).astype(port.tensor.dtype)
+            if (qparams := self._dropped_qparams(port)) and not dtypes.is_float(value.dtype):
+                value = qparams.real(Constant.of(value)).array()
             results[port.name] = value.transpose(port.order) if port.order else value
         return results
 

@@ -69,7 +69,7 @@ def open_onnx(job: Job) -> Session:
 
 def _onnx_states(model: Any) -> dict[str, str]:
     """The output that gives each state's next value."""
-    from nnport.ir.ops.model_fields import STATES_KEY
+    from nnport.formats.onnx_metadata import STATES_KEY
 
     return dict(next((json.loads(entry.value) for entry in model.metadata_props if entry.key == STATES_KEY), ()))
 

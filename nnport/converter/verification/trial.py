@@ -141,7 +141,7 @@ class Trial:
 
     def gap(self, name: str, got: Array, want: Array) -> comparison.Gap:
         source_name = next((port.source_name for port in self.reference.plan.outputs if port.name == name), name)
-        return comparison.gap(got, want, self.reference.grids.get(source_name))
+        return comparison.gap(got, want, self.reference.qparams.get(source_name))
 
     def judge(self, results: Sequence[dict[str, Array]]) -> list[OutputCheck]:
         checks = []
@@ -183,14 +183,14 @@ class Trial:
     def _nudged(self, port: PlannedPort, value: Array) -> Array:
         """A few quantized values move by a step, as some do in each layer of a runtime that rounds otherwise."""
         random = np.random.default_rng(0)
-        if grid := self.reference.grids.get(port.source_name):
+        if qparams := self.reference.qparams.get(port.source_name):
             moved = (random.uniform(size=value.shape) < _ROUNDED_OTHERWISE) & (value > value.min(initial=0))
-            step = grid.scale if dtypes.is_float(value.dtype) else 1
+            step = qparams.scalars[0] if dtypes.is_float(value.dtype) else 1
             return np.asarray(value - moved * step, value.dtype)
         if not dtypes.is_float(value.dtype) or np.array_equal(value, np.rint(value)):
             return value
         # Where float layers come before quantized ones, it takes a step of 8 bits to move those.
-        share = 1 / 255 if any(self.reference.grids.values()) else 1e-6
+        share = 1 / 255 if any(self.reference.qparams.values()) else 1e-6
         return np.asarray(value * (1 + share * random.uniform(-1, 1, value.shape)), value.dtype)
 
 

@@ -1,31 +1,28 @@
 """Operators of other domains, which stay in the graph for a runtime that knows them."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import Any
 
 import onnx
 
 from nnport.errors import NnportError
 from nnport.frontends.onnx.parser import OWN_OPSET
-from nnport.ir import Builder, OperationInfo, TensorInfo, TensorType, UGraph, control_flow, dtypes, shapes
-from nnport.ir.ops import fused, protos, schemas
-
-if TYPE_CHECKING:
-    from nnport.frontends.onnx.legalizer import OnnxLegalization
+from nnport.ir import Body, Builder, OperationInfo, TensorInfo, TensorType, UGraph, dtypes, shapes
+from nnport.ir.builder import expansion_types
+from nnport.ir.ops import protos, schemas
+from nnport.ir.ops.registry import EXPANSIONS
 
 
 def pass_through(
-    b: Builder, *inputs: TensorInfo | None, op: OperationInfo, legalization: OnnxLegalization
+    b: Builder, inputs: tuple[TensorInfo | None, ...], op: OperationInfo, version: int, body: Callable[[UGraph], Body]
 ) -> list[TensorInfo]:
     def legalized(value: Any) -> Any:
         if isinstance(value, UGraph):
             types = [t.type._replace(shape=t.shape and shapes.anonymous(t.shape)) for t in value.inputs]
-            return control_flow.subgraph(b, types, legalization.body(value))
+            return b.subgraph(types, body(value))
         return tuple(map(legalized, value)) if op.subgraphs and isinstance(value, tuple) else value
 
     attrs = {name: legalized(value) for name, value in op.attrs.items() if name != OWN_OPSET}
-    version = legalization.opsets.setdefault(op.domain, 1)
     types = _types_by_expansion(op, inputs, attrs) or _types_by_schema(op, version, inputs)
     return b.opaque(op.op_type, op.domain, inputs, attrs, types)
 
@@ -33,10 +30,10 @@ def pass_through(
 def _types_by_expansion(
     op: OperationInfo, inputs: tuple[TensorInfo | None, ...], attrs: dict[str, Any]
 ) -> list[TensorType] | None:
-    if op.kind not in fused.EXPANSIONS or any(each and each.dtype == dtypes.UNKNOWN for each in inputs):
+    if op.kind not in EXPANSIONS or any(each and each.dtype == dtypes.UNKNOWN for each in inputs):
         return None
     try:
-        return fused.result_types(Builder(), op.kind, inputs, attrs, len(op.outputs))
+        return expansion_types(op.kind, inputs, attrs, len(op.outputs))
     except NnportError:
         return None
 

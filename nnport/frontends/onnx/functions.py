@@ -7,7 +7,7 @@ import onnx
 
 from nnport.errors import NnportError
 from nnport.ir.graph import CORE
-from nnport.ir.ops.fused import Step
+from nnport.ir.ops.expansions.conv_pool import Step
 
 Key: TypeAlias = tuple[str, str, str]
 

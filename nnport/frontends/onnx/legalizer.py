@@ -5,12 +5,13 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from nnport.errors import InvalidOperation, NnportError
+from nnport.formats import onnx_metadata
 from nnport.frontends.legalization import Legalization
 from nnport.frontends.onnx import foreign
 from nnport.frontends.onnx.parser import OWN_OPSET, STANDARD
 from nnport.frontends.registry import lowerings
-from nnport.ir import Builder, OperationInfo, TensorInfo, UGraph, control_flow, dtypes, shapes
-from nnport.ir.ops import model_fields, schemas, versions
+from nnport.ir import Body, Builder, OperationInfo, TensorInfo, UGraph, dtypes, shapes
+from nnport.ir.ops import schemas, versions
 
 
 class CannotRun(Exception):
@@ -31,7 +32,7 @@ class OnnxLegalization(Legalization):
     def opset(self, op: OperationInfo) -> int:
         return int(op.attrs.get(OWN_OPSET) or self.opsets.get("", 1))
 
-    def body(self, graph: UGraph) -> control_flow.Body:
+    def body(self, graph: UGraph) -> Body:
         """A source subgraph as the builder's control flow takes it."""
         return lambda b, *arguments: self.inline(b, graph, arguments)
 
@@ -39,7 +40,7 @@ class OnnxLegalization(Legalization):
         if own := self.lowerings.get(op.kind) or self.lowerings.get(op.op_type):
             return own
         if op.domain != STANDARD:
-            return foreign.pass_through
+            return _foreign
         return _standard if versions.is_standard(op.op_type) else None
 
     def lower(self, b: Builder, op: OperationInfo, inputs: list[Any]) -> Sequence[Any]:
@@ -72,7 +73,7 @@ class OnnxLegalization(Legalization):
                 if self._met_foreign and all(shapes.is_static(tensor.shape) for tensor in graph.inputs):
                     output.shape = tuple([_sized(inferred, stated) for inferred, stated in pairs])
         if named:
-            graph.metadata[model_fields.OUTPUT_SHAPES] = json.dumps(named)
+            graph.metadata[onnx_metadata.OUTPUT_SHAPES] = json.dumps(named)
         return graph
 
 
@@ -82,6 +83,10 @@ def _standard(b: Builder, *inputs: TensorInfo | None, op: OperationInfo, legaliz
     while count > 1 and not op.outputs[count - 1].name and op.op_type != "Split":
         count -= 1
     return versions.upgrade(b, op.op_type, legalization.opset(op), inputs, attrs, count)
+
+
+def _foreign(b: Builder, *inputs: TensorInfo | None, op: OperationInfo, legalization: OnnxLegalization) -> Any:
+    return foreign.pass_through(b, inputs, op, legalization.opsets.setdefault(op.domain, 1), legalization.body)
 
 
 def _complete(result: TensorInfo, declared: TensorInfo) -> None:

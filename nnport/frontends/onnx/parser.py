@@ -11,10 +11,11 @@ from typing import Any
 import onnx
 
 from nnport.errors import NnportError
+from nnport.formats import onnx_metadata
 from nnport.frontends.onnx import functions
 from nnport.frontends.onnx.tensors import Storage
 from nnport.ir import TensorInfo, TensorType, UGraph
-from nnport.ir.ops import model_fields, protos
+from nnport.ir.ops import protos
 
 STANDARD = "ai.onnx"  # The domain of a source graph's standard operators; the empty one means core operators.
 OWN_OPSET = "nnport.opset"  # An attribute of the operations from a function whose opset is not the model's.
@@ -29,13 +30,13 @@ def parse(model: onnx.ModelProto, storage: Storage, name: str | None = None) -> 
         raise NnportError("The ONNX model has no graph, or its graph has no outputs.")
     reader = _Reader(model, storage)
     metadata = {_text(entry.key): _text(entry.value) for entry in model.metadata_props}
-    states = _recorded_states(metadata.pop(model_fields.STATES_KEY, "[]"), model.graph)
+    states = _recorded_states(metadata.pop(onnx_metadata.STATES_KEY, "[]"), model.graph)
     optional = _optional_inputs(model, states)
     graph = reader.graph(model.graph, _Scope(ChainMap(), reader.opsets.get("", 1)), variables=[*optional, *states])
     graph.name = graph.name or name or ""
     graph.opsets = reader.opsets
-    described = {key: getattr(model, field) for key, field in model_fields.DESCRIPTIONS.items()}
-    described[model_fields.GRAPH_DESCRIPTION] = model.graph.doc_string
+    described = {key: getattr(model, field) for key, field in onnx_metadata.DESCRIPTIONS.items()}
+    described[onnx_metadata.GRAPH_DESCRIPTION] = model.graph.doc_string
     graph.metadata = metadata | {key: _text(value) for key, value in described.items() if value}
     initial = _initializers(model.graph)
     graph.initial_states = [storage.constant(initial[name]) for name in states]

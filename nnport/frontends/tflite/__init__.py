@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from nnport.formats.tflite import IDENTIFIER
 from nnport.frontends.registry import Parser, register_frontend, register_legalizer
 from nnport.ir import MappedFile, UGraph
-
-IDENTIFIER = b"TFL3"
 
 
 @register_frontend("tflite", suffixes=[".tflite", ".lite"])

@@ -9,9 +9,10 @@ from nnport.frontends.registry import lowerings
 from nnport.frontends.tflite import quantization, weights
 from nnport.frontends.tflite.activations import RANGES, activate
 from nnport.frontends.tflite.operators.flex import flex_lowering
-from nnport.frontends.tflite.quantization import RECURRENT, Grid
+from nnport.frontends.tflite.quantization import RECURRENT
 from nnport.frontends.tflite.variables import Variables
 from nnport.ir import Builder, OperationInfo, TensorInfo, UGraph, dtypes, shapes
+from nnport.ir.analysis.quantization import QuantParams
 
 
 class TFLiteLegalization(Legalization):
@@ -52,25 +53,28 @@ class TFLiteLegalization(Legalization):
         """A recurrent operator's lowering returns the next values of its variable inputs after its outputs."""
         if op.attrs.get("lacks_options"):
             raise InvalidOperation("it lacks its table of options, and means nothing without them")
-        input_grids, output_grids = quantization.grids(op)
-        input_grids = weights.as_read(op, input_grids)
-        reals = [x if grid is None else quantization.real_input(b, x, grid) for x, grid in zip(inputs, input_grids)]
+        input_qparams, output_qparams = quantization.qparams_of_operands(op)
+        input_qparams = weights.as_read(op, input_qparams)
+        reals = [
+            x if qparams is None else quantization.real_input(b, x, qparams)
+            for x, qparams in zip(inputs, input_qparams)
+        ]
         results = list(super().lower(b, op, reals))
         if "fused_activation_function" in op.attrs and op.op_type not in RECURRENT:  # There it is part of the cell.
-            results[0] = _fused_activation(b, op, results[0], output_grids[0])
+            results[0] = _fused_activation(b, op, results[0], output_qparams[0])
         if following := results[len(op.outputs) :]:
             for position, value in zip(op.attrs.get("variable_inputs", ()), following):
                 variable = op.input(position)
                 value = value if shapes.same(value.shape, variable.shape) else b.reshape(value, *variable.sizes)
-                self.variables.current[variable] = _stored(b, value, input_grids[position])
-        return [_stored(b, result, grid) for result, grid in zip(results, output_grids)]
+                self.variables.current[variable] = _stored(b, value, input_qparams[position])
+        return [_stored(b, result, qparams) for result, qparams in zip(results, output_qparams)]
 
 
-def _stored(b: Builder, value: Any, grid: Grid | None) -> Any:
-    return value if grid is None else grid.quantize(b, value)
+def _stored(b: Builder, value: Any, qparams: QuantParams | None) -> Any:
+    return value if qparams is None else quantization.quantize(b, value, qparams)
 
 
-def _fused_activation(b: Builder, op: OperationInfo, x: TensorInfo, grid: Grid | None) -> TensorInfo:
+def _fused_activation(b: Builder, op: OperationInfo, x: TensorInfo, qparams: QuantParams | None) -> TensorInfo:
     activation = op.attrs["fused_activation_function"]
     if activation == "NONE":
         return x
@@ -82,4 +86,4 @@ def _fused_activation(b: Builder, op: OperationInfo, x: TensorInfo, grid: Grid |
         log.warning("The activation %s of %s is left out, as LiteRT's kernel ignores it.", activation, op.label)
         return x
     # Leaving out what the range implies puts QuantizeLinear right behind the operator, where runtimes look for it.
-    return x if grid is not None and grid.clamps_like(*RANGES[activation]) else activate(b, x, activation)
+    return x if qparams and quantization.implies_clamp(qparams, *RANGES[activation]) else activate(b, x, activation)

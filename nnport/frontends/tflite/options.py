@@ -10,7 +10,7 @@ import flatbuffers
 import tflite
 from flatbuffers import flexbuffers
 
-from nnport.frontends.tflite.schema import bytes_span, dtype_of, enum_names, text, union, vector
+from nnport.formats.tflite import bytes_span, dtype_of, enum_names, text, union, vector
 from nnport.ir import MappedFile
 
 # For each table's name in lower case: its class, and the union and number under which an operator holds it.

@@ -13,8 +13,8 @@ from typing import Any
 import tflite
 
 from nnport.errors import NnportError, UsageError, did_you_mean
-from nnport.frontends.tflite import IDENTIFIER, options
-from nnport.frontends.tflite.schema import enum_names, int32_field, integers, tables, text
+from nnport.formats.tflite import IDENTIFIER, enum_names, int32_field, integers, tables, text
+from nnport.frontends.tflite import options
 from nnport.frontends.tflite.tensors import Tensors
 from nnport.ir import MappedFile, UGraph
 

@@ -1,11 +1,10 @@
 """What a quantized operator computes: its float form, between DequantizeLinear and QuantizeLinear."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from nnport.errors import Unsupported
 from nnport.ir import Builder, Constant, OperationInfo, TensorInfo, dtypes
+from nnport.ir.analysis.quantization import QuantParams
 from nnport.ir.ops.steps import round_half_away
 
 # The kernels of these work on the stored integers, whatever they stand for.
@@ -42,74 +41,66 @@ _BIASED = {
 _WIDENING = [np.dtype(np.int8), np.dtype(np.int8), dtypes.INT32]
 
 
-class Grid(NamedTuple):
-    """The real values that a tensor's integers stand for: (integer - zero) * scale."""
-
-    scale: Constant
-    zero: Constant
-    axis: int = 0
-    block_size: int = 0
-
-    def dequantize(self, b: Builder, x: TensorInfo) -> TensorInfo:
-        if self._is_wide:
-            if x.dtype == dtypes.INT32 and not self.zero.array().any():
-                return b.DequantizeLinear(x, self.scale, axis=self.axis)
-            return b.Mul(b.cast(b.Sub(x, self.zero), dtypes.FLOAT32), self.scale)
-        return b.DequantizeLinear(x, self.scale, self.zero, **self._attrs)
-
-    def quantize(self, b: Builder, x: TensorInfo) -> TensorInfo:
-        if self._is_wide:
-            return b.Add(b.cast(b.Round(b.Div(x, self.scale)), self.zero.dtype), self.zero)
-        if dtypes.bits(self.zero.dtype) < 8 and not self.scale.shape:
-            # QuantizeLinear rounds a tie to even. With steps this large, that shows, and no integer kernel is lost.
-            x = b.Mul(round_half_away(b, b.Div(x, self.scale)), self.scale)
-        return b.QuantizeLinear(x, self.scale, self.zero, **self._attrs)
-
-    def snap(self, b: Builder, x: TensorInfo) -> TensorInfo:
-        """The nearest values that the integers can stand for."""
-        return self.dequantize(b, self.quantize(b, x))
-
-    def clamps_like(self, low: float, high: float) -> bool:
-        """Whether quantizing already does what an activation from zero up to `high` would."""
-        if low or self.scale.shape or not dtypes.is_native(self.zero.dtype):
-            return False
-        limits, zero = np.iinfo(self.zero.dtype), int(self.zero.array())
-        return zero == limits.min and high / float(self.scale.array()) + 0.5 >= limits.max - zero
-
-    @property
-    def _is_wide(self) -> bool:
-        """The core operators stop at 16 bits, but for dequantizing an int32 bias."""
-        return self.zero.dtype.itemsize > 2
-
-    @property
-    def _attrs(self) -> dict[str, int]:
-        return {"axis": self.axis, "block_size": self.block_size} if self.scale.shape else {}
+def dequantize(b: Builder, x: TensorInfo, qparams: QuantParams) -> TensorInfo:
+    """The core operators stop at 16 bits, but for dequantizing an int32 bias."""
+    if _is_narrow(qparams):
+        return b.DequantizeLinear(x, qparams.scale, qparams.zero_point, **_attrs(qparams))
+    if x.dtype == dtypes.INT32 and not qparams.zero_point.array().any():
+        return b.DequantizeLinear(x, qparams.scale, axis=qparams.axis)
+    return b.Mul(b.cast(b.Sub(x, qparams.zero_point), dtypes.FLOAT32), qparams.scale)
 
 
-def recorded(op: OperationInfo, role: str, index: int) -> Grid | None:
+def quantize(b: Builder, x: TensorInfo, qparams: QuantParams) -> TensorInfo:
+    if not _is_narrow(qparams):
+        return b.Add(b.cast(b.Round(b.Div(x, qparams.scale)), qparams.zero_point.dtype), qparams.zero_point)
+    if dtypes.bits(qparams.zero_point.dtype) < 8 and not qparams.scale.shape:
+        # QuantizeLinear rounds a tie to even. With steps this large, that shows, and no integer kernel is lost.
+        x = b.Mul(round_half_away(b, b.Div(x, qparams.scale)), qparams.scale)
+    return b.QuantizeLinear(x, qparams.scale, qparams.zero_point, **_attrs(qparams))
+
+
+def fake_quantize(b: Builder, x: TensorInfo, qparams: QuantParams) -> TensorInfo:
+    return dequantize(b, quantize(b, x, qparams), qparams)
+
+
+def _attrs(qparams: QuantParams) -> dict[str, int]:
+    return {"axis": qparams.axis, "block_size": qparams.block_size} if qparams.scale.shape else {}
+
+
+def implies_clamp(qparams: QuantParams, low: float, high: float) -> bool:
+    """Whether quantizing already does what an activation from zero up to `high` would."""
+    if low or qparams.scale.shape or not dtypes.is_native(qparams.zero_point.dtype):
+        return False
+    limits, (scale, zero) = np.iinfo(qparams.zero_point.dtype), qparams.scalars
+    return zero == limits.min and high / scale + 0.5 >= limits.max - zero
+
+
+def recorded(op: OperationInfo, role: str, index: int) -> QuantParams | None:
     """What the file says of an operation's "input", "output" or "intermediate" tensor."""
     parameters = op.attrs.get(f"{role}_quantization", ())
-    return Grid(*parameters[index]) if index < len(parameters) and parameters[index] else None
+    return QuantParams(*parameters[index]) if index < len(parameters) and parameters[index] else None
 
 
-def grids(op: OperationInfo) -> tuple[list[Grid | None], list[Grid | None]]:
+def qparams_of_operands(op: OperationInfo) -> tuple[list[QuantParams | None], list[QuantParams | None]]:
     """How the inputs become the floats that the lowering takes, and how its results become the outputs."""
     inputs = [recorded(op, "input", index) for index in range(len(op.inputs))]
     outputs = [recorded(op, "output", index) for index in range(len(op.outputs))]
-    is_one_grid = op.op_type == "CONCATENATION" and len({*inputs, *outputs}) == 1
-    if op.op_type in _ON_INTEGERS or is_one_grid or is_integer_product(op):
+    shares_qparams = op.op_type == "CONCATENATION" and len({*inputs, *outputs}) == 1
+    if op.op_type in _ON_INTEGERS or shares_qparams or is_integer_product(op):
         return [None] * len(inputs), [None] * len(outputs)
     if op.op_type not in ("DEQUANTIZE", "QUANTIZE"):
         # Wider integers are indices and sizes, which some exporters give parameters all the same, or else biases.
         is_bias = op.op_type in RECURRENT or op.op_type in _BIASED
-        inputs = [grid if _is_narrow(grid) or (is_bias and index) else None for index, grid in enumerate(inputs)]
-        outputs = [grid if _is_narrow(grid) or is_bias else None for grid in outputs]
+        inputs = [
+            qparams if _is_narrow(qparams) or (is_bias and index) else None for index, qparams in enumerate(inputs)
+        ]
+        outputs = [qparams if _is_narrow(qparams) or is_bias else None for qparams in outputs]
     if op.op_type in _NOT_RESCALED:
-        inputs, outputs = [grid and inputs[0] for grid in inputs], [grid and inputs[0] for grid in outputs]
+        inputs, outputs = [qparams and inputs[0] for qparams in inputs], [qparams and inputs[0] for qparams in outputs]
     if op.op_type in _ONLY_QUANTIZED or (
         op.op_type == "MAX_POOL_2D" and op.attrs["fused_activation_function"] != "NONE"
     ):
-        _require_grids(op, inputs, outputs[0])
+        _require_qparams(op, inputs, outputs[0])
     if op.op_type in _BIASED:
         data, weights, bias = _BIASED[op.op_type]
         if (stored := op.optional_input(bias)) is not None and dtypes.is_integer(stored.dtype):
@@ -122,7 +113,7 @@ def is_integer_product(op: OperationInfo) -> bool:
     return op.op_type == "BATCH_MATMUL" and [each.dtype for each in (*op.reads(), op.output)] == _WIDENING
 
 
-def _require_grids(op: OperationInfo, inputs: list[Grid | None], output: Grid | None) -> None:
+def _require_qparams(op: OperationInfo, inputs: list[QuantParams | None], output: QuantParams | None) -> None:
     position = _BIASED[op.op_type][0] if op.op_type in _BIASED else 0
     data, result = op.input(position).dtype, op.output.dtype
     if not dtypes.is_integer(data) or data.itemsize > 2:
@@ -135,21 +126,21 @@ def _require_grids(op: OperationInfo, inputs: list[Grid | None], output: Grid | 
         raise Unsupported(f"LiteRT's {data} kernel needs quantization parameters, and its tensors lack them")
 
 
-def _is_narrow(grid: Grid | None) -> bool:
-    return grid is not None and grid.zero.dtype.itemsize <= 2
+def _is_narrow(qparams: QuantParams | None) -> bool:
+    return qparams is not None and qparams.zero_point.dtype.itemsize <= 2
 
 
-def _of_products(data: Grid | None, weights: Grid | None, bias: TensorInfo) -> Grid | None:
+def _of_products(data: QuantParams | None, weights: QuantParams | None, bias: TensorInfo) -> QuantParams | None:
     """A bias is added to the sum of integer products as it is, so it has their scale and not the recorded one."""
     if data is None or weights is None:
         return None
-    return Grid(Constant.of(data.scale.array() * weights.scale.array()), Constant.of(0, bias.dtype))
+    return QuantParams(Constant.of(data.scale.array() * weights.scale.array()), Constant.of(0, bias.dtype))
 
 
-def real_input(b: Builder, x: TensorInfo, grid: Grid) -> TensorInfo:
+def real_input(b: Builder, x: TensorInfo, qparams: QuantParams) -> TensorInfo:
     """The floats that a quantized input stands for. A hybrid kernel takes the bits of uint8 weights for int8."""
-    if x.dtype == dtypes.UINT8 and grid.zero.dtype == np.int8:
+    if x.dtype == dtypes.UINT8 and qparams.zero_point.dtype == np.int8:
         x = b.cast(x, np.int8)
-    if x.dtype != grid.zero.dtype:
-        raise Unsupported(f"{x.label} is quantized as {grid.zero.dtype}, but holds {x.dtype}")
-    return grid.dequantize(b, x)
+    if x.dtype != qparams.zero_point.dtype:
+        raise Unsupported(f"{x.label} is quantized as {qparams.zero_point.dtype}, but holds {x.dtype}")
+    return dequantize(b, x, qparams)

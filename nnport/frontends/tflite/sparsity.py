@@ -7,7 +7,7 @@ import numpy as np
 import tflite
 
 from nnport.errors import NnportError
-from nnport.frontends.tflite.schema import enum_names, integers, tables, union, vector
+from nnport.formats.tflite import enum_names, integers, tables, union, vector
 from nnport.ir import Array, Constant
 
 _VECTORS = enum_names(tflite.SparseIndexVector)

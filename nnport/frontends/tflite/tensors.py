@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from nnport.errors import NnportError
+from nnport.formats.tflite import bytes_span, dtype_of, int32_field, integers, text, vector
 from nnport.frontends.tflite import sparsity
-from nnport.frontends.tflite.schema import bytes_span, dtype_of, int32_field, integers, text, vector
 from nnport.ir import Constant, DType, MappedFile, Shape, TensorInfo, dtypes
 
 # Scale, zero point, axis and block size, as DequantizeLinear takes them.

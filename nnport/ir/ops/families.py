@@ -24,6 +24,9 @@ REDUCTIONS = _names("""
 """)
 # The same elements in the same order, under another shape.
 RESHAPES = _names("Flatten Reshape Squeeze Unsqueeze")
+# Each element of the result is one of the first input's.
+SELECTIONS = RESHAPES | _names("Expand Gather Slice Split Tile Transpose")
+DATA_MOVEMENT = SELECTIONS | _names("Concat Identity")  # These compute nothing. All of Concat's inputs are data.
 POOLS = _names("AveragePool LpPool MaxPool")
 # Two runs may differ, so these are never folded or merged.
 RANDOM = _names("Bernoulli Dropout Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike")

@@ -66,7 +66,7 @@ def _computed(
             return [sources[0] if shape == sources[0].shape else sources[0].reshaped(shape)]
         computable = dtypes.is_native(dtype) and all(dtypes.is_native(each.dtype) and each.size for each in sources)
         computable &= dtype != dtypes.BOOL or op_type not in ("Neg", "Sign", "Sub")  # numpy has no such kernels.
-        if kernel := kernels.MOVES.get(op_type) or (computable and kernels.COMPUTATIONS.get(op_type)):
+        if kernel := kernels.ON_ANY_TYPE.get(op_type) or (computable and kernels.COMPUTATIONS.get(op_type)):
             return [_by_kernel(op_type, kernel, inputs, attrs, dtype, shape)]
     if op_type in _NOT_BY_REFERENCE or sum(each.size for each in sources) > _MOST_REFERENCE_ELEMENTS:
         return None
@@ -164,7 +164,7 @@ def _follow(op_type: str, inputs: Sequence[Any], attrs: Mapping[str, Any]) -> An
     if op_type == "ReduceProd":
         return None if attrs["noop_with_empty_axes"] else shapes.product(contents(inputs[0]))
     if op_type in ("Gather", "Slice"):
-        kernel, indices = kernels.MOVES[op_type], [tensor and tensor.value for tensor in inputs[1:]]
+        kernel, indices = kernels.ON_ANY_TYPE[op_type], [tensor and tensor.value for tensor in inputs[1:]]
         return kernel(symbols(inputs[0]), *indices, **keywords_for(kernel, attrs))
     columns = zip(*np.broadcast_arrays(*map(symbols, inputs)))
     return [functools.reduce(functools.partial(_combine, op_type), column) for column in columns]

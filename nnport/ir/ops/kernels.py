@@ -105,7 +105,7 @@ def _gemm(a: Array, b: Array, c: Array | None = None, *, alpha: float, beta: flo
 
 
 # These only move elements, so they serve every element type.
-MOVES: dict[str, Kernel] = {
+ON_ANY_TYPE: dict[str, Kernel] = {
     "Concat": lambda *parts, axis: np.concatenate(parts, axis),
     "ConstantOfShape": _fill,
     "Expand": lambda x, _, *, shape: np.broadcast_to(x, shape),

@@ -1,12 +1,5 @@
 """Transforms that remove what a graph does not need."""
 
-from nnport.transforms.cleanup import (  # noqa: F401
-    broadcasts,
-    dead_code,
-    dropout,
-    duplicates,
-    folding,
-    indexing,
-    no_ops,
-    shape_arithmetic,
-)
+from nnport.registry import import_modules
+
+import_modules(__name__)

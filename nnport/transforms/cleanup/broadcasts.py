@@ -1,11 +1,11 @@
 """Operands that are spread to a shape which broadcasting gives anyway."""
 
 from nnport.ir import Builder, OperationInfo, TensorInfo, UGraph
+from nnport.ir.analysis.operands import same_shape
+from nnport.ir.analysis.values import fill_value
 from nnport.ir.ops import families
 from nnport.ir.patterns import op
 from nnport.ir.rewriting import rule
-from nnport.transforms.analysis.operands import same_shape
-from nnport.transforms.analysis.values import fill_value
 from nnport.transforms.registry import simplification
 
 _BROADCASTING = (families.ARITHMETIC | families.COMPARISONS | {"Pow", "Where"}) - {"PRelu"}

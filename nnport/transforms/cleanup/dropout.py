@@ -6,9 +6,9 @@ from collections.abc import Callable
 
 from nnport.errors import log
 from nnport.ir import Builder, OperationInfo, TensorInfo, dtypes
+from nnport.ir.analysis.values import filling
 from nnport.ir.patterns import op, uniform_value
 from nnport.ir.rewriting import rule
-from nnport.transforms.analysis.values import filling
 from nnport.transforms.registry import simplification
 
 _NOISE = op[{"RandomUniform", "RandomUniformLike"}](low=0.0, high=1.0)

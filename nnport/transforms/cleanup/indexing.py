@@ -1,12 +1,12 @@
 """Slices, gathers and concatenations that one operation can do."""
 
 from nnport.ir import Builder, OperationInfo, TensorInfo, dtypes, shapes
+from nnport.ir.analysis.operands import same_shape, sole_producer
+from nnport.ir.analysis.pieces import Piece, piece, slices, spans
 from nnport.ir.ops import families
 from nnport.ir.ops.steps import END, START
 from nnport.ir.patterns import op
 from nnport.ir.rewriting import rule
-from nnport.transforms.analysis.operands import same_shape, sole
-from nnport.transforms.analysis.pieces import Piece, piece, slices, spans
 from nnport.transforms.layout.reshapes import any_reshape
 from nnport.transforms.registry import simplification
 
@@ -65,7 +65,7 @@ def concat_of_pieces(b: Builder, root: OperationInfo) -> TensorInfo | None:
 def concat_of_concat(b: Builder, root: OperationInfo) -> list[TensorInfo] | None:
     parts: list[TensorInfo] = []
     for part in root.reads():
-        inner = sole(part, "Concat")
+        inner = sole_producer(part, "Concat")
         parts += inner.reads() if inner and inner.attrs == root.attrs else [part]
     return b.repeat(root, parts) if len(root.inputs) < len(parts) <= _MOST_PARTS else None
 

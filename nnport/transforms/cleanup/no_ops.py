@@ -3,11 +3,11 @@
 import numpy as np
 
 from nnport.ir import Builder, DType, OperationInfo, TensorInfo, dtypes
+from nnport.ir.analysis.operands import fits_into, same_shape
+from nnport.ir.analysis.values import filling, lower_bound
 from nnport.ir.ops import families
 from nnport.ir.patterns import op, uniform_value
 from nnport.ir.rewriting import rule
-from nnport.transforms.analysis.operands import fits_into, same_shape
-from nnport.transforms.analysis.values import filling, lower_bound
 from nnport.transforms.registry import simplification
 
 _REDUCTIONS_THAT_KEEP_ONE_ELEMENT = {"ReduceMax", "ReduceMean", "ReduceMin", "ReduceProd", "ReduceSum"}

@@ -1,10 +1,10 @@
 """Operators that can do the work of the transpose before them. Before a flatten, it only reorders features."""
 
 from nnport.ir import Builder, OperationInfo, TensorInfo, shapes
+from nnport.ir.analysis.quantization import is_per_tensor, stored_weights
 from nnport.ir.ops import families
 from nnport.ir.patterns import op
 from nnport.ir.rewriting import rule
-from nnport.transforms.analysis.quantization import is_per_tensor, stored_weights
 from nnport.transforms.layout.permutations import is_sorted
 from nnport.transforms.layout.pointwise import replay, way_to
 from nnport.transforms.layout.reshapes import inferred_dim, reshape_to

@@ -5,10 +5,10 @@ from collections import defaultdict
 
 from nnport.errors import NotKnown
 from nnport.ir import Builder, OperationInfo, TensorInfo, UGraph, shapes
+from nnport.ir.analysis.pieces import piece
 from nnport.ir.ops import families
 from nnport.ir.patterns import op
 from nnport.ir.rewriting import replace, rule
-from nnport.transforms.analysis.pieces import piece
 from nnport.transforms.layout.pointwise import replay, way_to
 from nnport.transforms.layout.reshapes import inferred_dim, reshape_to
 from nnport.transforms.registry import simplification

@@ -5,9 +5,9 @@ from typing import NamedTuple, TypeAlias
 
 from nnport.errors import NotKnown
 from nnport.ir import Builder, OperationInfo, TensorInfo
+from nnport.ir.analysis.quantization import is_per_tensor
+from nnport.ir.analysis.statistics import reduced_axes
 from nnport.ir.ops import families
-from nnport.transforms.analysis.quantization import is_per_tensor
-from nnport.transforms.analysis.statistics import reduced_axes
 from nnport.transforms.layout.permutations import Labels, Permutation, permuted, reshape_labels
 from nnport.transforms.layout.reshapes import inferred_dim, reshape_to, spell_reshape
 

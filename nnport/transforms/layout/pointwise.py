@@ -7,11 +7,11 @@ import numpy as np
 
 from nnport.errors import NotKnown
 from nnport.ir import Builder, OperationInfo, Shape, TensorInfo, shapes
+from nnport.ir.analysis.operands import same_shape, sole_producer
+from nnport.ir.analysis.quantization import is_per_tensor
 from nnport.ir.ops import families
 from nnport.ir.patterns import op
 from nnport.ir.rewriting import rule
-from nnport.transforms.analysis.operands import same_shape, sole
-from nnport.transforms.analysis.quantization import is_per_tensor
 from nnport.transforms.layout.permutations import reshape_labels
 from nnport.transforms.layout.reshapes import any_reshape, inferred_dim, reshape_to
 from nnport.transforms.registry import simplification
@@ -67,7 +67,7 @@ def _formula(result: TensorInfo) -> list[OperationInfo] | None:
     pending = [result]
     while pending and len(steps) <= _LONGEST_WAY:
         tensor = pending.pop()
-        if (step := tensor.made_by(*families.RESHAPES) or sole(tensor, *_POINTWISE)) is None:
+        if (step := tensor.made_by(*families.RESHAPES) or sole_producer(tensor, *_POINTWISE)) is None:
             return None
         steps.append(step)
         if step.kind not in families.RESHAPES:
@@ -99,7 +99,7 @@ def reshapes_around_pointwise(b: Builder, x: TensorInfo, root: OperationInfo) ->
 def reshapes_around_dense(b: Builder, result: TensorInfo, root: OperationInfo) -> TensorInfo | None:
     """A MatMul takes any number of leading axes, which exporters merge for it and restore afterwards."""
     way = way_to(result) if len(result.uses) == 1 else []
-    layer = sole(way[0].input(0) if way else result, "Gemm", "MatMul")
+    layer = sole_producer(way[0].input(0) if way else result, "Gemm", "MatMul")
     if layer is None or (earlier := layer.input(0).made_by(*families.RESHAPES)) is None:
         return None
     weights, bias, attrs = layer.input(1), layer.optional_input(2), layer.attrs

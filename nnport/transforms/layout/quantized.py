@@ -5,10 +5,10 @@ import math
 import numpy as np
 
 from nnport.ir import Builder, OperationInfo, TensorInfo, dtypes
+from nnport.ir.analysis.quantization import is_per_tensor, stored_weights, undoes, zero_point
+from nnport.ir.ops.families import SELECTIONS
 from nnport.ir.patterns import op
 from nnport.ir.rewriting import rule
-from nnport.transforms.analysis.quantization import is_per_tensor, stored_weights, undoes, zero_point
-from nnport.transforms.analysis.values import SELECTIONS
 from nnport.transforms.layout.permutations import Permutation
 from nnport.transforms.layout.reshapes import any_reshape
 from nnport.transforms.registry import simplification

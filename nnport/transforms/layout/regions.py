@@ -4,13 +4,13 @@ import math
 from collections.abc import Hashable, Iterator
 
 from nnport.ir import OperationInfo, Shape, TensorInfo, UGraph, shapes
+from nnport.ir.analysis.quantization import stored_weights
 from nnport.ir.ops import families, windows
-from nnport.transforms.analysis.quantization import stored_weights
-from nnport.transforms.layout.cut import MOVES, STAYS, Net
+from nnport.transforms.layout.min_cut import SINK, SOURCE, Hyperedge
 from nnport.transforms.layout.movers import Move, operand_count, plan
 from nnport.transforms.layout.permutations import Permutation, is_reshape, is_sorted, permuted
 
-# Prices, from what matters most to what only breaks ties.
+# Costs, from what matters most to what only breaks ties.
 _TRANSPOSE = 10_000
 _RESHAPE = 1_000
 _PER_DOUBLING = 8  # Of the transposed bytes. This also puts a transpose on the integer side of a quantization.
@@ -65,7 +65,7 @@ class Region:
     def _admit(self, move: Move, reached_by: TensorInfo) -> list[TensorInfo]:
         """Add a move if it agrees with those so far, and return the tensors that are new.
 
-        Prices add up only while no two of the region's tensors are transposes of each other.
+        Costs add up only while no two of the region's tensors are transposes of each other.
         """
         operation = move.operation
         operands = [each for each in operation.inputs[: operand_count(operation)] if each and not is_weights(each)]
@@ -85,14 +85,14 @@ class Region:
         self._by_origin.update(origins)
         return new
 
-    def nets(self) -> Iterator[Net]:
+    def hyperedges(self) -> Iterator[Hyperedge]:
         for tensor, perm in self.perms.items():
-            yield self._net(tensor, perm)
+            yield self._edge(tensor, perm)
         for move in self.moves.values():
-            if price := _price_of_moving(move):
-                yield Net({move.operation, STAYS}, price)
+            if cost := _cost_of_moving(move):
+                yield Hyperedge({move.operation, SOURCE}, cost)
 
-    def _net(self, tensor: TensorInfo, perm: Permutation) -> Net:
+    def _edge(self, tensor: TensorInfo, perm: Permutation) -> Hyperedge:
         """All that give or take a tensor: unless they agree on its layout, it needs a transpose."""
         members: set[Hashable] = set()
         neighbours = [self._origin(tensor).producer]
@@ -100,40 +100,40 @@ class Region:
         if producer and (made := perm_of(producer, self.graph)):
             members |= _preference(tensor.dims, shapes.inverse(made), perm)
         else:
-            members.add(producer if producer in self.moves and self.moves[producer].result_perm == perm else STAYS)
+            members.add(producer if producer in self.moves and self.moves[producer].result_perm == perm else SOURCE)
         for user, index in tensor.uses:
             if taken := perm_of(user, self.graph):
                 members |= _preference(tensor.dims, taken, perm)
                 neighbours += user.output.consumers
             elif user.kind not in _READ_ONLY_THE_SHAPE:
                 follows = user in self.moves and self.moves[user].operand_perm == perm and index < operand_count(user)
-                members.add(user if follows else STAYS)
+                members.add(user if follows else SOURCE)
                 neighbours.append(user)
-        price = _price(tensor.dims, perm)
-        if price == _TRANSPOSE:
+        cost = _cost(tensor.dims, perm)
+        if cost == _TRANSPOSE:
             size = math.prod(dim for dim in tensor.dims if isinstance(dim, int)) * tensor.dtype.itemsize
-            price += _PER_DOUBLING * size.bit_length()
-        return Net(members, price + _BESIDE_A_LAYER * any(each and each.kind in _LAYERS for each in neighbours))
+            cost += _PER_DOUBLING * size.bit_length()
+        return Hyperedge(members, cost + _BESIDE_A_LAYER * any(each and each.kind in _LAYERS for each in neighbours))
 
 
-def _price(shape: Shape, perm: Permutation) -> int:
+def _cost(shape: Shape, perm: Permutation) -> int:
     return 0 if is_sorted(perm) else _RESHAPE if is_reshape(shape, perm) else _TRANSPOSE
 
 
 def _preference(shape: Shape, other: Permutation, perm: Permutation) -> set[Hashable]:
     """The side from which it is cheaper to get to another layout, in which a tensor also exists."""
     if other == perm:
-        return {MOVES}
-    old, new = _price(shape, other), _price(permuted(shape, perm), permuted(shapes.inverse(perm), other))
-    return set() if old == new else {STAYS} if old < new else {MOVES}
+        return {SINK}
+    old, new = _cost(shape, other), _cost(permuted(shape, perm), permuted(shapes.inverse(perm), other))
+    return set() if old == new else {SOURCE} if old < new else {SINK}
 
 
-def _price_of_moving(move: Move) -> int:
+def _cost_of_moving(move: Move) -> int:
     operation, perm = move.operation, move.operand_perm
     if operation.kind in _FASTEST_ON_THE_LAST_AXIS:
         return _OFF_THE_LAST_AXIS * (operation.attrs["axis"] == len(perm) - 1 != perm[-1])
-    price = 0
+    cost = 0
     for operand in operation.reads() if operation.kind in families.ELEMENTWISE else ():
         if operand.rank < len(perm) and not is_weights(operand) and not broadcasts_as_it_is(operand.dims, perm):
-            price += _RESHAPE + _price(padded(operand.dims, len(perm)), perm)
-    return price
+            cost += _RESHAPE + _cost(padded(operand.dims, len(perm)), perm)
+    return cost

@@ -3,9 +3,9 @@
 from graphlib import TopologicalSorter
 
 from nnport.ir import Builder, OperationInfo, TensorInfo, UGraph, shapes
+from nnport.ir.analysis.quantization import stored_weights
 from nnport.ir.rewriting import replace
-from nnport.transforms.analysis.quantization import stored_weights
-from nnport.transforms.layout.cut import those_that_stay
+from nnport.transforms.layout.min_cut import source_side
 from nnport.transforms.layout.movers import MOVERS, Move, operand_count
 from nnport.transforms.layout.permutations import Permutation, is_sorted, moves_only_ones, permuted
 from nnport.transforms.layout.quantized import reshape_weights, transpose_weights
@@ -31,7 +31,7 @@ def remove_transposes(graph: UGraph) -> int:
 
 
 def _improve(region: Region) -> bool:
-    staying = those_that_stay(list(region.nets())) if region.moves else None
+    staying = source_side(list(region.hyperedges())) if region.moves else None
     if staying is None:
         return False
     moves = {operation: move for operation, move in region.moves.items() if operation not in staying}

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from nnport.ir import Array, Builder, DType, OperationInfo, TensorInfo
+from nnport.ir.analysis.operands import fits_into, sole_producer
 from nnport.ir.ops import families
 from nnport.ir.patterns import op
 from nnport.ir.rewriting import rule
-from nnport.transforms.analysis.operands import fits_into, sole
 from nnport.transforms.registry import simplification
 
 AFFINE = frozenset({"Add", "BatchNormalization", "Div", "Mul", "Neg", "Sub"})
@@ -112,7 +112,7 @@ def affine_chain(b: Builder, root: OperationInfo) -> TensorInfo | None:
     if (whole := as_affine(root)) is None or _is_rounded(root.output):
         return None
     dtype, kinds = root.output.dtype, [root.kind]
-    while len(kinds) < 3 and (earlier := sole(whole.x, *AFFINE)) and (step := as_affine(earlier)):
+    while len(kinds) < 3 and (earlier := sole_producer(whole.x, *AFFINE)) and (step := as_affine(earlier)):
         sizes = [each.size for each in (*step[1:], *whole[1:])]
         if np.broadcast(*step[1:], *whole[1:]).size > max(sizes) or not is_moderate(step.shift, dtype):
             return None

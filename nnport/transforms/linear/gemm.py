@@ -3,9 +3,9 @@
 import math
 
 from nnport.ir import Builder, OperationInfo, TensorInfo
+from nnport.ir.analysis.operands import fits_into, sole_producer
 from nnport.ir.patterns import op
 from nnport.ir.rewriting import rule
-from nnport.transforms.analysis.operands import fits_into, sole
 from nnport.transforms.linear.affine import as_affine
 from nnport.transforms.registry import simplification
 
@@ -20,7 +20,7 @@ def _is_matrix_product(layer: OperationInfo) -> bool:
 def bias_after_product(
     b: Builder, x: TensorInfo, weights: TensorInfo, bias: TensorInfo, layer: OperationInfo, root: OperationInfo
 ) -> TensorInfo | None:
-    if len(layer.inputs) > 2 or not _is_matrix_product(layer) or not sole(layer.output, layer.kind):
+    if len(layer.inputs) > 2 or not _is_matrix_product(layer) or not sole_producer(layer.output, layer.kind):
         return None
     if bias is layer.output or not fits_into(bias, layer.output):
         return None

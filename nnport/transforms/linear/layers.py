@@ -3,10 +3,10 @@
 import numpy as np
 
 from nnport.ir import Array, Builder, OperationInfo, TensorInfo, shapes
+from nnport.ir.analysis.operands import sole_producer
 from nnport.ir.ops import families
 from nnport.ir.patterns import op
 from nnport.ir.rewriting import rule
-from nnport.transforms.analysis.operands import sole
 from nnport.transforms.layout.pointwise import replay
 from nnport.transforms.linear.affine import AFFINE, Affine, as_affine, is_in_range, is_moderate
 from nnport.transforms.registry import simplification
@@ -67,11 +67,11 @@ def _per_channel_of(step: Affine, result: TensorInfo, axis: int) -> Affine | Non
 @rule(op[AFFINE]())
 def affine_after_layer(b: Builder, root: OperationInfo) -> TensorInfo | None:
     x = next((tensor for tensor in root.reads() if tensor.constant is None), None)
-    layer = sole(x, *_LAYERS, *families.RESHAPES) if x else None
+    layer = sole_producer(x, *_LAYERS, *families.RESHAPES) if x else None
     reshapes: list[OperationInfo] = []
     while layer is not None and layer.kind in families.RESHAPES:
         reshapes.insert(0, layer)
-        layer = sole(layer.input(0), *_LAYERS, *families.RESHAPES)
+        layer = sole_producer(layer.input(0), *_LAYERS, *families.RESHAPES)
     if layer is None or not layer.output.rank or (step := as_affine(root)) is None:
         return None
     if (step := _per_channel_of(step, layer.output, _channel_axis(layer))) is None:

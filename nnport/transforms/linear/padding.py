@@ -3,10 +3,10 @@
 import numpy as np
 
 from nnport.ir import Builder, OperationInfo, TensorInfo
+from nnport.ir.analysis.quantization import is_per_tensor, undoes, zero_point
+from nnport.ir.analysis.values import lower_bound
 from nnport.ir.patterns import op
 from nnport.ir.rewriting import rule
-from nnport.transforms.analysis.quantization import is_per_tensor, undoes, zero_point
-from nnport.transforms.analysis.values import lower_bound
 from nnport.transforms.registry import simplification
 
 _window = op[{"AveragePool", "Conv", "MaxPool"}]

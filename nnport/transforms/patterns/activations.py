@@ -7,9 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nnport.ir import Builder, OperationInfo, TensorInfo
-from nnport.ir.patterns import op
-from nnport.ir.rewriting import rule
-from nnport.transforms.analysis.algebra import (
+from nnport.ir.analysis.algebra import (
     DEPTH,
     Line,
     Product,
@@ -20,7 +18,9 @@ from nnport.transforms.analysis.algebra import (
     product,
     with_number,
 )
-from nnport.transforms.analysis.operands import fits_into, is_fusable, sole
+from nnport.ir.analysis.operands import fits_into, is_fusable, sole_producer
+from nnport.ir.patterns import op
+from nnport.ir.rewriting import rule
 from nnport.transforms.registry import simplification
 
 _CLAMPS = ("Clip", "Max", "Min", "Relu")
@@ -61,7 +61,7 @@ def merge_clamps(b: Builder, root: OperationInfo) -> TensorInfo | None:
     if not is_fusable(root.output) or (outer := _clamp(root)) is None:
         return None
     x, low, high = outer
-    if inner := _clamp(sole(x, *_CLAMPS)):
+    if inner := _clamp(sole_producer(x, *_CLAMPS)):
         x = inner.x
         low, high = (min(max(limit, outer.low), outer.high) for limit in (inner.low, inner.high))
     if (low, high) == (0, math.inf):
@@ -104,7 +104,7 @@ class _Gated(NamedTuple):
 
 def _gated(x: TensorInfo, gate: TensorInfo) -> _Gated | None:
     inner, scale, offset = line(gate)
-    if (curve := sole(inner, *_CURVES)) is None:
+    if (curve := sole_producer(inner, *_CURVES)) is None:
         return None
     if curve.kind in ("Clip", "HardSigmoid"):
         if offset or (found := _ramp(curve)) is None:
@@ -112,7 +112,7 @@ def _gated(x: TensorInfo, gate: TensorInfo) -> _Gated | None:
         ramp, height = found
         is_standard = ramp.x is x and close(ramp.scale, 1 / 6, x) and close(ramp.offset, 0.5, x)
         return _Gated("HardSwish", scale * height, {}) if is_standard else None
-    if curve.kind == "Tanh" and (softplus := sole(curve.input(0), "Softplus")):
+    if curve.kind == "Tanh" and (softplus := sole_producer(curve.input(0), "Softplus")):
         return _Gated("Mish", scale, {}) if softplus.input(0) is x and not offset else None
     argument = polynomial(curve.input(0), x) or {}
     if curve.kind == "Sigmoid":
@@ -141,7 +141,7 @@ def gated_product(b: Builder, root: OperationInfo) -> TensorInfo | None:
             whole.coefficient *= gated.height
             return whole.without(x, gate).times(b, b.apply(gated.op_type, [x], gated.attrs)[0])
     for factor in whole.factors:
-        if (found := _ramp(sole(factor, "Clip"))) and _makes_up_for(whole, found[1]):
+        if (found := _ramp(sole_producer(factor, "Clip"))) and _makes_up_for(whole, found[1]):
             whole.coefficient *= found[1]
             return whole.without(factor).times(b, _hard_sigmoid(b, found[0]))
     return None
@@ -162,7 +162,7 @@ class _Bent(NamedTuple):
 
 
 def _bent(tensor: TensorInfo, depth: int) -> _Bent:
-    operation = sole(tensor, "Abs", "Add", "Max", "Min", "Mul", "Neg", "Relu", "Sub") if depth else None
+    operation = sole_producer(tensor, "Abs", "Add", "Max", "Min", "Mul", "Neg", "Relu", "Sub") if depth else None
     return (operation and _bend(operation, depth - 1)) or _Bent(tensor)
 
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from nnport.ir import Builder, OperationInfo, TensorInfo, UGraph, control_flow, dtypes
+from nnport.ir import Builder, OperationInfo, TensorInfo, UGraph, dtypes
+from nnport.ir.analysis.algebra import DEPTH, with_number
+from nnport.ir.analysis.operands import sole_producer
+from nnport.ir.analysis.pieces import bare
 from nnport.ir.patterns import op, uniform_value
 from nnport.ir.rewriting import rule
-from nnport.transforms.analysis.algebra import DEPTH, with_number
-from nnport.transforms.analysis.operands import sole
-from nnport.transforms.analysis.pieces import bare
 from nnport.transforms.registry import simplification
 
 _INDEX_TYPES = (dtypes.INT32, dtypes.INT64)
@@ -108,7 +108,7 @@ def trip_count(b: Builder, root: OperationInfo) -> list[TensorInfo] | None:
 
 def _cut(tensor: TensorInfo, whole: TensorInfo) -> tuple[TensorInfo, TensorInfo] | None:
     """The start and the end of a tensor that is a run of another's rows."""
-    cut = sole(tensor, "Slice")
+    cut = sole_producer(tensor, "Slice")
     if cut is None or cut.input(0) is not whole or cut.input(1).shape != (1,):
         return None
     is_plain = all(each is None or each.ints == [wanted] for each, wanted in zip(cut.inputs[3:], (0, 1)))
@@ -117,7 +117,7 @@ def _cut(tensor: TensorInfo, whole: TensorInfo) -> tuple[TensorInfo, TensorInfo]
 
 def _written_row(before: TensorInfo, after: TensorInfo, body: UGraph, count: int) -> TensorInfo | None:
     """What an iteration writes to a carried list at its own index, if nothing else in the body reads that list."""
-    write = sole(after, "Concat", "ScatterND")
+    write = sole_producer(after, "Concat", "ScatterND")
     if write is None or len(write.inputs) != 3:
         return None
     if write.kind == "ScatterND":
@@ -148,7 +148,7 @@ def recorded_lists(b: Builder, root: OperationInfo, count: TensorInfo) -> list[T
 
     def again(b: Builder, *arguments: TensorInfo) -> list[TensorInfo]:
         values: dict[TensorInfo, TensorInfo] = {}
-        results = control_flow.inline(b, body, arguments, values)
+        results = b.inline(body, arguments, values)
         return [*results, *[b.Squeeze(values.get(row, row), [0]) for row in rows.values()]]
 
     results = b.loop(count, None, _carried(root), again)

@@ -1,7 +1,7 @@
 """A greedy CTC decoder whose sparse result is made dense again."""
 
 from nnport.ir import Builder, OperationInfo, TensorInfo
-from nnport.ir.ops.fused import NO_CLASS
+from nnport.ir.ops.expansions.ctc import NO_CLASS
 from nnport.ir.ops.shape_rules import contents
 from nnport.ir.patterns import Pattern, op, uniform_value
 from nnport.ir.rewriting import rule

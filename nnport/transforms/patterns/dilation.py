@@ -7,18 +7,18 @@ from typing import Any
 import numpy as np
 
 from nnport.ir import Array, Builder, OperationInfo, TensorInfo, dtypes, shapes
+from nnport.ir.analysis.operands import sole_producer
+from nnport.ir.analysis.pieces import piece
 from nnport.ir.calling import keywords_for
 from nnport.ir.ops import kernels
 from nnport.ir.ops.families import RESHAPES, UNARY
 from nnport.ir.ops.steps import END
 from nnport.ir.patterns import op
 from nnport.ir.rewriting import rule
-from nnport.transforms.analysis.operands import sole
-from nnport.transforms.analysis.pieces import piece
 from nnport.transforms.layout.pointwise import replay
 from nnport.transforms.registry import simplification
 
-_MOVES = RESHAPES | {"Transpose"}
+_REARRANGING = RESHAPES | {"Transpose"}
 _QUANTIZERS = frozenset({"DequantizeLinear", "QuantizeLinear"})
 _LONGEST_CHAIN = 24
 
@@ -26,8 +26,8 @@ _LONGEST_CHAIN = 24
 def _chain(tensor: TensorInfo, kinds: frozenset[str], shared: bool) -> tuple[TensorInfo, list[OperationInfo]]:
     """The tensor from which only these operators lead to the given one, and those operations in order."""
     chain: list[OperationInfo] = []
-    while len(chain) < _LONGEST_CHAIN and (step := tensor.made_by(*kinds) if shared else sole(tensor, *kinds)):
-        if step.kind not in _MOVES and any(each and set(each.dims) - {1} for each in step.inputs[1:]):
+    while len(chain) < _LONGEST_CHAIN and (step := tensor.made_by(*kinds) if shared else sole_producer(tensor, *kinds)):
+        if step.kind not in _REARRANGING and any(each and set(each.dims) - {1} for each in step.inputs[1:]):
             break
         chain.append(step)
         tensor = step.input(0)
@@ -89,10 +89,10 @@ def _sum_of_elements(tensor: TensorInfo, value: Callable[[TensorInfo], Any]) -> 
     if kind in RESHAPES or kind in ("Cast", "Identity"):
         return value(inputs[0])
     if kind in ("Add", "Concat", "Sub", "Transpose"):
-        kernel = kernels.MOVES.get(kind) or kernels.COMPUTATIONS[kind]
+        kernel = kernels.ON_ANY_TYPE.get(kind) or kernels.COMPUTATIONS[kind]
         return kernel(*map(value, inputs), **keywords_for(kernel, operation.attrs))
     if kind in ("Gather", "Slice") and all(each.constant for each in inputs[1:]):
-        kernel, indices = kernels.MOVES[kind], [each and each.value for each in operation.inputs[1:]]
+        kernel, indices = kernels.ON_ANY_TYPE[kind], [each and each.value for each in operation.inputs[1:]]
         return kernel(value(inputs[0]), *indices, **keywords_for(kernel, operation.attrs))
     if kind == "Split" and (part := piece(tensor)):
         return np.take(value(part.source), range(part.start, part.stop), part.axis)
@@ -101,11 +101,11 @@ def _sum_of_elements(tensor: TensorInfo, value: Callable[[TensorInfo], Any]) -> 
 
 @rule(op.BatchToSpace("result", op.constant("block"), "crops"))
 def dilated_conv(b: Builder, result: TensorInfo, block: TensorInfo, crops: TensorInfo) -> TensorInfo | None:
-    convolved, after = _chain(result, _MOVES | _QUANTIZERS | UNARY | {"Clip"}, shared=False)
-    conv = sole(convolved, "Conv")
+    convolved, after = _chain(result, _REARRANGING | _QUANTIZERS | UNARY | {"Clip"}, shared=False)
+    conv = sole_producer(convolved, "Conv")
     if conv is None or set(conv.attrs["strides"]) != {1} or "pads" not in conv.attrs:
         return None
-    batched, before = _chain(conv.input(0), _MOVES | _QUANTIZERS, shared=True)
+    batched, before = _chain(conv.input(0), _REARRANGING | _QUANTIZERS, shared=True)
     start = batched.made_by("SpaceToBatch")
     rank = len(block.ints) + 2
     if start is None or start.input(1).ints != block.ints or {batched.rank, result.rank} != {rank}:
@@ -138,7 +138,7 @@ def dilated_conv(b: Builder, result: TensorInfo, block: TensorInfo, crops: Tenso
         cut = np.minimum(pads, 0)
         x = b.Slice(x, -cut[0], np.where(cut[1], cut[1], END), list(range(2, x.rank)))
     changed = {"pads": np.maximum(pads, 0).ravel().tolist(), "dilations": (factors * conv.attrs["dilations"]).tolist()}
-    before, after = ([step for step in chain if step.kind not in _MOVES] for chain in (before, after))
+    before, after = ([step for step in chain if step.kind not in _REARRANGING] for chain in (before, after))
     y = replay(b, after, b.repeat(conv, [replay(b, before, x), *conv.inputs[1:]], **changed)[0])
     return b.Transpose(b.Squeeze(y, added) if added else y, perm=channels_last)
 

@@ -3,10 +3,10 @@
 import numpy as np
 
 from nnport.ir import Builder, OperationInfo, TensorInfo
+from nnport.ir.analysis.operands import sole_producer
+from nnport.ir.analysis.pieces import Piece, piece
 from nnport.ir.patterns import op
 from nnport.ir.rewriting import rule
-from nnport.transforms.analysis.operands import sole
-from nnport.transforms.analysis.pieces import Piece, piece
 from nnport.transforms.registry import simplification
 
 
@@ -19,7 +19,7 @@ def grouped_conv(
         return None
     convs = []
     for index in range(count):
-        conv = sole(root.input(index), first.kind)
+        conv = sole_producer(root.input(index), first.kind)
         if conv is None or conv.attrs != first.attrs or conv.input(1).shape != weights.shape:
             return None
         wanted = Piece(start.source, 1, index * start.stop, (index + 1) * start.stop)

@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from nnport.ir import Builder, OperationInfo, TensorInfo, shapes
+from nnport.ir.analysis.algebra import Product, number, product, terms
+from nnport.ir.analysis.operands import fits_into, is_fusable, same_shape, sole_producer
+from nnport.ir.analysis.statistics import Statistic, holds, is_centred, scaled_statistic, unwrapped
 from nnport.ir.ops.families import RESHAPES
 from nnport.ir.patterns import op, uniform_value
 from nnport.ir.rewriting import rule
-from nnport.transforms.analysis.algebra import Product, number, product, terms
-from nnport.transforms.analysis.operands import fits_into, is_fusable, same_shape, sole
-from nnport.transforms.analysis.statistics import Statistic, holds, is_centred, scaled_statistic, unwrapped
 from nnport.transforms.registry import simplification
 
 _NORMS = ("InstanceNormalization", "LayerNormalization", "RMSNormalization")
@@ -91,7 +91,7 @@ def scaled_then_shifted(b: Builder, root: OperationInfo) -> TensorInfo | None:
         return None
     summands = terms(root.output)
     computed = [(sign, tensor) for sign, tensor in summands if tensor.constant is None]
-    if len(computed) != 2 or not all(sole(tensor, "Mul", "Neg") for _, tensor in computed):
+    if len(computed) != 2 or not all(sole_producer(tensor, "Mul", "Neg") for _, tensor in computed):
         return None
     parts = {sign * (each := product(tensor)).coefficient: each for sign, tensor in computed}
     if parts.keys() != {1, -1} or any(len(each.factors) != 2 or each.divisors for each in parts.values()):

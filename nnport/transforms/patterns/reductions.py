@@ -1,11 +1,11 @@
 """Reductions that take several operators where one will do, and the softmax that is spelled with them."""
 
 from nnport.ir import Builder, OperationInfo, TensorInfo
+from nnport.ir.analysis.algebra import square_of, step_of
+from nnport.ir.analysis.operands import is_fusable, sole_producer
+from nnport.ir.analysis.statistics import GLOBAL_POOLS, holds, reduced_axes, scaled_statistic, statistic
 from nnport.ir.patterns import op
 from nnport.ir.rewriting import rule
-from nnport.transforms.analysis.algebra import square_of, step_of
-from nnport.transforms.analysis.operands import is_fusable, sole
-from nnport.transforms.analysis.statistics import GLOBAL_POOLS, holds, reduced_axes, scaled_statistic, statistic
 from nnport.transforms.registry import simplification
 
 _REPEATABLE = ("ReduceMax", "ReduceMean", "ReduceMin", "ReduceSum", *GLOBAL_POOLS)
@@ -49,7 +49,7 @@ def divided_sum(b: Builder, root: OperationInfo, total: OperationInfo, x: Tensor
 
 @rule(op.ReduceSum("squares"))
 def sum_of_squares(b: Builder, root: OperationInfo, squares: TensorInfo) -> TensorInfo | None:
-    x = square_of(squares) if sole(squares, "Mul", "Pow") and is_fusable(squares) else None
+    x = square_of(squares) if sole_producer(squares, "Mul", "Pow") and is_fusable(squares) else None
     return b.ReduceSumSquare(x, *root.inputs[1:], **root.attrs) if x and reduced_axes(root) else None
 
 
@@ -75,7 +75,7 @@ def softmax(b: Builder, powers: TensorInfo, x: TensorInfo, total: TensorInfo) ->
     found = statistic(total) if is_fusable(x) and len(powers.uses) == 2 else None
     if found is None or found[:2] != ("ReduceSum", powers) or len(found.axes) != 1 or not found.lines_up(total):
         return None
-    shifted = sole(x, "Sub")
+    shifted = sole_producer(x, "Sub")
     if shifted and holds(shifted.input(1), found._replace(kind="ReduceMax", x=shifted.input(0))):
         x = shifted.input(0)
     return b.Softmax(x, axis=found.axes[0])

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from nnport.ir import Builder, Dim, OperationInfo, Shape, TensorInfo, shapes
+from nnport.ir.analysis.operands import is_fusable
 from nnport.ir.ops.families import RESHAPES
 from nnport.ir.patterns import op, uniform_value
 from nnport.ir.rewriting import rule
-from nnport.transforms.analysis.operands import is_fusable
 from nnport.transforms.layout.permutations import lowest_terms
 from nnport.transforms.registry import simplification
 

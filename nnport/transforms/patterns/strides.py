@@ -3,10 +3,10 @@
 import numpy as np
 
 from nnport.ir import Builder, OperationInfo, TensorInfo, UGraph
+from nnport.ir.analysis.algebra import DEPTH
+from nnport.ir.analysis.operands import is_fusable, sole_producer
 from nnport.ir.ops.families import ELEMENTWISE
 from nnport.ir.rewriting import replace
-from nnport.transforms.analysis.algebra import DEPTH
-from nnport.transforms.analysis.operands import is_fusable, sole
 from nnport.transforms.registry import simplification
 
 Strides = tuple[int, ...]
@@ -38,7 +38,7 @@ class _Sampler:
     def source(self, tensor: TensorInfo, depth: int) -> OperationInfo | None:
         """The producer, if it can compute just the sampled pixels, and a convolution does less work as a result."""
         kinds = ("Conv", *ELEMENTWISE)
-        producer = tensor.made_by(*kinds) if tensor is self.whole else sole(tensor, *kinds)
+        producer = tensor.made_by(*kinds) if tensor is self.whole else sole_producer(tensor, *kinds)
         if producer is None or producer.graph is not self.b.graph or not depth:
             return None
         if producer.kind == "Conv":

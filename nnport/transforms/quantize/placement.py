@@ -5,6 +5,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from nnport.ir import OperationInfo, TensorInfo, UGraph, dtypes
+from nnport.ir.analysis.operands import sole_consumer
 from nnport.ir.ops import families
 
 _MOVES = families.RESHAPES | {"MaxPool", "Slice", "Split", "Transpose"}
@@ -23,7 +24,7 @@ class Placement:
 
     def __init__(self, graph: UGraph, layers: Collection[OperationInfo], float_results: Collection[OperationInfo] = ()):
         self.tensors: dict[TensorInfo, None] = {}
-        self.moved_from: dict[TensorInfo, TensorInfo] = {}  # These keep the grid of the tensor that they come from.
+        self.moved_from: dict[TensorInfo, TensorInfo] = {}  # These keep the parameters of their source.
         self.kernels: dict[TensorInfo, OperationInfo] = {}  # These come out of an operation as integers.
         self.readers = set(layers)  # The operations that take integers.
         order = graph.topological_order()
@@ -52,26 +53,18 @@ class Placement:
 
 
 def clamped(tensor: TensorInfo) -> Clamp:
-    reader = only_reader(tensor)
-    if reader is None or reader.kind not in ("Clip", "Relu"):
+    reader = sole_consumer(tensor, "Clip", "Relu")
+    if reader is None:
         return Clamp(tensor)
     if reader.kind == "Clip":
         low, high = reader.optional_input(1), reader.optional_input(2)
         if low is None or low.constant is None or low.value != 0 or (high and (not high.constant or high.value <= 0)):
             return Clamp(tensor)
         return Clamp(reader.output, float(high.value.item()) if high else math.inf)
-    cap = only_reader(reader.output)  # Equalizing makes a Relu and a Min of a Clip.
-    if cap and cap.kind == "Min" and len(cap.inputs) == 2 and cap.input(1).constant and cap.input(1).value.min() > 0:
+    cap = sole_consumer(reader.output, "Min")  # Equalizing makes a Relu and a Min of a Clip.
+    if cap and len(cap.inputs) == 2 and cap.input(1).constant and cap.input(1).value.min() > 0:
         return Clamp(cap.output, float(cap.input(1).value.min())) if cap.output.shape == tensor.shape else Clamp(tensor)
     return Clamp(reader.output)
-
-
-def only_reader(tensor: TensorInfo) -> OperationInfo | None:
-    if len(tensor.uses) != 1:
-        return None
-    [(reader, index)] = tensor.uses
-    is_beside = tensor.producer is None or reader.graph is tensor.producer.graph
-    return reader if index == 0 and is_beside and not reader.is_sink else None
 
 
 def _operands(operation: OperationInfo) -> list[TensorInfo]:

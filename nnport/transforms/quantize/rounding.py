@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nnport.ir import Array, Constant, overflow
-from nnport.ir.overflow import LARGEST_PAIR
+from nnport.backends import x86
+from nnport.backends.x86 import LARGEST_PAIR
+from nnport.ir import Array, Constant
 from nnport.transforms.quantize.layers import Layer
 from nnport.transforms.quantize.statistics import Moments
 
@@ -21,7 +22,7 @@ class Rounded(NamedTuple):
 def to_nearest(layer: Layer, for_integer_kernels: bool, least_scales: Array | float = 0) -> Rounded:
     matrices = layer.as_matrices(layer.weights.array())
     layer.weights.release()
-    pairs = overflow.pairs(layer.operation, matrices.shape[-1]) if for_integer_kernels else overflow.NO_PAIRS
+    pairs = x86.pairs(layer.operation, matrices.shape[-1]) if for_integer_kernels else x86.NO_PAIRS
     scales = _scales(matrices, pairs, LARGEST_PAIR - 1, least_scales)  # Rounding may add a half to each of a pair.
     return _rounded(layer, np.rint(matrices / scales), scales)
 
@@ -31,7 +32,7 @@ def with_feedback(layer: Layer, moments: Moments, least_scales: Array | float, i
     are correlated with it. Where a bias will make up for the mean error, the correlations are taken about the mean.
     """
     matrices = layer.as_matrices(layer.weights.array())
-    pairs = overflow.pairs(layer.operation, matrices.shape[-1])
+    pairs = x86.pairs(layer.operation, matrices.shape[-1])
     scales = _scales(matrices, pairs, LARGEST_PAIR, least_scales)
     exact = np.ascontiguousarray((matrices / scales).swapaxes(1, 2))  # [groups, inputs, outputs]
     integers = np.zeros_like(exact)

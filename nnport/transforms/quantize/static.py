@@ -9,14 +9,16 @@ import numpy as np
 
 from nnport import progress
 from nnport.errors import NnportError
-from nnport.ir import Array, Builder, OperationInfo, TensorInfo, UGraph
+from nnport.ir import Array, Builder, Constant, OperationInfo, TensorInfo, UGraph
+from nnport.ir.analysis.operands import sole_consumer
+from nnport.ir.analysis.quantization import QuantParams
 from nnport.transforms.quantize import rounding
 from nnport.transforms.quantize.bench import Bench
 from nnport.transforms.quantize.copies import Copy
 from nnport.transforms.quantize.equalization import equalized
 from nnport.transforms.quantize.layers import Layer
-from nnport.transforms.quantize.placement import Placement, clamped, last_layers, only_reader
-from nnport.transforms.quantize.statistics import Grid, Histogram, Moments
+from nnport.transforms.quantize.placement import Placement, clamped, last_layers
+from nnport.transforms.quantize.statistics import STEPS, Histogram, Moments
 from nnport.transforms.quantize.weights import WeightsOnly, dequantized
 
 _PATCHES_PER_SAMPLE = 256
@@ -43,7 +45,7 @@ class Static(WeightsOnly):
         integer = [new for old, new in zip(layers, self.layers) if old in integer]
         self._placement = Placement(self.graph, {layer.operation for layer in integer})
         histograms, moments = self._calibrate(integer, bench)
-        self._grids = {tensor: _grid(tensor, histogram) for tensor, histogram in histograms.items()}
+        self._qparams = {tensor: _qparams(tensor, histogram, "uint8") for tensor, histogram in histograms.items()}
         self.work = {layer: _multiplications(layer, histograms) for layer in integer}
         self._float_results = self._cheap_ends()
         self._fitted: dict[Layer, _Fitted] = {}
@@ -74,7 +76,8 @@ class Static(WeightsOnly):
 
     def _fit(self, layer: Layer, moments: Moments) -> _Fitted:
         bias = layer.bias
-        x_scale = min(self._grids[each].scale for each in (layer.x, self._placement.moved_from.get(layer.x, layer.x)))
+        sources = layer.x, self._placement.moved_from.get(layer.x, layer.x)
+        x_scale = min(self._qparams[each].scalars[0] for each in sources)
         least = 0.0 if bias is None else np.abs(bias) / x_scale / _LARGEST_BIAS
         if not layer.is_shared:
             weights = rounding.with_feedback(layer, moments, least, is_centred=bias is not None)
@@ -90,29 +93,31 @@ class Static(WeightsOnly):
         copy, layers = Copy(self.graph), [self.layers[part] for part in sorted(chosen)]
         integer = {layer.operation for layer in layers if layer in self._fitted}
         placement = Placement(self.graph, integer, self._float_results)
-        grids = {tensor: self._grids[placement.moved_from.get(tensor, tensor)] for tensor in placement.tensors}
+        all_qparams = {tensor: self._qparams[placement.moved_from.get(tensor, tensor)] for tensor in placement.tensors}
         readers = {copy.operations[each] for each in placement.readers}
-        for tensor, grid in grids.items():
+        for tensor, qparams in all_qparams.items():
             kernel = placement.kernels.get(tensor)
-            _quantize_tensor(copy.graph, copy.tensors[tensor], grid, kernel and copy.operations[kernel], readers)
+            _quantize_tensor(copy.graph, copy.tensors[tensor], qparams, kernel and copy.operations[kernel], readers)
         for layer in layers:
             if layer in self._fitted:
-                _quantize_layer(copy.operations[layer.operation], layer.axis, self._fitted[layer], grids[layer.x])
+                _quantize_layer(copy.operations[layer.operation], layer.axis, self._fitted[layer], all_qparams[layer.x])
             else:
                 self.quantize(layer, copy.operations[layer.operation])
         copy.graph.prune()
         return copy.graph
 
 
-def _grid(tensor: TensorInfo, histogram: Histogram) -> Grid:
-    reader = only_reader(tensor)
+def _qparams(tensor: TensorInfo, histogram: Histogram, dtype: str) -> QuantParams:
+    reader = sole_consumer(tensor)
     low, high = _SATURATION.get(reader.kind if reader else "", (-math.inf, math.inf))
     clamp = tensor.made_by("Clip", "Min")
     if clamp and (ceiling := clamp.optional_input(2 if clamp.kind == "Clip" else 1)) and ceiling.constant:
         high = min(high, max(0.0, float(ceiling.value.min())))
     while transpose := tensor.made_by("Transpose"):
         tensor = transpose.input(0)
-    return histogram.best_grid(low, high, _HEADROOM if tensor.producer else 1)  # An input's range is usually fixed.
+    low, high = histogram.best_range(low, high, _HEADROOM if tensor.producer else 1)  # An input's is usually fixed.
+    scale = max((high - low) / STEPS, 1e-12)
+    return QuantParams(Constant.of(scale, np.float32), Constant.of(round(-low / scale) + np.iinfo(dtype).min, dtype))
 
 
 def _multiplications(layer: Layer, histograms: dict[TensorInfo, Histogram]) -> float:
@@ -123,14 +128,16 @@ def _multiplications(layer: Layer, histograms: dict[TensorInfo, Histogram]) -> f
 
 
 def _quantize_tensor(
-    graph: UGraph, tensor: TensorInfo, grid: Grid, kernel: OperationInfo | None, readers: set[OperationInfo]
+    graph: UGraph, tensor: TensorInfo, qparams: QuantParams, kernel: OperationInfo | None, readers: set[OperationInfo]
 ) -> None:
     """What an integer kernel writes exists only as integers. Of any other tensor, float operations read the floats."""
     source, spared = tensor, [] if kernel else [each for each in tensor.consumers if each not in readers]
-    if kernel and tensor not in kernel.outputs and grid.high <= clamped(kernel.output).ceiling * (1 + 1e-6):
+    scale, zero = qparams.scalars
+    highest = scale * (np.iinfo(qparams.zero_point.dtype).max - zero)
+    if kernel and tensor not in kernel.outputs and highest <= clamped(kernel.output).ceiling * (1 + 1e-6):
         source = kernel.output
     b = Builder(graph, tensor.producer.origin if tensor.producer else ())
-    result = b.DequantizeLinear(b.QuantizeLinear(source, *grid), *grid)
+    result = b.DequantizeLinear(b.QuantizeLinear(source, *qparams[:2]), *qparams[:2])
     for user, index in list(tensor.uses):
         if user not in (*spared, *b.created):
             user.set_input(index, result)
@@ -138,10 +145,10 @@ def _quantize_tensor(
         result.name, tensor.name = tensor.name, ""
 
 
-def _quantize_layer(operation: OperationInfo, axis: int, fitted: _Fitted, grid: Grid) -> None:
+def _quantize_layer(operation: OperationInfo, axis: int, fitted: _Fitted, qparams: QuantParams) -> None:
     b = Builder(operation.graph, operation.origin)
     operation.set_input(1, dequantized(b, fitted.weights, axis))
     if fitted.bias is not None:
-        scales = fitted.weights.scales * grid.scale
+        scales = fitted.weights.scales * qparams.scale.array()
         bias = b.DequantizeLinear(np.rint(fitted.bias / scales).astype(np.int32), scales, axis=0)
         operation.set_inputs([*operation.inputs[:2], bias])

@@ -2,32 +2,15 @@
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
 from nnport.ir import Array
 
-_STEPS = 255
+STEPS = 255
 _LONGEST_BLOCK = 576
 _CLIPPING_WEIGHT = 4  # The largest values matter more to later layers than their share of the squared error says.
 _CENTRING = 0.95  # A little of the mean stays, as other samples have other means.
-
-
-class Grid(NamedTuple):
-    """The values that a uint8 tensor stands for."""
-
-    scale: np.float32
-    zero: np.uint8
-
-    @staticmethod
-    def spanning(low: float, high: float) -> "Grid":
-        scale = max((high - low) / _STEPS, 1e-12)
-        return Grid(np.float32(scale), np.uint8(round(-low / scale)))
-
-    @property
-    def high(self) -> float:
-        return float(self.scale) * (_STEPS - int(self.zero))
 
 
 class Histogram:
@@ -49,23 +32,23 @@ class Histogram:
     def is_finite(self) -> bool:
         return not self.counts.reshape(2, -1)[:, 0x7F80:].any()
 
-    def best_grid(self, floor: float, ceiling: float, headroom: float) -> Grid:
-        """The grid with the least squared error of rounding and clipping, widened by `headroom`.
+    def best_range(self, floor: float, ceiling: float, headroom: float) -> tuple[float, float]:
+        """The range with the least squared error of rounding and clipping, widened by `headroom`.
 
         Values beyond the floor and the ceiling are as good as those.
         """
         used = np.flatnonzero(self.counts)
-        used = used[used & 0x7FFF > 0]  # Zero is exact on every grid.
+        used = used[used & 0x7FFF > 0]  # Zero is exact in every range.
         middles = (used << 16 | 0x8000).astype(np.uint32).view(np.float32).astype(np.float64)
         low, high = max(self.low, floor), min(self.high, ceiling)
         values, counts = middles.clip(low, high), self.counts[used]
         shares = np.geomspace(1, 1 / 16, 64)
         lows, highs = low * shares[:, np.newaxis], high * shares[:, np.newaxis]
         below, above = [np.square(np.maximum(excess, 0)) @ counts for excess in (lows - values, values - highs)]
-        rounding = np.square((highs.T - lows) / _STEPS) / 12 * counts.sum()
+        rounding = np.square((highs.T - lows) / STEPS) / 12 * counts.sum()
         errors = rounding + _CLIPPING_WEIGHT * np.add.outer(below, above)
         first, second = np.unravel_index(errors.argmin(), errors.shape)
-        return Grid.spanning(max(floor, headroom * lows[first, 0]), min(ceiling, headroom * highs[second, 0]))
+        return max(floor, headroom * lows[first, 0]), min(ceiling, headroom * highs[second, 0])
 
 
 class Moments:

@@ -7,7 +7,8 @@ import pytest
 import nnport
 from nnport.errors import Unsupported
 from nnport.ir import Builder, dtypes
-from nnport.ir.ops import fused, schemas
+from nnport.ir.ops import schemas
+from nnport.ir.ops.registry import expand
 from tests.harness import assert_close, check, floats, ints, load, load_onnx, onnx_model
 
 MICROSOFT = "com.microsoft"
@@ -210,7 +211,7 @@ def _by_expansion(kind, inputs, attrs, wanted, path, shape):
     ]
     if signature:
         attrs = b.apply(kind, tensors, attrs)[0].producer.attrs
-    results = fused.expand(b, kind, tensors, attrs, max(wanted) + 1)
+    results = expand(b, kind, tensors, attrs, max(wanted) + 1)
     nnport.save(b.finish(*[results[index] for index in wanted], names=[f"y{index}" for index in wanted]), path)
     return load(path)({"x": inputs[0]})
 
@@ -263,10 +264,10 @@ def test_what_is_not_implemented_is_refused(op_type, extra, attrs, cause):
     b = Builder()
     x = b.input("x", dtypes.FLOAT32, (3, 3, 3) if op_type == "Attention" else (3, 3))
     with pytest.raises(Unsupported, match=cause):
-        fused.expand(b, f"{MICROSOFT}.{op_type}", [x] * (1 + extra), attrs)
+        expand(b, f"{MICROSOFT}.{op_type}", [x] * (1 + extra), attrs)
 
 
 def test_a_tree_attribute_that_is_not_known_is_refused():
     b, attrs = Builder(), TREES | leaves("target", [0] * 5, f(5)) | {"n_targets": 1, "nodes_scales": [1.0]}
     with pytest.raises(Unsupported, match="nodes_scales"):
-        fused.expand(b, "ai.onnx.ml.TreeEnsembleRegressor", [b.input("x", dtypes.FLOAT32, (3, 2))], attrs)
+        expand(b, "ai.onnx.ml.TreeEnsembleRegressor", [b.input("x", dtypes.FLOAT32, (3, 2))], attrs)

@@ -10,7 +10,8 @@ from onnx.backend.test.loader import load_model_tests
 
 import nnport
 from nnport.ir import Builder
-from nnport.ir.ops import families, fused
+from nnport.ir.ops import families
+from nnport.ir.ops.registry import EXPANSIONS, expand
 from tests.harness import load_onnx
 
 OPERATORS = sorted({each.name for each in onnx.defs.get_all_schemas() if not each.domain} - families.RANDOM)
@@ -87,7 +88,7 @@ def check_expansion(name, model, inputs, outputs, path):
         for op in graph.topological_order():
             arguments = [values.get(tensor, tensor) for tensor in op.inputs]
             if op.kind == model.graph.node[0].op_type:
-                values.update(zip(op.outputs, fused.expand(b, op.kind, arguments, op.attrs, len(op.outputs))))
+                values.update(zip(op.outputs, expand(b, op.kind, arguments, op.attrs, len(op.outputs))))
             else:
                 values.update(zip(op.outputs, b.repeat(op, arguments)))
         nnport.save(b.finish(*map(values.get, graph.outputs), names=[each.name for each in graph.outputs]), path)
@@ -107,7 +108,7 @@ def test_values_and_types_are_the_standards(cases, op_type):
         check_types(*case)
 
 
-@pytest.mark.parametrize("op_type", [each for each in OPERATORS if each in fused.EXPANSIONS])
+@pytest.mark.parametrize("op_type", [each for each in OPERATORS if each in EXPANSIONS])
 def test_an_expansion_computes_what_its_operator_does(cases, op_type, tmp_path):
     for case in _sample(cases[op_type]):
         check_expansion(*case, tmp_path / "model.onnx")

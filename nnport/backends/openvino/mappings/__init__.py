@@ -1,7 +1,5 @@
 """The mappings, by family. Importing this package registers them all."""
 
-import importlib
-import pkgutil
+from nnport.registry import import_modules
 
-for _family in pkgutil.iter_modules(__path__):
-    importlib.import_module(f"{__name__}.{_family.name}")
+import_modules(__name__)

@@ -7,9 +7,10 @@ import functools
 
 import numpy as np
 
-from nnport.backends.openvino.layers import LayerBuilder, maps, scalar, sole_producer
+from nnport.backends.openvino.layers import LayerBuilder, maps, scalar
 from nnport.errors import Unsupported
 from nnport.ir import TensorInfo, TensorType, dtypes, shapes
+from nnport.ir.analysis.operands import sole_producer
 from nnport.ir.ops import families
 
 EXACT_IN_FLOAT32 = 2**24
@@ -18,7 +19,6 @@ _ON_COUNTS = families.RESHAPES | {
     *("Add", "Cast", "Ceil", "Concat", "Div", "Floor", "Identity", "Max", "Min", "Mod", "Mul", "Neg", "Range"),
     *("ReduceProd", "Sub", "Where"),
 }
-_SELECTIONS = frozenset({"Expand", "Gather", "Slice", "Split", "Transpose"})
 _MOST_TRACED = 200
 
 
@@ -61,8 +61,8 @@ def _are_counts(*tensors: TensorInfo) -> bool:
                 return False
         elif tensor.dtype.kind in "biu" and (tensor.dtype.itemsize < 4 or kind in _COUNTERS or _is_size(tensor)):
             continue
-        elif tensor.producer and (kind in _ON_COUNTS or kind in _SELECTIONS):
-            sources = set(tensor.producer.reads()[: 1 if kind in _SELECTIONS else None]) - seen
+        elif tensor.producer and (kind in _ON_COUNTS or kind in families.SELECTIONS):
+            sources = set(tensor.producer.reads()[: 1 if kind in families.SELECTIONS else None]) - seen
             pending += sources
             seen.update(sources)
         else:

@@ -1,7 +1,8 @@
 """Attention, however it was spelled, as ScaledDotProductAttention."""
 
-from nnport.backends.openvino.layers import LayerBuilder, scalar, sole_producer
+from nnport.backends.openvino.layers import LayerBuilder, scalar
 from nnport.ir import TensorInfo, shapes
+from nnport.ir.analysis.operands import sole_producer
 
 
 def attention(b: LayerBuilder, weights: TensorInfo, value: TensorInfo) -> TensorInfo | None:

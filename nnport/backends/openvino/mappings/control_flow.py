@@ -62,7 +62,7 @@ def _no_slices(b: Builder, stack: TensorInfo) -> TensorInfo:
 
 def _loop_layer(b: Builder, op: OperationInfo, count: TensorInfo, condition: TensorInfo) -> list[TensorInfo]:
     body, initial = op.attrs["body"], op.inputs[2:]
-    inner = b.nested()
+    inner = Builder(b.graph.new_subgraph(), b.origin)
     iteration = inner.input("", dtypes.INT64, ())
     before = [inner.parameter(tensor.name, tensor.type) for tensor in body.inputs[2:]]
     # The body runs only while the condition holds.

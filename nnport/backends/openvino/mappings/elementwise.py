@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from nnport.backends.openvino.layers import LayerBuilder, map_directly, maps, scalar, sole_producer
+from nnport.backends.openvino.layers import LayerBuilder, map_directly, maps, scalar
 from nnport.backends.openvino.quantized_moves import dequantization_of
 from nnport.errors import Unsupported
 from nnport.ir import DType, TensorInfo, dtypes
-from nnport.ir.ops import fused
+from nnport.ir.analysis.operands import sole_producer
+from nnport.ir.ops.registry import expand
 
 _SAME_NAME = """
     Abs Acos Acosh Asin Asinh Atan Atanh BitwiseNot Cos Cosh Equal Erf Exp Floor Less Log Sign Sin Sinh Sqrt Tan
@@ -36,7 +37,7 @@ def greater(b: LayerBuilder, x: TensorInfo, y: TensorInfo) -> TensorInfo:
 
 @maps("Expm1", "Log1p")
 def near_zero(b: LayerBuilder, x: TensorInfo) -> TensorInfo:
-    (y,) = fused.expand(b, b.op.kind, [x], {})
+    (y,) = expand(b, b.op.kind, [x], {})
     return b.Where(b.IsNaN(x), x, y)  # The CPU plugin's Exp makes NaN infinite.
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from nnport.backends.openvino.layers import LayerBuilder, maps
 from nnport.ir import Array, DType, OperationInfo, TensorInfo, TensorType, dtypes
-from nnport.ir.ops import fused
+from nnport.ir.ops.registry import expand
 from nnport.ir.ops.steps import plus
 
 
@@ -162,4 +162,4 @@ def as_floats(b: LayerBuilder, x: TensorInfo, dtype: DType) -> TensorInfo:
 def integer_product(b: LayerBuilder, x: TensorInfo, weights: TensorInfo, *zeros: TensorInfo | None) -> TensorInfo:
     """The expansion, on weights that the runtime widens, so that the file holds them in 8 bits."""
     wide = b.layer("Convert", weights, like=TensorType(dtypes.INT32, weights.shape), destination_type=dtypes.INT32)
-    return fused.expand(b, b.op.kind, [x, wide, *zeros], b.op.attrs)[0]
+    return expand(b, b.op.kind, [x, wide, *zeros], b.op.attrs)[0]

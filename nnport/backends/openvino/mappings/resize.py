@@ -5,8 +5,8 @@ from typing import Any
 from nnport.backends.openvino.layers import LayerBuilder, maps
 from nnport.errors import Unsupported
 from nnport.ir import TensorInfo, TensorType, dtypes
-from nnport.ir.ops import fused
 from nnport.ir.ops.expansions.resize import unchanged
+from nnport.ir.ops.registry import expand
 
 _MODES = {"nearest": "nearest", "linear": "linear_onnx", "cubic": "cubic"}
 _TRANSFORMATIONS = ("align_corners", "asymmetric", "half_pixel", "pytorch_half_pixel")
@@ -45,7 +45,7 @@ def resize(
     y = x
     if others:
         inputs = [x, None, None, amounts_of(others)] if by_sizes else [x, None, amounts_of(others)]
-        (y,) = fused.expand(b, "Resize", inputs, attrs | {"axes": tuple(others)})
+        (y,) = expand(b, "Resize", inputs, attrs | {"axes": tuple(others)})
     return b.layer(
         "Interpolate",
         y,

@@ -1,8 +1,9 @@
 """Reading shapes, changing them, and making tensors of a shape."""
 
-from nnport.backends.openvino.layers import LayerBuilder, maps, shape_of, sole_producer
+from nnport.backends.openvino.layers import LayerBuilder, maps, shape_of
 from nnport.backends.openvino.ranks import require_rank
 from nnport.ir import Constant, TensorInfo, dtypes, shapes
+from nnport.ir.analysis.operands import sole_producer
 from nnport.ir.ops.steps import END
 
 

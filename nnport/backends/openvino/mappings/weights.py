@@ -8,7 +8,7 @@ from nnport.backends.openvino.layers import LayerBuilder
 from nnport.backends.openvino.mappings.quantization import as_floats, dequantized, parameters_of
 from nnport.backends.openvino.quantized_moves import dequantization_of
 from nnport.ir import Array, Constant, TensorInfo, dtypes
-from nnport.ir.quantized import grid_of
+from nnport.ir.analysis.quantization import qparams_of
 
 _INT8 = np.dtype(np.int8)
 _BYTES = (_INT8, dtypes.UINT8)
@@ -34,10 +34,10 @@ def without_zero_point(b: LayerBuilder, x: TensorInfo, weights: TensorInfo) -> t
     data, source = dequantization_of(x), weights.made_by("DequantizeLinear")
     if data is None or source is None or data.input(0).dtype not in _BYTES or source.input(0).dtype not in _BYTES:
         return weights, None
-    grid, stored = grid_of(source), source.input(0).constant
-    if grid is None or stored is None or grid.scale.shape:
+    qparams, stored = qparams_of(source), source.input(0).constant
+    if qparams is None or stored is None or qparams.scale.shape:
         return weights, None
-    scale, zero = grid.scale.array(), int(grid.zero.array())
+    scale, zero = qparams.scale.array(), int(qparams.zero_point.array())
     if stored.dtype == dtypes.UINT8:
         stored, zero = Constant.derived(_signed, [stored], _INT8, stored.shape), zero - 128
     weights = dequantized(b, b.constant(stored), b.constant(scale), None)

@@ -6,7 +6,7 @@ from typing import Any
 from nnport.errors import InvalidOperation, Unsupported, log
 from nnport.frontends.onnx.legalizer import CannotRun, OnnxLegalization
 from nnport.frontends.registry import lowerings
-from nnport.ir import Builder, OperationInfo, TensorInfo, UGraph, control_flow
+from nnport.ir import Body, Builder, OperationInfo, TensorInfo, UGraph
 
 lowers = lowerings("onnx").register
 
@@ -22,7 +22,7 @@ def if_(
     for name, source in (("then_branch", then_branch), ("else_branch", else_branch)):
         legalization.open_branches += 1
         try:
-            built[name] = control_flow.subgraph(b, [], legalization.body(source))
+            built[name] = b.subgraph([], legalization.body(source))
         except CannotRun as failure:
             failures.append(str(failure))
         finally:
@@ -79,7 +79,7 @@ def scan(
 
 
 def _batched_scan(
-    b: Builder, inputs: Sequence[Any], body: control_flow.Body, scanned: int, directions: tuple[int, ...] | None
+    b: Builder, inputs: Sequence[Any], body: Body, scanned: int, directions: tuple[int, ...] | None
 ) -> list[TensorInfo]:
     """At opset 8 every input has a batch axis first, so one Scan runs over that and another within it."""
     lengths, *batched = inputs
@@ -95,5 +95,5 @@ def _batched_scan(
 @lowers("ai.onnx.SequenceMap")
 def sequence_map(b: Builder, *inputs: TensorInfo, body: UGraph, legalization: OnnxLegalization) -> list[TensorInfo]:
     elements = [tensor.type._replace(container=()) for tensor in inputs]
-    graph = control_flow.subgraph(b, elements, legalization.body(body))
+    graph = b.subgraph(elements, legalization.body(body))
     return b.apply("SequenceMap", inputs, {"body": graph}, len(graph.outputs))

@@ -6,7 +6,7 @@ from nnport.frontends.onnx.legalizer import OnnxLegalization
 from nnport.frontends.registry import lowerings
 from nnport.ir import Builder, OperationInfo, TensorInfo
 from nnport.ir.ops import versions
-from nnport.ir.ops.fused import Step
+from nnport.ir.ops.expansions.conv_pool import Step
 
 lowers = lowerings("onnx").register
 

@@ -1,31 +1,5 @@
 """The lowerings, by family."""
 
-from nnport.frontends.tensorflow.operators import (  # noqa: F401
-    arithmetic,
-    audio,
-    colors,
-    complex_numbers,
-    convolution,
-    detection,
-    diagonals,
-    eight_bit,
-    elementwise,
-    fake_quantization,
-    fourier,
-    fusions,
-    gathering,
-    gradients,
-    matrices,
-    normalization,
-    recurrent,
-    reductions,
-    resizing,
-    sampling,
-    searching,
-    segments,
-    shaping,
-    slicing,
-    sparse,
-    structural,
-    warping,
-)
+from nnport.registry import import_modules
+
+import_modules(__name__)

@@ -8,8 +8,8 @@ import numpy as np
 from nnport.errors import Unsupported
 from nnport.frontends.tflite import quantization
 from nnport.frontends.tflite.activations import activate
-from nnport.frontends.tflite.quantization import Grid
 from nnport.ir import Builder, OperationInfo, TensorInfo
+from nnport.ir.analysis.quantization import QuantParams
 
 _GATES = ("input", "forget", "cell", "output")
 _GATE_SCALE = 2.0**-12  # Without layer normalization, the integer kernel sums each gate in an int16 of this scale.
@@ -127,19 +127,19 @@ class LstmCell(Cell):
         forget = gate("forget")
         admit = gate("input") if "input" in sums else b.Sub(1, forget)
         cell = _clipped(b, b.Add(b.Mul(forget, cell), b.Mul(admit, gate("cell"))), self.cell_clip)
-        cell = self.integers.cell.snap(b, cell) if self.integers else cell
+        cell = quantization.fake_quantize(b, cell, self.integers.cell) if self.integers else cell
         return [self._projected(b, b.Mul(gate("output"), activate(b, cell, self.activation))), cell]
 
     def _projected(self, b: Builder, hidden: TensorInfo) -> TensorInfo:
-        hidden = self.integers.hidden.snap(b, hidden) if self.integers else hidden
+        hidden = quantization.fake_quantize(b, hidden, self.integers.hidden) if self.integers else hidden
         if self.projection is None:
             return hidden
         y = b.Gemm(hidden, self.projection, self.projection_bias, transB=1)
         if self.integers is None:
             return _clipped(b, y, self.projection_clip)
         output = self.integers.output  # The integer kernel clips around the integer 0, and not the zero point.
-        middle = -int(output.zero.array()) * float(output.scale.array())
-        return output.snap(b, _clipped(b, y, self.projection_clip, middle))
+        middle = -int(output.zero_point.array()) * float(output.scale.array())
+        return quantization.fake_quantize(b, _clipped(b, y, self.projection_clip, middle), output)
 
     def run(self, b: Builder, x: TensorInfo, auxiliary: TensorInfo | None) -> list[TensorInfo]:
         """The core LSTM serves for a plain cell. Its `clip` is not TFLite's, which bounds the cell's state."""
@@ -164,10 +164,10 @@ class _IntegerKernel:
     def __init__(self, op: OperationInfo, cell: LstmCell) -> None:
         if len(op.attrs.get("intermediate_quantization", ())) != 5:
             raise Unsupported("of the integer LSTMs, only the one with int8 activations and int16 gates is supported")
-        self.output, self.cell = _grid(op, "input", 18), _grid(op, "input", 19)
-        self.hidden = _grid(op, "intermediate", 4)
+        self.output, self.cell = _qparams(op, "input", 18), _qparams(op, "input", 19)
+        self.hidden = _qparams(op, "intermediate", 4)
         scales = [
-            float(_grid(op, "intermediate", _GATES.index(gate)).scale.array()) if cell.norms else _GATE_SCALE
+            float(_qparams(op, "intermediate", _GATES.index(gate)).scale.array()) if cell.norms else _GATE_SCALE
             for gate in cell.gates
         ]
         self.limits = np.repeat(np.array(scales, np.float32) * 2**15, cell.units)
@@ -178,10 +178,10 @@ class _IntegerKernel:
         return b.Max(b.Min(sums, self.limits), -self.limits)
 
 
-def _grid(op: OperationInfo, role: str, index: int) -> Grid:
-    if (grid := quantization.recorded(op, role, index)) is None:
+def _qparams(op: OperationInfo, role: str, index: int) -> QuantParams:
+    if (qparams := quantization.recorded(op, role, index)) is None:
         raise Unsupported(f"its {role} tensor {index} has no quantization parameters")
-    return grid
+    return qparams
 
 
 def _stacked(b: Builder, parts: dict[str, TensorInfo]) -> TensorInfo:

@@ -8,6 +8,7 @@ from nnport.frontends.tflite import quantization
 from nnport.frontends.tflite.operators.shared import lowers, tensorflow
 from nnport.frontends.tflite.weights import of_embedding
 from nnport.ir import Builder, OperationInfo, TensorInfo, dtypes, shapes
+from nnport.ir.analysis.quantization import QuantParams
 from nnport.ir.ops.steps import trailing
 
 _MOST_ROTATED = 1 << 20
@@ -70,19 +71,19 @@ def _hadamard(size: int) -> dtypes.Array:
 
 @lowers("EMBEDDING_LOOKUP")
 def embedding_lookup(b: Builder, ids: TensorInfo, table: TensorInfo, *, op: OperationInfo) -> TensorInfo:
-    grid = of_embedding(op)
-    return b.Gather(table, ids) if grid is None else b.cast(_real_rows(b, ids, table, grid), op.output.dtype)
+    qparams = of_embedding(op)
+    return b.Gather(table, ids) if qparams is None else b.cast(_real_rows(b, ids, table, qparams), op.output.dtype)
 
 
-def _real_rows(b: Builder, ids: TensorInfo, table: TensorInfo, grid: quantization.Grid) -> TensorInfo:
+def _real_rows(b: Builder, ids: TensorInfo, table: TensorInfo, qparams: QuantParams) -> TensorInfo:
     """Of an 8-bit table, only the chosen rows are dequantized."""
-    if not dtypes.is_native(table.dtype) or grid.block_size:
-        return b.Gather(quantization.real_input(b, table, grid), ids)
+    if not dtypes.is_native(table.dtype) or qparams.block_size:
+        return b.Gather(quantization.real_input(b, table, qparams), ids)
     rows = b.Gather(table, ids)
-    if not grid.scale.shape:
-        return quantization.real_input(b, rows, grid)
-    scales = trailing(b, b.Gather(grid.scale, ids), table.rank - 1)
-    return b.Mul(b.cast(b.cast(rows, grid.zero.dtype), dtypes.FLOAT32), scales)
+    if not qparams.scale.shape:
+        return quantization.real_input(b, rows, qparams)
+    scales = trailing(b, b.Gather(qparams.scale, ids), table.rank - 1)
+    return b.Mul(b.cast(b.cast(rows, qparams.zero_point.dtype), dtypes.FLOAT32), scales)
 
 
 @lowers("EMBEDDING_LOOKUP_SPARSE")

@@ -40,8 +40,8 @@ def gather(b: Builder, x: Any, indices: TensorInfo, *, axis: int = 0, batch_dims
 
 @lowers("PAD")
 def pad(b: Builder, x: Any, paddings: TensorInfo, value: TensorInfo | None = None, *, op: OperationInfo) -> Any:
-    if value is None and (grid := quantization.recorded(op, "output", 0)) is not None:
-        value = b.constant(grid.zero)
+    if value is None and (qparams := quantization.recorded(op, "output", 0)) is not None:
+        value = b.constant(qparams.zero_point)
     return tensorflow(b, "PadV2", x, paddings, *([] if value is None else [value]))
 
 

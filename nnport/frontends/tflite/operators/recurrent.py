@@ -129,11 +129,11 @@ def svdf(
     if rank < 1 or filters % rank:
         raise Unsupported(f"a rank of {rank} does not divide {filters} filters")
     features = b.Gemm(x, feature_weights, transB=1)
-    if (grid := quantization.recorded(op, "input", 4)) is not None:
-        features = grid.snap(b, features)
+    if (qparams := quantization.recorded(op, "input", 4)) is not None:
+        features = quantization.fake_quantize(b, features, qparams)
     kept = b.Slice(b.reshape(state, -1, filters, memory), [1], [END], [2])
     state = b.Concat(kept, b.Unsqueeze(features, [2]), axis=2)
     y = b.ReduceSum(b.reshape(b.Mul(state, time_weights), -1, filters // rank, rank * memory), [2], keepdims=0)
     y = y if bias is None else b.Add(y, bias)
     # The integer kernel leaves the activation to the output's range.
-    return [activate(b, y, fused_activation_function) if grid is None else y, state]
+    return [activate(b, y, fused_activation_function) if qparams is None else y, state]

@@ -4,7 +4,7 @@ import math
 
 from nnport.errors import InvalidOperation
 from nnport.ir import Builder, TensorInfo
-from nnport.ir.ops.fused import expands
+from nnport.ir.ops.registry import expands
 from nnport.ir.ops.steps import times, widened
 
 

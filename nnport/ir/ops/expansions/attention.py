@@ -5,7 +5,7 @@ import math
 
 from nnport.ir import Builder, TensorInfo, dtypes
 from nnport.ir.ops import protos
-from nnport.ir.ops.fused import expands
+from nnport.ir.ops.registry import expands
 from nnport.ir.ops.steps import count_to, padded, part, size, trailing, widened
 
 

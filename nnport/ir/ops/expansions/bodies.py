@@ -8,9 +8,9 @@ from typing import Any
 import onnx
 
 from nnport.errors import Unsupported
-from nnport.ir import Builder, TensorInfo, control_flow
+from nnport.ir import Body, Builder, TensorInfo
 from nnport.ir.ops import protos, schemas
-from nnport.ir.ops.fused import expands
+from nnport.ir.ops.registry import expands
 
 # These bodies are written at the core opset, so their nodes are core operations as they stand.
 _OPERATORS = ("CausalConvWithState", "GroupedMatMul", "LinearAttention", "LogCumSumExp", "Pack", "Unpack")
@@ -46,7 +46,7 @@ def _attribute(attribute: onnx.AttributeProto, scope: _Scope, outer: dict[str, A
     return _body(attribute.g, scope, outer) if attribute.HasField("g") else protos.from_attribute(attribute)
 
 
-def _body(graph: onnx.GraphProto, enclosing: _Scope, outer: dict[str, Any]) -> control_flow.Body:
+def _body(graph: onnx.GraphProto, enclosing: _Scope, outer: dict[str, Any]) -> Body:
     def build(b: Builder, *arguments: TensorInfo) -> list[TensorInfo]:
         scope = ChainMap({each.name: argument for each, argument in zip(graph.input, arguments)}, enclosing)
         _build(b, graph.node, scope, outer)

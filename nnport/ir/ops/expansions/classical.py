@@ -8,7 +8,7 @@ import numpy as np
 
 from nnport.errors import InvalidOperation, Unsupported
 from nnport.ir import Array, Builder, TensorInfo, dtypes
-from nnport.ir.ops.fused import expands
+from nnport.ir.ops.registry import expands
 from nnport.ir.ops.steps import refuse
 
 # Whether a branch is taken where the feature is below, at and above the threshold, and where it is NaN.

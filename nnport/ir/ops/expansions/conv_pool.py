@@ -1,9 +1,15 @@
 """A convolution and the pooling that follows it, as one operator."""
 
 from collections.abc import Sequence
+from typing import Any, TypeAlias
 
-from nnport.ir import Builder, OperationInfo, TensorInfo
-from nnport.ir.ops.fused import Step, expands
+from nnport.ir.builder import Builder
+from nnport.ir.graph import OperationInfo, TensorInfo
+from nnport.ir.ops.registry import expands
+
+# A step of a ConvPool: an operator, its operands and its attributes. An operand counts through the inputs, and on
+# through the steps' results.
+Step: TypeAlias = tuple[str, tuple[int | None, ...], tuple[tuple[str, Any], ...]]
 
 
 @expands("ConvPool")

@@ -1,8 +1,10 @@
 """Greedy decoding for connectionist temporal classification."""
 
 from nnport.ir import Builder, TensorInfo, dtypes
-from nnport.ir.ops.fused import NO_CLASS, expands
+from nnport.ir.ops.registry import expands
 from nnport.ir.ops.steps import padded, part, positions
+
+NO_CLASS = -1  # What CTCGreedyDecoder fills its rows up with.
 
 
 @expands("CTCGreedyDecoder")

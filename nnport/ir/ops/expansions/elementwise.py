@@ -7,7 +7,7 @@ import numpy as np
 
 from nnport.errors import Unsupported
 from nnport.ir import Builder, DType, TensorInfo, dtypes
-from nnport.ir.ops.fused import expands
+from nnport.ir.ops.registry import expands
 from nnport.ir.ops.steps import widened
 
 _POWERS_OF_TWO = np.left_shift(1, np.arange(64, dtype=np.int64))  # The last is the sign bit.

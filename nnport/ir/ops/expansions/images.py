@@ -11,7 +11,7 @@ import numpy as np
 from nnport.errors import Unsupported
 from nnport.ir import Builder, TensorInfo, dtypes
 from nnport.ir.ops import windows
-from nnport.ir.ops.fused import expands
+from nnport.ir.ops.registry import expands
 from nnport.ir.ops.steps import count_to, moved, plus, size, trailing, widened
 
 _Tap = tuple[TensorInfo, TensorInfo]  # Along one axis: where to read, and with what weight.

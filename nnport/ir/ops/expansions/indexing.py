@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from nnport.ir import Builder, DType, TensorInfo, UGraph, dtypes, shapes
-from nnport.ir.ops.fused import expands
+from nnport.ir.ops.registry import expands
 from nnport.ir.ops.steps import along, count_to, padded, part, positions, scalar, select, trailing
 
 

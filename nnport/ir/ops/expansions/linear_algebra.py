@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from nnport.errors import InvalidOperation, Unsupported
 from nnport.ir import Builder, TensorInfo
-from nnport.ir.ops.fused import expands
+from nnport.ir.ops.registry import expands
 from nnport.ir.ops.steps import part, permuted, positions, select, widened
 
 _MOST_COLUMNS = 256

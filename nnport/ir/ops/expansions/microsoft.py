@@ -8,7 +8,7 @@ import numpy as np
 from nnport.errors import Unsupported
 from nnport.ir import Builder, TensorInfo, dtypes
 from nnport.ir.ops import families, schemas
-from nnport.ir.ops.fused import expands
+from nnport.ir.ops.registry import expands
 from nnport.ir.ops.steps import count_to, moved, permuted, plus, refuse, times, widened
 
 _ACTIVATIONS = families.UNARY - {"Shrink"}

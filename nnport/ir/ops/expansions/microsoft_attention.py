@@ -9,7 +9,7 @@ from nnport.errors import Unsupported
 from nnport.ir import Builder, TensorInfo, dtypes
 from nnport.ir.ops.expansions.attention import as_bias, merge_heads, split_heads
 from nnport.ir.ops.expansions.microsoft_quantized import scaled_product
-from nnport.ir.ops.fused import expands
+from nnport.ir.ops.registry import expands
 from nnport.ir.ops.steps import count_to, padded, part, plus, positions, refuse, size, trailing, widened
 
 _LOWEST = float(np.finfo(np.float32).min)

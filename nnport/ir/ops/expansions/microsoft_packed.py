@@ -8,7 +8,7 @@ import numpy as np
 
 from nnport.errors import InvalidOperation, Unsupported
 from nnport.ir import Array, Builder, Constant, TensorInfo, dtypes, shapes
-from nnport.ir.ops.fused import expands
+from nnport.ir.ops.registry import expands
 from nnport.ir.ops.steps import converted, part, plus, refuse, trailing
 
 # What the 16 codes of bitsandbytes stand for: a 4-bit float, and quantiles of the normal distribution.

@@ -7,7 +7,7 @@ from typing import Any
 from nnport.ir import Builder, TensorInfo, dtypes
 from nnport.ir.ops.expansions.microsoft import embed_layer_normalization
 from nnport.ir.ops.expansions.quantization import dequantized, is_single, quantized
-from nnport.ir.ops.fused import expands
+from nnport.ir.ops.registry import expands
 from nnport.ir.ops.steps import END, moved, part, plus, refuse, scalar, times
 
 _UNARY = {

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from nnport.ir import Builder, DType, TensorInfo
 from nnport.ir.ops import protos
-from nnport.ir.ops.fused import expands
+from nnport.ir.ops.registry import expands
 from nnport.ir.ops.steps import along, widened
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from nnport.errors import Unsupported
 from nnport.ir import Builder, DType, TensorInfo, dtypes
 from nnport.ir.ops import protos
-from nnport.ir.ops.fused import expands
+from nnport.ir.ops.registry import expands
 from nnport.ir.ops.steps import along, converted, count_to, plus, scalar, widened
 
 _EXACT_IN_FLOAT32 = 2**24

@@ -7,7 +7,7 @@ from typing import Any
 
 from nnport.errors import Unsupported
 from nnport.ir import Builder, TensorInfo, dtypes
-from nnport.ir.ops.fused import expands
+from nnport.ir.ops.registry import expands
 from nnport.ir.ops.steps import count_to, permuted, plus, trailing
 
 _DEFAULT_ACTIVATIONS = {"LSTM": ("Sigmoid", "Tanh", "Tanh"), "GRU": ("Sigmoid", "Tanh"), "RNN": ("Tanh",)}

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from nnport.ir import Builder, TensorInfo, dtypes, shapes
-from nnport.ir.ops.fused import expands
+from nnport.ir.ops.registry import expands
 from nnport.ir.ops.steps import moved, padded, part, positions, select, size, widened
 
 

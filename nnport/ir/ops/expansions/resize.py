@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from nnport.ir import Builder, TensorInfo, dtypes
-from nnport.ir.ops.fused import expands
+from nnport.ir.ops.registry import expands
 from nnport.ir.ops.shape_rules import contents
 from nnport.ir.ops.steps import along, count_to, scalar, size, trailing, widened
 

@@ -3,7 +3,7 @@
 import math
 
 from nnport.ir import Builder, DType, TensorInfo, dtypes, shapes
-from nnport.ir.ops.fused import expands
+from nnport.ir.ops.registry import expands
 from nnport.ir.ops.steps import count_to, moved, part, scalar, select, size, trailing, widened
 
 

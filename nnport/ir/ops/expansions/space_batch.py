@@ -5,7 +5,7 @@
 
 from nnport.ir.builder import Builder
 from nnport.ir.graph import TensorInfo
-from nnport.ir.ops.fused import expands
+from nnport.ir.ops.registry import expands
 
 
 @expands("SpaceToBatch")

@@ -12,7 +12,8 @@ from nnport.ir import dtypes
 from nnport.ir.builder import Builder
 from nnport.ir.dtypes import DType
 from nnport.ir.graph import OperationInfo, TensorInfo
-from nnport.ir.ops import fused, protos, schemas
+from nnport.ir.ops import protos, schemas
+from nnport.ir.ops.registry import EXPANSIONS, expand_operation
 from nnport.ir.ops.versions import widening
 from nnport.ir.ops.versions.rules import Inexpressible, Spelling, decomposes, respells
 
@@ -62,9 +63,9 @@ def _decomposed(b: Builder, op: OperationInfo, opset: int, obstacle: Inexpressib
         widened = widening.in_wider_type(b, op, lambda dtype: takes(op, opset, dtype))
         if widened is not None:
             return widened
-    if op.op_type not in fused.EXPANSIONS:
+    if op.op_type not in EXPANSIONS:
         raise obstacle
-    return fused.expand(b, op.op_type, op.inputs, op.attrs, len(op.outputs))
+    return expand_operation(b, op)
 
 
 def _is_default(value: Any, default: Any) -> bool:

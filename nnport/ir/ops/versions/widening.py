@@ -11,10 +11,9 @@ from nnport.ir.graph import OperationInfo, TensorInfo
 from nnport.ir.ops import families, schemas
 
 # For these, any type will do in which different values stay different.
-_MOVING = families.RESHAPES | {
-    "Compress", "Concat", "DepthToSpace", "Equal", "Expand", "Gather", "GatherElements", "GatherND", "Identity",
-    "NonZero", "OneHot", "Pad", "ReverseSequence", "Shape", "Size", "Slice", "SpaceToDepth", "Split", "Tile",
-    "Transpose", "Trilu", "Where",
+_TYPE_AGNOSTIC = families.DATA_MOVEMENT | {
+    "Compress", "DepthToSpace", "Equal", "GatherElements", "GatherND", "NonZero", "OneHot", "Pad", "ReverseSequence",
+    "Shape", "Size", "SpaceToDepth", "Trilu", "Where",
 }  # fmt: skip
 # For these, any type that holds the values.
 _COMPARING = families.COMPARISONS | {
@@ -67,10 +66,10 @@ def _is_exact(op_type: str, narrow: DType, wide: DType) -> bool:
     if dtypes.is_float(narrow):
         return dtypes.is_float(wide) and dtypes.bits(narrow) < dtypes.bits(wide)
     if narrow == dtypes.BOOL:
-        return op_type in _MOVING or op_type in _COMPARING
+        return op_type in _TYPE_AGNOSTIC or op_type in _COMPARING
     if not dtypes.is_integer(narrow) or wide in (narrow, dtypes.UINT8):
         return False
     if dtypes.bits(narrow) == dtypes.bits(wide):
-        return dtypes.is_integer(wide) and (op_type in _MOVING or op_type in _WRAPPING)
-    exact = _MOVING | _COMPARING | (_WRAPPING | _INTEGRAL if dtypes.is_integer(wide) else set())
+        return dtypes.is_integer(wide) and (op_type in _TYPE_AGNOSTIC or op_type in _WRAPPING)
+    exact = _TYPE_AGNOSTIC | _COMPARING | (_WRAPPING | _INTEGRAL if dtypes.is_integer(wide) else set())
     return dtypes.bits(narrow) < dtypes.bits(wide) and op_type in exact

@@ -9,9 +9,9 @@ import numpy as np
 
 from nnport.errors import NotKnown
 from nnport.ir import Array, Builder, OperationInfo, TensorInfo
+from nnport.ir.analysis.operands import is_fusable
+from nnport.ir.analysis.pieces import piece
 from nnport.ir.patterns import Bindings, op, uniform_value
-from nnport.transforms.analysis.operands import is_fusable
-from nnport.transforms.analysis.pieces import piece
 from nnport.transforms.patterns.recurrent.gates import GateInput, NoCell, Weights, require
 
 GATES = ("Clip", "HardSigmoid", "Sigmoid")

@@ -8,8 +8,8 @@ import numpy as np
 
 from nnport.errors import NotKnown
 from nnport.ir import Builder, TensorInfo, UGraph
+from nnport.ir.analysis.values import filling
 from nnport.ir.rewriting import replace
-from nnport.transforms.analysis.values import filling
 from nnport.transforms.patterns.recurrent.cells import GATES, Cell, cell_at
 from nnport.transforms.patterns.recurrent.gates import Weights
 from nnport.transforms.registry import simplification

@@ -7,7 +7,7 @@ import numpy as np
 
 from nnport.errors import NotKnown
 from nnport.ir import Array, Builder, Constant, OperationInfo, TensorInfo
-from nnport.transforms.analysis.pieces import piece
+from nnport.ir.analysis.pieces import piece
 
 _MOST_STEPS = 32
 

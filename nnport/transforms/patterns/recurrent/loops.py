@@ -3,13 +3,13 @@
 from typing import NamedTuple
 
 from nnport.ir import Builder, OperationInfo, Shape, TensorInfo, UGraph, dtypes
+from nnport.ir.analysis.pieces import bare, with_unit_axes
+from nnport.ir.analysis.values import filling
 from nnport.ir.ops.families import ELEMENTWISE
 from nnport.ir.ops.shape_rules import contents
 from nnport.ir.ops.steps import moved, part
 from nnport.ir.patterns import op
 from nnport.ir.rewriting import rule
-from nnport.transforms.analysis.pieces import bare, with_unit_axes
-from nnport.transforms.analysis.values import filling
 from nnport.transforms.patterns.counting import is_counted, is_fixed, past_iteration
 from nnport.transforms.patterns.recurrent.gates import NoCell, require
 from nnport.transforms.patterns.recurrent.stacks import RECURRENT

@@ -3,12 +3,12 @@
 from typing import NamedTuple
 
 from nnport.ir import Builder, OperationInfo, TensorInfo, shapes
+from nnport.ir.analysis.pieces import bare, piece, with_unit_axes
 from nnport.ir.ops.families import RESHAPES
 from nnport.ir.ops.shape_rules import contents
 from nnport.ir.ops.steps import moved, part
 from nnport.ir.patterns import op
 from nnport.ir.rewriting import rule
-from nnport.transforms.analysis.pieces import bare, piece, with_unit_axes
 from nnport.transforms.layout.reshapes import inferred_dim, reshape_to
 from nnport.transforms.registry import simplification
 

@@ -5,20 +5,17 @@ import math
 import numpy as np
 
 from nnport.ir import Array, OperationInfo, TensorInfo, dtypes
-from nnport.ir.ops import families
+from nnport.ir.analysis.algebra import square_of
+from nnport.ir.analysis.quantization import is_per_tensor, zero_point
+from nnport.ir.ops.families import SELECTIONS
 from nnport.ir.patterns import uniform_value
-from nnport.transforms.analysis.algebra import square_of
-from nnport.transforms.analysis.quantization import is_per_tensor, zero_point
-
-# Each element of the result is one of the first input's.
-SELECTIONS = families.RESHAPES | {"Expand", "Gather", "Slice", "Split", "Tile", "Transpose"}
 
 _NEVER_NEGATIVE = frozenset({
     "Abs", "Exp", "HardSigmoid", "ReduceL1", "ReduceL2", "ReduceSumSquare", "Relu", "Sigmoid", "Softmax", "Softplus",
 })  # fmt: skip
 # The result is not negative if the first input is not.
 _KEEP_THE_SIGN = SELECTIONS | {"AveragePool", "GlobalAveragePool", "GlobalMaxPool", "ReduceMean", "ReduceSum", "Sqrt"}
-_MOST_MOVES = 8
+_DEEPEST_FILL = 8
 _DEEPEST_BOUND = 5
 
 
@@ -27,7 +24,7 @@ def fill_value(fill: OperationInfo) -> Array:
     return np.reshape(fill.attrs["value"].array(), ()) if "value" in fill.attrs else np.zeros((), np.float32)
 
 
-def filling(tensor: TensorInfo, depth: int = _MOST_MOVES) -> float | None:
+def filling(tensor: TensorInfo, depth: int = _DEEPEST_FILL) -> float | None:
     """The number that all of a tensor's elements equal, whatever its shape turns out to be."""
     step = tensor.producer
     if step is None or not depth:

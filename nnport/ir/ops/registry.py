@@ -1,49 +1,43 @@
-"""Operators defined by their expansion into simpler ones.
+"""The registry of expansions, which define operators by simpler ones.
 
 An expansion is `function(b, *inputs, **attributes)`. One registered under a name that ONNX lacks defines a fused core
 operator; one under a standard name is what a backend falls back on where its target lacks that operator. So is
 one under another domain's kind, such as "com.microsoft.FusedConv". What an expansion builds may need expanding too.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any
 
-from nnport.errors import InvalidOperation, Unsupported
-from nnport.ir.calling import keywords_for
-from nnport.ir.graph import TensorInfo, TensorType
+from nnport.errors import Unsupported
+from nnport.ir.calling import as_list, keywords_for
+from nnport.ir.graph import OperationInfo, TensorInfo
 from nnport.registry import Registry
-
-if TYPE_CHECKING:
-    from nnport.ir.builder import Builder
 
 EXPANSIONS: Registry[Callable[..., Any]] = Registry("expansion", ["nnport.ir.ops.expansions"])
 expands = EXPANSIONS.register
 
-# A step of a ConvPool: an operator, its operands and its attributes. An operand counts through the inputs, and on
-# through the steps' results.
-Step: TypeAlias = tuple[str, tuple[int | None, ...], tuple[tuple[str, Any], ...]]
-NO_CLASS = -1  # What CTCGreedyDecoder fills its rows up with.
-
 
 def expand(
-    b: Builder, kind: str, inputs: Sequence[TensorInfo | None], attrs: Mapping[str, Any], outputs: int | None = None
+    b: object, kind: str, inputs: Sequence[TensorInfo | None], attrs: Mapping[str, Any], outputs: int | None = None
 ) -> list[TensorInfo]:
-    """Build an operator's expansion. The function may ask for `outputs`, the number of results that are wanted."""
+    """Build an operator's expansion with `b`. It may ask for `outputs`, the number of results that are wanted."""
     function = EXPANSIONS[kind]
     keywords = keywords_for(function, attrs, outputs=outputs or 1)
     foreign = "." in kind
     results = _call_unchecked(function, b, inputs, attrs, keywords) if foreign else function(b, *inputs, **keywords)
-    tensors = [results] if isinstance(results, TensorInfo) else list(results)
+    tensors = as_list(results)
     if outputs and len(tensors) < outputs:
         raise Unsupported(f"its output {len(tensors)} is not supported")
     return tensors[:outputs]
 
 
+def expand_operation(b: object, op: OperationInfo) -> list[TensorInfo]:
+    return expand(b, op.kind, op.inputs, op.attrs, len(op.outputs))
+
+
 def _call_unchecked(
     function: Callable[..., Any],
-    b: Builder,
+    b: object,
     inputs: Sequence[TensorInfo | None],
     attrs: Mapping[str, Any],
     keywords: Mapping[str, Any],
@@ -58,19 +52,3 @@ def _call_unchecked(
         return function(b, *given, **keywords)
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as failure:
         raise Unsupported(f"its inputs or attributes are not as expected ({failure})") from failure
-
-
-def result_types(
-    scratch: Builder,
-    kind: str,
-    inputs: Sequence[TensorInfo | None],
-    attrs: Mapping[str, Any],
-    outputs: int | None = None,
-) -> list[TensorType]:
-    """The types of an operator's results, which are those of its expansion."""
-    if kind not in EXPANSIONS:
-        raise InvalidOperation(f"{kind} is not a core operator")
-    try:
-        return [result.type for result in expand(scratch, kind, inputs, attrs, outputs)]
-    finally:
-        scratch.graph.clear()

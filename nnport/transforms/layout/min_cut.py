@@ -4,26 +4,28 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence, Set
 from typing import NamedTuple, TypeAlias
 
-STAYS, MOVES = "stays", "moves"  # Members that stand for whatever is bound to the old layout, or to the new.
+SOURCE, SINK = "source", "sink"  # They stand for whatever is bound to the old layout, or to the new.
 
 _Capacities: TypeAlias = dict[Hashable, dict[Hashable, int]]
 _UNLIMITED = 1 << 60
 
 
-class Net(NamedTuple):
-    """Members that pay a price unless they are all on one side."""
+class Hyperedge(NamedTuple):
+    """Members that pay a cost unless they are all on one side."""
 
     members: Set[Hashable]
-    price: int
+    cost: int
 
 
-def those_that_stay(nets: Sequence[Net]) -> Set[Hashable] | None:
-    """The fewest members that stay in a cheapest division; None if it is as cheap for all to stay."""
-    nets = [net for net in nets if len(net.members) > 1 and not (STAYS in net.members and MOVES in net.members)]
-    saving = sum(net.price for net in nets if MOVES in net.members)
-    if not any(STAYS in net.members for net in nets):
-        return {STAYS} if saving else None
-    capacities = _network(nets)
+def source_side(hyperedges: Sequence[Hyperedge]) -> Set[Hashable] | None:
+    """The smallest source side of a minimum cut, which keeps the old layout; None if keeping all is as cheap."""
+    hyperedges = [
+        edge for edge in hyperedges if len(edge.members) > 1 and not (SOURCE in edge.members and SINK in edge.members)
+    ]
+    saving = sum(edge.cost for edge in hyperedges if SINK in edge.members)
+    if not any(SOURCE in edge.members for edge in hyperedges):
+        return {SOURCE} if saving else None
+    capacities = _network(hyperedges)
     while saving > 0:
         parents = _search(capacities)
         flow = _augment(capacities, parents)
@@ -33,42 +35,42 @@ def those_that_stay(nets: Sequence[Net]) -> Set[Hashable] | None:
     return None
 
 
-def _network(nets: Sequence[Net]) -> _Capacities:
+def _network(hyperedges: Sequence[Hyperedge]) -> _Capacities:
     capacities: _Capacities = defaultdict(lambda: defaultdict(int))
-    for index, (members, price) in enumerate(nets):
+    for index, (members, cost) in enumerate(hyperedges):
         if len(members) == 2:
             first, second = members
-            capacities[first][second] += price
-            capacities[second][first] += price
+            capacities[first][second] += cost
+            capacities[second][first] += cost
             continue
         entrance, way_out = (index, "in"), (index, "out")
-        capacities[entrance][way_out] = price
+        capacities[entrance][way_out] = cost
         for member in members:
             capacities[member][entrance] = capacities[way_out][member] = _UNLIMITED
     return capacities
 
 
 def _search(capacities: _Capacities) -> dict[Hashable, Hashable]:
-    """What more can flow to from STAYS, short of MOVES, each with the node before it."""
-    parents: dict[Hashable, Hashable] = {STAYS: STAYS}
-    queue: list[Hashable] = [STAYS]
+    """What more can flow to from SOURCE, short of SINK, each with the node before it."""
+    parents: dict[Hashable, Hashable] = {SOURCE: SOURCE}
+    queue: list[Hashable] = [SOURCE]
     for node in queue:
         for neighbour, capacity in capacities[node].items():
-            if capacity and neighbour not in parents and neighbour != MOVES:
+            if capacity and neighbour not in parents and neighbour != SINK:
                 parents[neighbour] = node
                 queue.append(neighbour)
     return parents
 
 
 def _augment(capacities: _Capacities, parents: dict[Hashable, Hashable]) -> int:
-    """Send what fits along each of the search's paths that goes on to MOVES, and return the total."""
+    """Send what fits along each of the search's paths that goes on to SINK, and return the total."""
     total = 0
     blocked: set[Hashable] = set()
-    for last in [node for node in parents if capacities[node].get(MOVES)]:
-        path = [MOVES, last]
-        while path[-1] != STAYS and path[-1] not in blocked and capacities[parents[path[-1]]][path[-1]]:
+    for last in [node for node in parents if capacities[node].get(SINK)]:
+        path = [SINK, last]
+        while path[-1] != SOURCE and path[-1] not in blocked and capacities[parents[path[-1]]][path[-1]]:
             path.append(parents[path[-1]])
-        if path[-1] != STAYS:
+        if path[-1] != SOURCE:
             blocked.update(path)
             continue
         steps = list(zip(path[1:], path))

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from nnport.ir import Builder, OperationInfo, TensorInfo, dtypes
+from nnport.ir.analysis.operands import fits_into, sole_producer
 from nnport.ir.patterns import uniform_value
-from nnport.transforms.analysis.operands import fits_into, sole
 
 DEPTH = 8  # No formula is deeper, and a long chain of arithmetic must not be read again from each of its links.
 _MOST_UNIFORM_ELEMENTS = 1 << 12
@@ -54,7 +54,7 @@ def line(tensor: TensorInfo, shared: bool = False) -> Line:
     """What a tensor is computed from by arithmetic with numbers. With `shared`, other uses do not stop the reading."""
     found = Line(tensor)
     for _ in range(DEPTH):
-        operation = found.x.made_by(*_LINEAR) if shared else sole(found.x, *_LINEAR)
+        operation = found.x.made_by(*_LINEAR) if shared else sole_producer(found.x, *_LINEAR)
         if operation is None or (step := step_of(operation)) is None:
             break
         found = found.of(step)
@@ -110,7 +110,7 @@ def product(result: TensorInfo) -> Product:
     while pending:
         tensor, divides = pending.pop()
         kinds = ("Div", "Mul", "Neg", "Reciprocal")
-        operation = tensor.made_by(*kinds) if tensor is result else sole(tensor, *kinds)
+        operation = tensor.made_by(*kinds) if tensor is result else sole_producer(tensor, *kinds)
         if operation is None or (steps := steps + 1) > DEPTH:
             (found.divisors if divides else found.factors).append(tensor)
         elif operation.kind == "Reciprocal":
@@ -130,7 +130,7 @@ def terms(result: TensorInfo) -> list[tuple[int, TensorInfo]]:
     found, pending, steps = [], [(1, result)], 0
     while pending:
         sign, tensor = pending.pop()
-        operation = tensor.made_by("Add", "Sub") if tensor is result else sole(tensor, "Add", "Sub")
+        operation = tensor.made_by("Add", "Sub") if tensor is result else sole_producer(tensor, "Add", "Sub")
         if operation is None or (steps := steps + 1) > DEPTH:
             found.append((sign, tensor))
         else:
@@ -153,7 +153,7 @@ def polynomial(tensor: TensorInfo, x: TensorInfo, depth: int = DEPTH) -> dict[in
         return {1: 1.0}
     if (value := number(tensor, x)) is not None:
         return {0: value}
-    if not depth or (operation := sole(tensor, "Add", "Div", "Mul", "Neg", "Pow")) is None:
+    if not depth or (operation := sole_producer(tensor, "Add", "Div", "Mul", "Neg", "Pow")) is None:
         return None
     left = polynomial(operation.input(0), x, depth - 1)
     right = {0: -1.0} if operation.kind == "Neg" else polynomial(operation.input(1), x, depth - 1)

@@ -8,14 +8,19 @@ def is_fusable(tensor: TensorInfo) -> bool:
     return tensor.dtype in (dtypes.FLOAT32, dtypes.FLOAT16)
 
 
-def sole(tensor: TensorInfo, *kinds: str) -> OperationInfo | None:
-    """The producer, if it is one of these operators and a single operation in its graph reads the tensor."""
-    producer = tensor.producer
-    if producer is None or producer.kind not in kinds or not tensor.uses:
+def sole_consumer(tensor: TensorInfo, *kinds: str) -> OperationInfo | None:
+    """The only operation that reads a tensor, if it is in the same graph, and one of the operators, if any is given."""
+    consumer, _ = next(iter(tensor.uses), (None, 0))
+    if consumer is None or (kinds and consumer.kind not in kinds):
         return None
-    reader, _ = next(iter(tensor.uses))
-    is_alone = len(tensor.uses) == 1 or all(user is reader for user, _ in tensor.uses)
-    return producer if is_alone and reader.graph is producer.graph else None
+    is_beside = tensor.producer is None or consumer.graph is tensor.producer.graph
+    return consumer if is_beside and all(user is consumer for user, _ in tensor.uses) else None
+
+
+def sole_producer(tensor: TensorInfo, *kinds: str) -> OperationInfo | None:
+    """The producer, if it is one of these operators and works for the `sole_consumer` alone."""
+    producer = tensor.made_by(*kinds)
+    return producer if producer and sole_consumer(tensor) else None
 
 
 def fits_into(operand: TensorInfo, x: TensorInfo) -> bool:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from nnport.ir import Array, OperationInfo
-from nnport.ir.quantized import before_moves
+from nnport.ir.analysis.quantization import dequantizer_of
 
 LARGEST_PAIR = 128  # Times an activation of 255, this is the most that fits.
 NO_PAIRS = np.zeros((2, 0), int)
@@ -42,7 +42,7 @@ def large_weights(layer: OperationInfo) -> OperationInfo | None:
     """If it multiplies 8-bit activations by int8 weights of which a pair may be too large, their DequantizeLinear."""
     if layer.kind not in ("Conv", "Gemm", "MatMul"):
         return None
-    data, stored = [before_moves(each).made_by("DequantizeLinear") for each in layer.reads()[:2]]
+    data, stored = [dequantizer_of(each) for each in layer.reads()[:2]]
     if data is None or data.input(0).constant is not None or data.input(0).dtype not in (np.int8, np.uint8):
         return None
     if stored is None or (weights := stored.input(0).constant) is None or weights.dtype != np.int8 or not weights.size:

@@ -4,17 +4,15 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
-import numpy as np
-
-from nnport.errors import InvalidOperation
-from nnport.ir import Array, Constant, DType, OperationInfo, TensorInfo, UGraph, dtypes
+from nnport.ir import Constant, DType, OperationInfo, TensorInfo, UGraph, dtypes
+from nnport.ir.analysis.quantization import QuantParams, qparams_of
 from nnport.ir.ops import families
 
 # An operation's input by its position, which may be a constant; or a tensor that a graph or an operation defines.
 Place: TypeAlias = tuple[OperationInfo, int] | TensorInfo
 
 # The positions of the inputs whose elements these operators pass on unchanged. None means all.
-_MOVED: dict[str, Sequence[int] | None] = {
+_DATA_INPUTS: dict[str, Sequence[int] | None] = {
     **dict.fromkeys(families.RESHAPES | {"Identity", "Transpose", "Slice", "Split", "Tile", "Expand"}, (0,)),
     **dict.fromkeys(["Gather", "GatherElements", "GatherND", "ReverseSequence", "DepthToSpace", "SpaceToDepth"], (0,)),
     **dict.fromkeys(["MaxPool", "ReduceMax", "ReduceMin", "ScatterElements", "ScatterND", "Pad"], (0, 2)),
@@ -22,63 +20,15 @@ _MOVED: dict[str, Sequence[int] | None] = {
     "Where": (1, 2),
 }
 _INDIFFERENT = {"ArgMax", "ArgMin", "Shape", "Size"}  # These give the same for integers as for what they stand for.
-# Those across which runtimes move a QuantizeLinear or a DequantizeLinear.
-MOVES = families.RESHAPES | {"MaxPool", "Slice", "Transpose"}
 
 
-def before_moves(x: TensorInfo) -> TensorInfo:
-    while (move := x.made_by(*MOVES)) is not None:
-        x = move.input(0)
-    return x
-
-
-class Grid(NamedTuple):
-    """The constant parameters of a QuantizeLinear or a DequantizeLinear."""
-
-    scale: Constant
-    zero: Constant
-    axis: int
-    block_size: int
-    dtype: DType  # Of the floats.
-
-    def real(self, integers: Constant) -> Constant:
-        def spread(parameter: Array) -> Array:
-            parameter = parameter.astype(np.float32)
-            if parameter.size == 1:
-                return parameter.reshape(())
-            if self.block_size:
-                return parameter.take(np.arange(integers.shape[self.axis]) // self.block_size, self.axis)
-            return parameter.reshape(-1, *[1] * (len(integers.shape) - self.axis - 1))
-
-        def compute(values: Array, scale: Array, zero: Array) -> Array:
-            real: Array = (values.astype(np.float32) - spread(zero)) * spread(scale)
-            return real
-
-        recipe = ("dequantize", self.axis, self.block_size)
-        return Constant.derived(compute, [integers, self.scale, self.zero], self.dtype, integers.shape, recipe)
-
-
-def grid_of(operation: OperationInfo) -> Grid | None:
-    ends = operation.input(0), operation.output
-    floats, integers = ends if operation.kind == "QuantizeLinear" else ends[::-1]
-    scale, given = operation.input(1).constant, operation.optional_input(2)
-    zero = Constant.of(0, integers.dtype) if given is None else given.constant
-    if scale is None or zero is None:
-        return None
-    if scale.size == zero.size == 1:
-        return Grid(scale.reshaped(()), zero.reshaped(()), 0, 0, floats.dtype)
-    if zero.size not in (1, scale.size):
-        raise InvalidOperation(f"{operation.label} has {scale.size} scales and {zero.size} zero points")
-    return Grid(scale, zero, operation.attrs["axis"], operation.attrs["block_size"], floats.dtype)
-
-
-class Region(NamedTuple):
-    """Tensors on one grid, whose integers nothing computes with. Its ends quantize into it or dequantize out of it."""
+class QuantizedGroup(NamedTuple):
+    """Tensors that share parameters, whose integers are only moved. Its ends quantize into it, or out of it."""
 
     graph: UGraph
     places: list[Place]
     ends: list[OperationInfo]
-    grid: Grid
+    qparams: QuantParams
 
     @property
     def tensors(self) -> list[TensorInfo]:
@@ -98,14 +48,19 @@ class Region(NamedTuple):
                 self.graph.defaults[tensor.name] = convert(self.graph.defaults[tensor.name])
 
 
-def regions(graph: UGraph) -> list[Region]:
-    for pad in graph.find("Pad"):  # The integer 0 that a Pad adds by default need not stand for 0.
+def quantized_groups(graph: UGraph) -> list[QuantizedGroup]:
+    """The groups. A Pad's default value is in none, so call `spell_out_pad_values` before changing one."""
+    return [group for places in _connected(graph) if (group := _group(graph, places)) is not None]
+
+
+def spell_out_pad_values(graph: UGraph) -> None:
+    """The integer 0 that a Pad adds by default need not stand for 0."""
+    for pad in graph.find("Pad"):
         if pad.kind == "Pad" and pad.optional_input(2) is None and _may_be_quantized(pad.output):
             pad.set_inputs([*pad.inputs[:2], TensorInfo(constant=Constant.of(0, pad.output.dtype)), *pad.inputs[3:]])
-    return [region for places in _connected(graph) if (region := _region(graph, places)) is not None]
 
 
-def _region(graph: UGraph, places: list[Place]) -> Region | None:
+def _group(graph: UGraph, places: list[Place]) -> QuantizedGroup | None:
     inside = set(places)
     tensors = [place for place in places if isinstance(place, TensorInfo)]
     uses = [use for tensor in tensors for use in tensor.uses if use not in inside and use[0] is not graph.sink]
@@ -113,10 +68,10 @@ def _region(graph: UGraph, places: list[Place]) -> Region | None:
         return None
     ends = [quantizer for tensor in tensors if (quantizer := tensor.made_by("QuantizeLinear"))]
     ends += [user for user, _ in uses if user.kind == "DequantizeLinear"]
-    grid, *others = {grid_of(end) for end in ends} or [None]
-    if grid is None or others or (grid.scale.shape and len(tensors) > 1):
+    qparams, *others = {qparams_of(end) for end in ends} or [None]
+    if qparams is None or others or (qparams.scale.shape and len(tensors) > 1):
         return None
-    return Region(graph, places, ends, grid)
+    return QuantizedGroup(graph, places, ends, qparams)
 
 
 def _may_be_quantized(tensor: TensorInfo) -> bool:
@@ -126,8 +81,8 @@ def _may_be_quantized(tensor: TensorInfo) -> bool:
 def _links(operation: OperationInfo) -> Iterator[list[Place]]:
     """Groups of places that hold the same kind of number, because the operation only moves elements among them."""
     attrs, outputs = operation.attrs, operation.outputs
-    if operation.kind in _MOVED and attrs.get("reduction", "none") == "none":
-        positions = _MOVED[operation.kind] or range(len(operation.inputs))
+    if operation.kind in _DATA_INPUTS and attrs.get("reduction", "none") == "none":
+        positions = _DATA_INPUTS[operation.kind] or range(len(operation.inputs))
         results = outputs if operation.kind == "Split" else outputs[:1]
         yield [*results, *[(operation, index) for index in positions if operation.optional_input(index)]]
     elif operation.kind == "If":
@@ -160,14 +115,14 @@ def _connected(graph: UGraph) -> Iterator[list[Place]]:
     defined = {place for link in links for place in link if isinstance(place, TensorInfo)}
     seen: set[Place] = set()
     for start in list(neighbours):
-        region = [] if start in seen else [start]
+        group = [] if start in seen else [start]
         seen.add(start)
-        for place in region:
+        for place in group:
             fresh = [other for other in dict.fromkeys(neighbours[place]) if other not in seen]
             seen.update(fresh)
-            region += fresh
-        if region and all(place in defined for place in region if isinstance(place, TensorInfo)):
-            yield region
+            group += fresh
+        if group and all(place in defined for place in group if isinstance(place, TensorInfo)):
+            yield group
 
 
 def _read_at(place: Place) -> TensorInfo:

@@ -4,9 +4,9 @@ import math
 from typing import NamedTuple
 
 from nnport.ir import OperationInfo, TensorInfo, shapes
+from nnport.ir.analysis.algebra import DEPTH, Line, close, line, square_of
+from nnport.ir.analysis.operands import same_shape
 from nnport.ir.ops.families import REDUCTIONS, RESHAPES
-from nnport.transforms.analysis.algebra import DEPTH, Line, close, line, square_of
-from nnport.transforms.analysis.operands import same_shape
 
 GLOBAL_POOLS = {"GlobalAveragePool": "ReduceMean", "GlobalMaxPool": "ReduceMax"}
 

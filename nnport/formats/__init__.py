@@ -1,0 +1,1 @@
+"""What a format's reader, its writer and its runtime share."""

@@ -1,0 +1,95 @@
+"""Quantization parameters, and reading them from QuantizeLinear and DequantizeLinear."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from nnport.errors import InvalidOperation
+from nnport.ir import Array, Constant, DType, OperationInfo, TensorInfo, dtypes
+from nnport.ir.analysis.traversal import source_of
+from nnport.ir.constants import EAGER_BYTES
+from nnport.ir.ops import families
+
+# The operators across which runtimes move a QuantizeLinear or a DequantizeLinear.
+QDQ_TRANSPARENT = families.RESHAPES | {"MaxPool", "Slice", "Transpose"}
+
+
+def dequantizer_of(x: TensorInfo) -> OperationInfo | None:
+    """The DequantizeLinear that a runtime would move up to this tensor."""
+    return source_of(x, QDQ_TRANSPARENT).made_by("DequantizeLinear")
+
+
+class QuantParams(NamedTuple):
+    """Quantization parameters: an integer stands for (integer - zero_point) * scale."""
+
+    scale: Constant
+    zero_point: Constant
+    axis: int = 0
+    block_size: int = 0
+    dtype: DType = dtypes.FLOAT32  # Of the floats.
+
+    @property
+    def scalars(self) -> tuple[float, int]:
+        """The scale and the zero point, where there is one of each."""
+        return float(self.scale.array()), int(self.zero_point.array())
+
+    def real(self, integers: Constant) -> Constant:
+        def spread(parameter: Array) -> Array:
+            parameter = parameter.astype(np.float32)
+            if parameter.size == 1:
+                return parameter.reshape(())
+            if self.block_size:
+                return parameter.take(np.arange(integers.shape[self.axis]) // self.block_size, self.axis)
+            return parameter.reshape(-1, *[1] * (len(integers.shape) - self.axis - 1))
+
+        def compute(values: Array, scale: Array, zero: Array) -> Array:
+            real: Array = (values.astype(np.float32) - spread(zero)) * spread(scale)
+            return real
+
+        recipe = ("dequantize", self.axis, self.block_size)
+        return Constant.derived(compute, [integers, self.scale, self.zero_point], self.dtype, integers.shape, recipe)
+
+
+def qparams_of(operation: OperationInfo) -> QuantParams | None:
+    """Those of a QuantizeLinear or a DequantizeLinear, if they are constants."""
+    ends = operation.input(0), operation.output
+    floats, integers = ends if operation.kind == "QuantizeLinear" else ends[::-1]
+    scale, given = operation.input(1).constant, operation.optional_input(2)
+    zero = Constant.of(0, integers.dtype) if given is None else given.constant
+    if scale is None or zero is None:
+        return None
+    if scale.size == zero.size == 1:
+        return QuantParams(scale.reshaped(()), zero.reshaped(()), 0, 0, floats.dtype)
+    if zero.size not in (1, scale.size):
+        raise InvalidOperation(f"{operation.label} has {scale.size} scales and {zero.size} zero points")
+    return QuantParams(scale, zero, operation.attrs["axis"], operation.attrs["block_size"], floats.dtype)
+
+
+def is_per_tensor(conversion: OperationInfo) -> bool:
+    """Whether a QuantizeLinear or DequantizeLinear has one scale for all elements."""
+    return conversion.input(1).shape in ((), (1,)) and not conversion.attrs.get("block_size")
+
+
+def zero_point(conversion: OperationInfo) -> int:
+    given = conversion.optional_input(2)
+    return 0 if given is None else given.ints[0]
+
+
+def stored_weights(tensor: TensorInfo) -> OperationInfo | None:
+    """The DequantizeLinear of constants that gives a tensor, unless changing it would store large weights twice."""
+    dequantize = tensor.made_by("DequantizeLinear")
+    if dequantize is None or any(each.constant is None for each in dequantize.reads()):
+        return None
+    return dequantize if len(tensor.uses) <= 1 or math.prod(tensor.sizes) <= EAGER_BYTES else None
+
+
+def undoes(quantize: OperationInfo, dequantize: OperationInfo) -> bool:
+    """Whether quantizing gives back exactly the integers that were dequantized."""
+    integers, scale = dequantize.input(0), dequantize.input(1)
+    same_type = dtypes.is_integer(integers.dtype) and integers.dtype == quantize.output.dtype
+    exact = same_type and scale.dtype == dequantize.output.dtype == dtypes.FLOAT32
+    if not (exact and is_per_tensor(quantize) and is_per_tensor(dequantize)):
+        return False
+    same = scale.value.item() == quantize.input(1).value.item() and zero_point(quantize) == zero_point(dequantize)
+    return same and 1e-30 < scale.value.item() < 1e30

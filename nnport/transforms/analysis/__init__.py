@@ -1,1 +1,0 @@
-"""What rewrites need to find out about a graph. Nothing here changes one."""
