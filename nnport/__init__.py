@@ -10,12 +10,14 @@ from nnport.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from nnport.backends.registry import register_backend
+    from nnport.backends.target import Option, QuantizationScheme
     from nnport.converter.api import convert, inspect, legalize, parse, save, verify
     from nnport.errors import NnportError
     from nnport.frontends.registry import Parser, register_frontend, register_legalizer
     from nnport.ir import Builder, OperationInfo, TensorInfo, UGraph
     from nnport.ir.patterns import op
     from nnport.ir.rewriting import rule
+    from nnport.runtimes.runtime import Runtime
     from nnport.transforms.pipeline import TransformerPipeline
     from nnport.transforms.registry import Transformer, register_transform
 
@@ -23,7 +25,10 @@ __all__ = [
     "Builder",
     "NnportError",
     "OperationInfo",
+    "Option",
     "Parser",
+    "QuantizationScheme",
+    "Runtime",
     "TensorInfo",
     "Transformer",
     "TransformerPipeline",
@@ -44,12 +49,14 @@ __all__ = [
 
 _HOMES = {
     "backends.registry": ["register_backend"],
+    "backends.target": ["Option", "QuantizationScheme"],
     "converter.api": ["convert", "inspect", "legalize", "parse", "save", "verify"],
     "errors": ["NnportError"],
     "frontends.registry": ["Parser", "register_frontend", "register_legalizer"],
     "ir": ["Builder", "OperationInfo", "TensorInfo", "UGraph"],
     "ir.patterns": ["op"],
     "ir.rewriting": ["rule"],
+    "runtimes.runtime": ["Runtime"],
     "transforms.pipeline": ["TransformerPipeline"],
     "transforms.registry": ["Transformer", "register_transform"],
 }

@@ -1,13 +1,25 @@
 """The failures that a user can cause, and the notices that a user should read."""
 
 import logging
+import os
+import re
+from collections.abc import Collection, Mapping
+from pathlib import Path
 
 log = logging.getLogger("nnport")
+_ABSOLUTE = re.compile(r"(?<![\w./\\])(?:[A-Za-z]:)?[/\\][^\s'\":]+[/\\]")
 
 
 def one_line(text: str) -> str:
     """A model's names may hold control characters, which must neither act on a terminal nor start a line."""
     return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def without_folders(message: str, *known: Path) -> str:
+    """A runtime's message with file names for paths. A tensor's name may look like one, but names no real folder."""
+    for folder in known:  # They may hold spaces.
+        message = re.sub(re.escape(str(folder)) + r"[/\\]", "", message) if folder.name else message
+    return _ABSOLUTE.sub(lambda match: "" if os.path.isdir(match[0]) else match[0], message)  # noqa: PTH112
 
 
 class NnportError(Exception):
@@ -31,6 +43,18 @@ class NotKnown(Unsupported):
 
 class InvalidOperation(NnportError):
     """An operation's inputs do not fit its definition."""
+
+
+Failures = Mapping[tuple[str, str], Collection[str]]  # For each operator and reason, the names of the operations.
+
+
+class UnsupportedOperators(NnportError):
+    """Every operation that cannot be converted, in one error."""
+
+    def __init__(self, headline: str, failures: Failures, advice: str) -> None:
+        self.failures = failures
+        rows = [(op_type, len(names), next(iter(names)), why) for (op_type, why), names in sorted(failures.items())]
+        super().__init__(headline, *["  {} ({}), such as {!r}: {}".format(*row) for row in rows], advice)
 
 
 def did_you_mean(wrong: str, choices: list[str]) -> str:

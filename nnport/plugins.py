@@ -28,8 +28,12 @@ def load(plugin: str) -> None:
         _guarded(plugin, lambda: importlib.import_module(plugin))
 
 
+def module_name(file: Path) -> str:
+    return f"nnport_plugin_{file.stem.replace('.', '_')}"
+
+
 def _import_file(path: Path) -> None:
-    spec = importlib.util.spec_from_file_location(f"nnport_plugin_{path.stem}", path)
+    spec = importlib.util.spec_from_file_location(module_name(path), path)
     if spec is None or spec.loader is None:
         raise ImportError("it is not a .py file")
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)

@@ -14,8 +14,12 @@ import numpy as np
 import onnx
 
 import nnport
-from nnport.converter.conversion import core_graph
-from nnport.converter.options import Options
+from nnport.backends.registry import target_for
+from nnport.runtimes.litert import LiteRT, allocated
+from nnport.runtimes.onnxruntime import OnnxRuntime
+from nnport.runtimes.openvino import OpenVino
+from nnport.runtimes.runtime import Job
+from nnport.runtimes.tensorflow import TensorFlow
 
 TARGETS = ("onnx", "openvino")
 SUFFIXES = {"onnx": ".onnx", "openvino": ".xml"}
@@ -41,79 +45,51 @@ def ops(graph):
     return Counter(operation.op_type for operation in graph.walk())
 
 
-# The runtimes. Each loader gives a function from inputs by name to the list of outputs.
-
-
-def load_onnx(model, optimize=True):
-    """`model` is a path or a ModelProto. The function ignores inputs that the model does not have."""
-    import onnxruntime as ort
-
-    options = ort.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = 1, 4
-    if not optimize:
-        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
-    session = ort.InferenceSession(model.SerializeToString() if isinstance(model, onnx.ModelProto) else model, options)
-    names = {port.name for port in (*session.get_inputs(), *session.get_overridable_initializers())}
-    return lambda feeds: session.run(None, {name: value for name, value in feeds.items() if name in names})
-
-
-def load_openvino(path):
-    """The function keeps the model's state from call to call."""
-    import openvino as ov
-
-    core, request = ov.Core(), None
-    model = core.read_model(path)
-    settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": 1}
-
-    def run(feeds):
-        nonlocal request
-        values = [next(feeds[name] for name in port.get_names() if name in feeds) for port in model.inputs]
-        if request is None:
-            for port, value in zip(model.inputs, values):
-                if port.partial_shape.rank.is_dynamic:  # The CPU plugin needs every rank.
-                    model.reshape({port: ov.PartialShape([-1] * value.ndim)})
-            request = core.compile_model(model, "CPU", settings).create_infer_request()
-        return [np.array(each) for each in request.infer(dict(enumerate(values))).to_tuple()]
-
-    return run
+# The runtimes, in this process. Each loader gives a function from inputs by name to the list of outputs.
 
 
 def load(path):
-    return load_openvino(path) if Path(path).suffix == ".xml" else load_onnx(path)
+    """A converted file in its target's runtime. The function keeps the model's state from call to call."""
+    return _listing(target_for(Path(path)).runtime(Job(Path(path))))
+
+
+def _listing(runtime):
+    names = [port.names[0] for port in runtime.interface().outputs]
+    return lambda feed: list(map(runtime.run(feed).get, names))
+
+
+def _loaded(runtime, model, **job):
+    """`model` is a path, a proto or a file's bytes."""
+    if isinstance(model, str | Path):
+        return runtime(Job(Path(model), **job))
+    with tempfile.NamedTemporaryFile() as file:
+        Path(file.name).write_bytes(model.SerializeToString() if hasattr(model, "SerializeToString") else model)
+        return runtime(Job(Path(file.name), **job))
+
+
+def load_onnx(model, optimize=True):
+    """The function ignores inputs that the model does not have, and gives the state's next values too."""
+    runtime = _loaded(OnnxRuntime, model, other_kernels=not optimize)
+    return lambda feed: list(runtime.run(feed).values())
 
 
 def load_tensorflow(graph_def, outputs):
-    import tensorflow as tf
-
-    config = tf.compat.v1.ConfigProto(intra_op_parallelism_threads=1, inter_op_parallelism_threads=1)
-    with tf.Graph().as_default() as graph:
-        tf.import_graph_def(graph_def, name="")
-    session = tf.compat.v1.Session(graph=graph, config=config)
-    return lambda feeds: session.run([name if ":" in name else f"{name}:0" for name in outputs], feeds)
+    names = [name if ":" in name else f"{name}:0" for name in outputs]
+    runtime = _loaded(TensorFlow, graph_def, outputs=names, other_kernels=True)
+    return lambda feed: list(map(runtime.run(feed).__getitem__, names))
 
 
 def load_litert(model, kernels=DEFAULT):
-    """`model` is the file's bytes. The function keeps the model's state from call to call."""
-    from ai_edge_litert.interpreter import Interpreter, OpResolverType
+    class WithKernels(LiteRT):
+        def interpreter(self, content):
+            return allocated(content, kernels)
 
-    lite = Interpreter(model_content=bytes(model), experimental_op_resolver_type=OpResolverType[kernels])
-    allocated = False
+    return _listing(_loaded(WithKernels, bytes(model)))
 
-    def run(feeds):
-        nonlocal allocated
-        for detail in lite.get_input_details():
-            if tuple(detail["shape"]) != feeds[detail["name"]].shape:
-                lite.resize_tensor_input(detail["index"], feeds[detail["name"]].shape)
-                allocated = False
-        if not allocated:
-            lite.allocate_tensors()
-            allocated = True
-        for detail in lite.get_input_details():
-            lite.set_tensor(detail["index"], feeds[detail["name"]])
-        lite.invoke()
-        return [lite.get_tensor(detail["index"]) for detail in lite.get_output_details()]
 
-    return run
+def executed_layers(path):
+    """What OpenVINO says of each kernel that it runs for an IR."""
+    return [node.get_rt_info() for node in OpenVino(Job(path)).compile().get_runtime_model().get_ops()]
 
 
 def convolution_kernels(path):
@@ -127,10 +103,8 @@ def convolution_kernels(path):
         nodes = onnx.load(settings.optimized_model_filepath).graph.node
         found = [node.op_type == "QLinearConv" for node in nodes if node.op_type.endswith("Conv")]
     else:
-        import openvino as ov
-
-        nodes = [node.get_rt_info() for node in ov.Core().compile_model(path, "CPU").get_runtime_model().get_ops()]
-        found = [each["runtimePrecision"] in ("u8", "i8") for each in nodes if each["layerType"] == "Convolution"]
+        layers = [each for each in executed_layers(path) if each["layerType"] == "Convolution"]
+        found = [each["runtimePrecision"] in ("u8", "i8") for each in layers]
     return Counter("integer" if each else "float" for each in found)
 
 
@@ -182,6 +156,12 @@ def assert_close(got, want, rtol=1e-4, atol=1e-5, where=""):
         np.testing.assert_allclose(got.astype(np.float64), want.astype(np.float64), rtol, atol, err_msg=where)
 
 
+def transformed(source, **options):
+    """The core graph that a conversion gives to its target."""
+    with tempfile.TemporaryDirectory() as folder:
+        return nnport.parse(nnport.convert(source, Path(folder, "graph.pkl"), **options).files[0])
+
+
 def check(
     source, *feeds, want=None, targets=TARGETS, kernels=(DEFAULT, PLAIN), rtol=1e-4, atol=1e-5, opset=None, **options
 ):
@@ -193,11 +173,10 @@ def check(
     `kernels`. Other keywords are those of `nnport.convert`.
     """
     source = onnx_model(source) if isinstance(source, str) else source
-    graph = core_graph(source, Options.of(options))
-    graph.validate()
+    graph = transformed(source, **options)
     if not all(isinstance(feed, dict) for feed in feeds) or not feeds:
         inputs = (graph if want else nnport.parse(source)).plain_inputs
-        feeds = [_by_name(feed, inputs) for feed in feeds or [list(map(_generated, inputs, range(len(inputs))))]]
+        feeds = [by_name(feed, inputs) for feed in feeds or [generated_feed(inputs)]]
     references = {"": want}
     if want is None:
         runs = _load_source(source, [tensor.name for tensor in graph.plain_outputs], kernels)
@@ -205,16 +184,10 @@ def check(
     for target in targets:
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "model" + SUFFIXES[target])
-            nnport.save(graph, path, opset=opset if target == "onnx" else None)
+            nnport.convert(source, path, opset=opset if target == "onnx" else None, **options)
             if target == "onnx":
                 onnx.checker.check_model(path, full_check=True)
-            run, state, results = load(path), {}, []
-            for feed in feeds:
-                got = run(feed | state)
-                if target == "onnx" and graph.states:
-                    state = {each.input.name: value for each, value in zip(graph.states, got[-len(graph.states) :])}
-                    got = got[: -len(graph.states)]
-                results.append(got)
+            results = list(map(load(path), feeds))
             for name, wanted in references.items():
                 assert_close(results, list(map(list, wanted)), rtol, atol, f"{target} {name}")
     return graph
@@ -226,8 +199,12 @@ def check_tf(function, *arrays, dynamic=False, **keywords):
     return check(graph_def, {f"x{i}:0": np.asarray(a) for i, a in enumerate(arrays)}, outputs=outputs, **keywords)
 
 
-def _by_name(feed, inputs):
+def by_name(feed, inputs):
     return feed if isinstance(feed, dict) else {t.name: np.asarray(a) for t, a in zip(inputs, feed, strict=True)}
+
+
+def generated_feed(inputs):
+    return [_generated(tensor, seed) for seed, tensor in enumerate(inputs)]
 
 
 def _generated(tensor, seed):

@@ -1,33 +1,79 @@
 import ast
+import graphlib
 
 import pytest
 
 import nnport
+from nnport.backends.registry import TARGETS
 from tests.commands import EXAMPLE, ROOT, python
 
-BASE = {"errors", "plugins", "progress", "registry"}
+FILES = {
+    ".".join(file.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): file
+    for file in ROOT.glob("nnport/**/*.py")
+}
+BASE = ["errors", "plugins", "progress", "registry", "version"]
+BELOW_CONVERTER = [*BASE, "ir", "formats", "frontends", "runtimes", "backends.registry", "backends.target"]
+BELOW_CONVERTER += ["backends.lowering", "transforms"]
+CONVERTER = [
+    f"converter.{name}" for name in ("results", "conversion", "verification", "report", "driver", "api", "cli")
+]
+# What each part may import beside itself.
 MAY_IMPORT = {
     **dict.fromkeys(BASE, BASE),
-    "ir": {*BASE, "ir"},
-    **{middle: {*BASE, "ir", middle} for middle in ("frontends", "transforms", "backends")},
+    "ir": BASE,
+    "formats": [*BASE, "ir"],
+    "frontends": [*BASE, "ir", "formats"],
+    "runtimes": [*BASE, "formats", "frontends"],
+    "backends": [*BASE, "ir", "formats", "runtimes"],
+    "transforms": [*BASE, "ir", "backends.target", "backends.x86"],
+    **{part: BELOW_CONVERTER + CONVERTER[:position] for position, part in enumerate(CONVERTER)},
 }
 
 
-def imported_parts(file):
-    for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
-        if isinstance(node, ast.Import | ast.ImportFrom):
-            assert not getattr(node, "level", 0), f"{file} has a relative import"
-            prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
-            names = [(prefix + alias.name).split(".") for alias in node.names]
-            yield from (name[1] for name in names if name[0] == "nnport" and name[1:] not in ([], ["__version__"]))
+def imports(module):
+    """nnport's own modules that one imports: in functions too, and for type checking."""
+    found = set()
+    for node in ast.walk(ast.parse(FILES[module].read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            found |= {alias.name for alias in node.names}
+        elif isinstance(node, ast.ImportFrom):
+            assert not node.level, f"{module} has a relative import"
+            found |= {name if (name := f"{node.module}.{alias.name}") in FILES else node.module for alias in node.names}
+    return found & FILES.keys()
 
 
-@pytest.mark.parametrize("part", sorted(MAY_IMPORT))
+def is_in(module, parts):
+    return f"{module}.".startswith(tuple(f"nnport.{part}." for part in parts))
+
+
+def test_no_import_runs_in_a_circle():
+    order = list(graphlib.TopologicalSorter({module: imports(module) for module in FILES}).static_order())
+    assert order.index("nnport.ir.graph") < order.index("nnport.ir.stored")
+
+
+@pytest.mark.parametrize("part", MAY_IMPORT)
 def test_imports_run_one_way(part):
-    files = [*ROOT.glob(f"nnport/{part}/**/*.py"), *ROOT.glob(f"nnport/{part}.py")]
-    assert files
-    for file in files:
-        assert set(imported_parts(file)) <= MAY_IMPORT[part], file
+    modules = [module for module in FILES if is_in(module, [part])]
+    assert modules
+    for module in modules:
+        assert [each for each in imports(module) if not is_in(each, [part, *MAY_IMPORT[part]])] == [], module
+
+
+def test_every_module_belongs_to_a_part():
+    assert {module for module in FILES if not is_in(module, MAY_IMPORT)} == {
+        "nnport",
+        "nnport.__main__",
+        "nnport.converter",
+    }
+
+
+def test_the_converter_names_no_target():
+    """Model Optimizer's command is about one format."""
+    words = {word for target in TARGETS.values() for word in (target.name, *target.suffixes)} - {"pickle"}
+    for module in FILES:
+        if is_in(module, ["converter"]) and not module.endswith("model_optimizer"):
+            nodes = ast.walk(ast.parse(FILES[module].read_text(encoding="utf-8")))
+            assert not words & {node.value for node in nodes if isinstance(node, ast.Constant)}, module
 
 
 def modules_loaded_by(*arguments):

@@ -1,28 +1,34 @@
-"""The formats that can be written."""
+"""The targets."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
+from nnport import plugins
+from nnport.backends import onnx, openvino, pickle
+from nnport.backends.target import Option, Target
 from nnport.registry import Registry
+from nnport.runtimes.onnxruntime import OnnxRuntime
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-
-class Backend(NamedTuple):
-    name: str
-    suffixes: tuple[str, ...]
-    write: Callable[..., object]
-    # What to write in place of a core operator, as `function(b, *inputs, **attributes)`. Only plugins add these.
-    mappings: dict[str, Callable[..., Any]]
-    has_defaults: bool
-    owns: Callable[[Path, Path], bool]
+TARGETS: Registry[Target] = Registry("backend")
+for _target in (onnx.TARGET, openvino.TARGET, pickle.TARGET):
+    TARGETS.add(_target.name, _target)
+# It writes every core graph, and its runtime comes with nnport: a graph that has no runtime of its own runs there.
+REFERENCE, REFERENCE_RUNTIME = onnx.TARGET, OnnxRuntime
+STORED = pickle.TARGET  # It takes a graph at any stage.
 
 
-# A format's package registers it and imports the rest on use, so that one format does not pay for the others.
-BACKENDS: Registry[Backend] = Registry(
-    "backend", [f"nnport.backends.{name}" for name in ("onnx", "openvino", "pickle")]
-)
+def target_for(path: Path) -> Target | None:
+    """The one that a file's suffix picks. A plugin's comes before a built-in one."""
+    plugins.load_installed()
+    return next((each for each in reversed(list(TARGETS.values())) if path.name.lower().endswith(each.suffixes)), None)
+
+
+def target_options() -> dict[str, Option]:
+    plugins.load_installed()
+    return {option.name: option for target in TARGETS.values() for option in target.options}
 
 
 def register_backend(
@@ -30,28 +36,28 @@ def register_backend(
     suffixes: Sequence[str] = (),
     *,
     op: str | None = None,
-    has_defaults: bool = False,
-    owns: Callable[[Path, Path], bool] = lambda model, file: True,
+    operators: Iterable[str] | None = None,
+    **traits: Any,
 ) -> Callable[[F], F]:
-    """Decorate `function(graph, path)` to make it write the files with these suffixes.
+    """Decorate `function(graph, path)` to make a target that writes the files with these suffixes.
 
     The graph is the function's to change. The path is in an empty folder: whatever is written there moves into place
-    once the function has returned. It gets the options that it names as keyword-only parameters, such as `opset`.
+    once the function has returned. `operators` are names, or a mapping as `Target` has it, whose other fields are the
+    other keywords. A new writer for a known suffix keeps that suffix's runtime.
 
-    Unless the format `has_defaults`, optional inputs become constants first. A file beside the output is replaced
-    only where an earlier output exists, and `owns(that output, file)`.
-
-    With `op`, decorate instead `function(b, *inputs, **attributes)`, which builds from other core operators what an
-    existing backend is to write for that operator.
+    With `op`, decorate instead `function(b, *inputs, **attributes)`, which builds from core operators what an existing
+    target is to write for that operator.
     """
 
     def register(function: F) -> F:
-        if op is None:
-            BACKENDS.add(
-                name, Backend(name, tuple(suffix.lower() for suffix in suffixes), function, {}, has_defaults, owns)
-            )
-        else:
-            BACKENDS.require(name).mappings[op] = function
+        if op is not None:
+            TARGETS.require(name).plugin_mappings[op] = function
+            return function
+        lowered = tuple(suffix.lower() for suffix in suffixes)
+        earlier = [each for each in TARGETS.values() if set(lowered) & set(each.suffixes)]
+        kept = {key: getattr(each, key) for each in earlier for key in ("runtime", "read_metadata")}
+        table = operators if operators is None or isinstance(operators, Mapping) else dict.fromkeys(operators)
+        TARGETS.add(name, Target(name, lowered, function, operators=table, **kept | traits))
         return function
 
     return register

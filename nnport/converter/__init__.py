@@ -1,1 +1,1 @@
-"""What joins the layers: converting, inspecting, verifying, and the command line."""
+"""What joins the layers: conversion, verification, report, api and cli. Each imports only those before it."""

@@ -1,30 +1,27 @@
 """The functions that Python programs call. Their keywords are the command line's options, with underscores."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from nnport.converter import conversion, reading, writing
-from nnport.converter.options import EDITING, READING, WRITING, Options, PathLike
+from nnport.backends.registry import STORED
+from nnport.converter import driver
+from nnport.converter.conversion import inspection, reading, writing
+from nnport.converter.conversion.options import EDITING, READING, Options, PathLike
+from nnport.converter.results import Conversion, Verification, VerificationFailed
 from nnport.errors import log
 from nnport.ir import UGraph
 from nnport.ir.graph import CORE
 
-if TYPE_CHECKING:
-    from nnport.converter.inspection import Inspection
-    from nnport.converter.verification.results import Verification
 
-
-def convert(source: Any, output: PathLike, **options: Any) -> conversion.Conversion:
+def convert(source: Any, output: PathLike, **options: Any) -> Conversion:
     """Convert a model, which is a path, a proto, TFLite bytes or a UGraph, to the format of `output`'s suffix.
 
     With `verify=True`, a mismatch raises an NnportError, and the written file stays for a closer look: beside
     an earlier output, if there is one.
     """
     with reading.blaming(source):
-        done = conversion.convert(source, Path(output), Options.of(options))
+        done = driver.convert(source, Path(output), Options.of(options))
     if done.verification is not None and done.verification.status == "failed":
-        from nnport.converter.verification.results import VerificationFailed
-
         raise VerificationFailed(done.verification)
     if done.verification is not None and done.verification.status == "inconclusive":
         log.warning("%s", done.verification.in_one_line)
@@ -45,27 +42,30 @@ def legalize(source: Any, **options: Any) -> UGraph:
 
 def save(graph: UGraph, output: PathLike, **options: Any) -> None:
     """Write a graph as it is. For any format but pickle, a parsed graph is legalized first."""
-    chosen, path = Options.of(options, WRITING), Path(output)
-    as_it_is = graph.lib_name == CORE or writing.backend_for(path, chosen).name == "pickle"
+    destination = writing.destination_for(Path(output), Options.of(options, ("target_options", "skip")))
+    as_it_is = graph.lib_name == CORE or destination.target is STORED
     with reading.blaming(graph):
-        writing.write(graph.copy() if as_it_is else legalize(graph), path, chosen)
+        writing.write(graph.copy() if as_it_is else legalize(graph), Path(output), destination)
 
 
-def inspect(source: Any, *, ops: bool = False, **options: Any) -> "Inspection":
+def inspect(source: Any, *, ops: bool = False, **options: Any) -> inspection.Inspection:
     """A model's inputs, outputs, operators and sizes, and what in it cannot be converted."""
-    from nnport.converter import inspection
-
     with reading.blaming(source):
         chosen = Options.of(options, (*READING, "pipeline", "transforms", "skip", "report"))
-        return inspection.inspect(source, chosen, ops)
+        found, graph, done = inspection.inspect(source, chosen, ops)
+        if chosen.report:
+            from nnport.converter.report import page
+
+            page.write(Path(chosen.report), graph, done, found)
+    return found
 
 
-def verify(source: Any, converted: PathLike, **options: Any) -> "Verification":
+def verify(source: Any, converted: PathLike, **options: Any) -> Verification:
     """Run a source and its conversion, each in its own runtime, and compare them. The result is true if it passed.
 
     The options that changed the interface are recalled from a file that nnport wrote.
     """
-    from nnport.converter import report
+    from nnport.converter.report import page
     from nnport.converter.verification import verify as verifying
 
     chosen = Options.of(options | {"verify": True}, (*READING, *EDITING, "verify", "data", "report"))
@@ -73,5 +73,5 @@ def verify(source: Any, converted: PathLike, **options: Any) -> "Verification":
         chosen = chosen.with_recorded(verifying.metadata_of(Path(converted)))
         verification = verifying.verify(source, Path(converted), chosen)
         if chosen.report:
-            report.write_for_verification(Path(chosen.report), source, chosen, verification)
+            page.write_for_verification(Path(chosen.report), source, chosen, verification)
     return verification

@@ -10,25 +10,12 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from nnport.errors import NnportError, Unsupported
+from nnport.errors import NnportError, Unsupported, UnsupportedOperators
 from nnport.ir import Builder, OperationInfo, TensorInfo, UGraph
-from nnport.ir.calling import keywords_for
+from nnport.ir.calling import as_list, keywords_for
 
 _MISSING = object()  # Stands for the result of an operation that could not be lowered.
 _NO_LOWERING = "not supported"
-
-
-class UnsupportedOperators(NnportError):
-    """`failures` holds, for each operator and reason, the names of the nodes."""
-
-    def __init__(self, failures: Mapping[tuple[str, str], Sequence[str]]) -> None:
-        self.failures = failures
-        lines = [
-            f"  {op_type} ({len(names)}), such as {names[0]!r}: {reason}"
-            for (op_type, reason), names in sorted(failures.items())
-        ]
-        advice = "Cut them off with --inputs or --outputs, or add a lowering with --plugin."
-        super().__init__("These operators cannot be converted:", *lines, advice)
 
 
 class _AlreadyReported(Exception):
@@ -54,7 +41,8 @@ class Legalization:
                 key: [op.name or "".join(t.name for t in op.outputs[:1]) for op in ops]
                 for key, ops in self._failures.items()
             }
-            raise UnsupportedOperators(names)
+            advice = "Cut them off with --inputs or --outputs, or add a lowering with --plugin."
+            raise UnsupportedOperators("These operators cannot be converted:", names, advice)
         return self.finish(b, source, results)
 
     def has_effect(self, op: OperationInfo) -> bool:
@@ -82,8 +70,7 @@ class Legalization:
         function = self.lowering(op)
         if function is None:
             raise Unsupported(_NO_LOWERING)
-        results = function(b, *inputs, **keywords_for(function, op.attrs, op=op, legalization=self))
-        return results if type(results) in (list, tuple) else [results]
+        return as_list(function(b, *inputs, **keywords_for(function, op.attrs, op=op, legalization=self)))
 
     def inline(self, b: Builder, graph: UGraph, arguments: Sequence[Any]) -> list[Any]:
         """Lower a source graph's operations into `b`, with these values for its inputs."""

@@ -42,6 +42,7 @@ class Parser:
 
 
 LIBRARIES = ("onnx", "tensorflow", "tflite")  # The built-in formats that have operators of their own.
+INFER_THEIR_INPUTS = ("tensorflow",)  # Their files declare none, so the parser takes each placeholder for one.
 # A format's package registers it and imports the rest on use, so that one format does not pay for the others.
 _FORMATS = [f"nnport.frontends.{name}" for name in (*LIBRARIES, "pickle", "txt")]
 FRONTENDS: Registry[type[Parser]] = Registry("frontend", _FORMATS)
@@ -55,6 +56,14 @@ def lowerings(lib_name: str) -> Registry[Callable[..., Any]]:
         built_in = [f"nnport.frontends.{lib_name}.operators"] if lib_name in LIBRARIES else []
         _LOWERINGS[lib_name] = Registry("operator", built_in)
     return _LOWERINGS[lib_name]
+
+
+def operators_read() -> dict[str, set[str]]:
+    """By format. ONNX's are the core operators, and those that take a lowering."""
+    from nnport.ir.ops.schemas import core_operators
+
+    read = {name: set(lowerings(name)) for name in (*LEGALIZERS, *FRONTENDS) if lowerings(name)}
+    return read | {"onnx": {*read["onnx"], *core_operators()}}
 
 
 def register_frontend(name: str, suffixes: Sequence[str] = ()) -> Callable[[P], P]:

@@ -319,10 +319,10 @@ class UGraph:
             elif user not in spare:
                 user.set_input(index, new)
 
-    def substitute(self, old: TensorInfo, new: TensorInfo) -> None:
+    def substitute(self, old: TensorInfo, new: TensorInfo, keeps_sizes: bool = True) -> None:
         """Redirect to a tensor of the same value. Inference often tells less of it, so it takes over the old shape."""
         new.name = new.name or old.name
-        if new.producer is not None and old.shape is not None and not shapes.is_static(new.shape):
+        if new.shape is None or (keeps_sizes and new.producer and old.shape and not shapes.is_static(new.shape)):
             new.shape = old.shape
         self.redirect(old, new)
 

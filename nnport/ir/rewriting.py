@@ -33,7 +33,7 @@ class Rule:
         self.__doc__ = function.__doc__
         self._wanted = list(inspect.signature(function).parameters)[1:]
 
-    def apply(self, root: OperationInfo) -> list[OperationInfo] | None:
+    def apply(self, root: OperationInfo, target: object = None) -> list[OperationInfo] | None:
         """Rewrite at an operation. If the rule fired, return the operations that deserve another look."""
         matches: Iterable[Bindings] = self.pattern.match(root.output, {}) if self.pattern else [{root: None}]
         for bound in matches:
@@ -41,7 +41,7 @@ class Rule:
             if len(matched) > 1 and not self.shared and _escapes(root, matched):
                 continue
             b = Builder(root.graph, root.origin)
-            bound["root"] = root
+            bound = {"target": target, **bound, "root": root}
             try:
                 results = self.function(b, **{name: bound[name] for name in self._wanted if name in bound})
             except NotKnown:
@@ -58,7 +58,7 @@ class Rule:
 
 
 def rule(pattern: Pattern | None, *, shared: bool = False) -> Callable[[Callable[..., Replacement]], Rule]:
-    """Make a rule of `function(b, ...)`, which asks by name for what the pattern binds, and for `root`.
+    """Make a rule of `function(b, ...)`, which asks by name for what the pattern binds, `root` and `target`.
 
     A name that an alternative leaves unbound needs a default. No pattern means every operation. The rule does not
     fire where an inner result is also used outside the match, unless it is `shared`; then that operation stays.
@@ -83,7 +83,7 @@ def replace(
     results = [results] if isinstance(results, TensorInfo) else results
     pairs = [(old, new) for old, new in zip(root.outputs, results) if new is not None and new is not old and old.uses]
     if root.kind == "Identity" and pairs and pairs[0][1] is root.inputs[0] and _stays_as_output(root):
-        return _bypass(root)
+        return bypass(root)
     affected: list[OperationInfo] = []
     for old, new in pairs:
         if new.dtype == dtypes.UNKNOWN:  # The result of another domain's operator.
@@ -104,7 +104,7 @@ def _stays_as_output(identity: OperationInfo) -> bool:
     return identity.output.is_output and not identity.graph.can_output(identity.input(0))
 
 
-def _bypass(identity: OperationInfo) -> list[OperationInfo] | None:
+def bypass(identity: OperationInfo) -> list[OperationInfo] | None:
     """An Identity that gives an output its name stays, but only for that."""
     readers = [(user, index) for user, index in identity.output.uses if not user.is_sink]
     for user, index in readers:
@@ -160,7 +160,7 @@ def _infer_again(operations: Sequence[OperationInfo]) -> list[OperationInfo]:
     return reached
 
 
-def apply_rules(graph: UGraph, rules: Sequence[tuple[str, Rule]]) -> Counter[str]:
+def apply_rules(graph: UGraph, rules: Sequence[tuple[str, Rule]], target: object = None) -> Counter[str]:
     """Apply the rules, each given with the name of its transform, and count how often each transform fired.
 
     Where several rules match at an operation, the first that does not decline wins.
@@ -180,7 +180,7 @@ def apply_rules(graph: UGraph, rules: Sequence[tuple[str, Rule]]) -> Counter[str
             continue
         for name, each in by_root[operation.kind]:
             try:
-                affected = each.apply(operation)
+                affected = each.apply(operation, target)
             except Exception as failure:
                 raise NnportError(
                     f"The transform {name} failed at {operation.label}: {failure}. Leave it out with --skip {name}."

@@ -45,6 +45,9 @@ DEFAULT = [
     "remove_dead_code",
 ]
 
+# For a target whose channels come last, once its convolutions and pools stand between Transposes.
+REMOVING_TRANSPOSES = ["merge_transposes", "remove_transposes", "fold_transposes", "share_transposes"]
+
 PIPELINES = {
     "none": [],
     "default": DEFAULT,

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
+from nnport.backends.target import Target
 from nnport.errors import NnportError, UsageError
 from nnport.ir import UGraph
 from nnport.ir.graph import CORE
@@ -16,6 +17,7 @@ from nnport.transforms.catalogue import PIPELINES
 from nnport.transforms.registry import TRANSFORMS, Simplification, Transformer
 
 Step = Transformer | Simplification
+_Steps = str | Iterable[str | Step | Rule]
 _Turn = Callable[[UGraph], Counter[str]]
 _MOST_ROUNDS = 50
 
@@ -23,7 +25,8 @@ _MOST_ROUNDS = 50
 class TransformerPipeline(Transformer):
     """Transforms in order, each a `Transformer`, a rule, a pipeline's name, a transform's, or `name(key=literal)`."""
 
-    def __init__(self, transforms: str | Iterable[str | Step | Rule] = "default", skip: Iterable[str] = ()) -> None:
+    def __init__(self, transforms: _Steps = "default", skip: Iterable[str] = (), target: Target | None = None) -> None:
+        self.target = target
         skipped = set(skip)
         steps = [
             step for each in ([transforms] if isinstance(transforms, str) else transforms) for step in _steps(each)
@@ -32,6 +35,9 @@ class TransformerPipeline(Transformer):
             TRANSFORMS.require(name)
         self.steps = [step for step in steps if step.name not in skipped]
         self.fired: Counter[str] = Counter()  # How often each transform changed the graph, in the last run.
+
+    def set_target(self, target: Target | None) -> None:
+        self.target = target or self.target
 
     def transform(self, graph: UGraph) -> UGraph:
         """A transformed copy of a core graph."""
@@ -45,9 +51,10 @@ class TransformerPipeline(Transformer):
         for stage, steps in itertools.groupby(self.steps, lambda step: getattr(step, "stage", None)):
             group: list[Any] = list(steps)
             if stage is not None:
-                self._settle(graph, _turns(group))
+                self._settle(graph, _turns(group, self.target))
                 continue
             for step in group:
+                step.set_target(self.target)
                 graph = _guarded(step.name, step.transform, graph)
                 graph.prune()
                 _guarded(step.name, UGraph.validate, graph)
@@ -65,12 +72,13 @@ class TransformerPipeline(Transformer):
         raise NnportError(f"The transform {last} does not settle. Leave it out with --skip {last}.")
 
 
-def _turns(steps: Sequence[Simplification]) -> list[_Turn]:
+def _turns(steps: Sequence[Simplification], target: Target | None) -> list[_Turn]:
     """Neighbouring rules share one run of the driver."""
     turns: list[_Turn] = []
     for are_rules, group in itertools.groupby(steps, lambda step: step.sweep is None):
         if are_rules:
-            turns.append(functools.partial(apply_rules, rules=[(s.name, rule) for s in group for rule in s.rules]))
+            rules = [(step.name, rule) for step in group for rule in step.rules]
+            turns.append(functools.partial(apply_rules, rules=rules, target=target))
         else:
             turns += [functools.partial(_sweep, step) for step in group]
     return turns

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
+from nnport.backends.target import Target
 from nnport.ir import UGraph
 from nnport.ir.rewriting import Rule
 from nnport.registry import Registry
@@ -15,6 +16,9 @@ class Transformer:
     """A change to a whole graph. Its constructor's keywords are its arguments in `--transforms 'name(key=1)'`."""
 
     name = ""
+
+    def set_target(self, target: Target | None) -> None:
+        """A pipeline says before each run where the model is going, if it knows."""
 
     def transform(self, graph: UGraph) -> UGraph:
         """The changed graph, which may be the given one."""
@@ -52,8 +56,14 @@ def simplification(
 
 class _Function(Transformer):
     def __init__(self, function: Callable[..., UGraph | None], arguments: dict[str, Any]) -> None:
-        inspect.signature(function).bind(None, **arguments)
+        parameter = inspect.signature(function).parameters.get("target")
+        self.asks = parameter is not None and parameter.default is parameter.empty and "target" not in arguments
         self.function, self.arguments = function, arguments
+        self.set_target(None)
+        inspect.signature(function).bind(None, **self.arguments)
+
+    def set_target(self, target: Target | None) -> None:
+        self.arguments |= {"target": target} if self.asks else {}
 
     def transform(self, graph: UGraph) -> UGraph:
         return self.function(graph, **self.arguments) or graph

@@ -10,9 +10,12 @@ import pytest
 import tensorflow as tf
 
 import nnport
-from nnport.backends.registry import BACKENDS
-from nnport.converter.verification import runtimes, verify
+from nnport.backends.registry import TARGETS
+from nnport.converter.verification import verify
 from nnport.frontends.registry import lowerings
+from nnport.runtimes.openvino import OpenVino
+from nnport.runtimes.tensorflow import TensorFlow
+from nnport.runtimes.workers import Workers
 from nnport.transforms.registry import TRANSFORMS
 from tests.commands import EXAMPLE
 from tests.harness import floats, load, onnx_model, tf_graph
@@ -20,7 +23,7 @@ from tests.harness import floats, load, onnx_model, tf_graph
 
 @pytest.fixture(scope="module")
 def shared_workers():
-    with runtimes.Workers() as workers:
+    with Workers() as workers:
         yield workers
 
 
@@ -61,8 +64,8 @@ def planting(monkeypatch):
     for registry in (TRANSFORMS, *map(lowerings, ("onnx", "tensorflow", "tflite"))):
         monkeypatch.setattr(registry, "_entries", dict(registry))
     yield
-    for backend in BACKENDS.values():
-        backend.mappings.clear()
+    for target in TARGETS.values():
+        target.plugin_mappings.clear()
 
 
 @pytest.mark.parametrize("target", ["onnx", "openvino"])
@@ -161,7 +164,7 @@ def test_python_raises_on_a_mismatch(tmp_path, sources, planting):
 
 
 def test_a_missing_runtime_gives_the_install_command(cli, monkeypatch):
-    monkeypatch.setitem(runtimes.RUNTIMES, "graphdef", runtimes.Runtime("TensorFlow", "not_installed", "tensorflow"))
+    monkeypatch.setattr(TensorFlow, "module", "not_installed")
     run = cli("convert", EXAMPLE, "-o", "m.onnx", "--verify")
     assert (run.status, list(Path().iterdir())) == (1, [])
     assert "pip install tensorflow" in run.err
@@ -170,7 +173,7 @@ def test_a_missing_runtime_gives_the_install_command(cli, monkeypatch):
 def test_a_runtime_that_crashes_is_reported(cli, shared_workers):
     source = saved("g (float[4] x) => (float[4] y) { y = Neg(x) }")
     assert cli("convert", source, "-o", "m.xml", "--verify").status == 0
-    os.kill(shared_workers._processes[runtimes.RUNTIMES["openvino"]].pid, signal.SIGTERM)
+    os.kill(shared_workers._processes[OpenVino.__module__].pid, signal.SIGTERM)
     run = cli("verify", source, "m.xml")
     assert run.status == 3
     assert "OpenVINO crashed" in run.out

@@ -12,8 +12,6 @@ import numpy as np
 import onnx
 
 import nnport
-from nnport.converter.conversion import core_graph
-from nnport.converter.options import Options
 from tests import harness
 from tests.differential.programs import FEEDS, Unsuitable, require
 
@@ -118,8 +116,7 @@ def faults_of(program, routes=ROUTES, announce=lambda route: None):
         announce(route)
         try:
             if route.pipeline not in graphs:
-                graph = core_graph(source.model, Options.of(source.options | {"pipeline": route.pipeline}))
-                graph.validate()
+                graph = harness.transformed(source.model, pipeline=route.pipeline, **source.options)
                 graphs[route.pipeline] = graph, pickle.dumps(graph)
             graph, content = graphs[route.pipeline]
             if (content, route.target) not in seen:

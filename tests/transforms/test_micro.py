@@ -4,8 +4,6 @@ import pytest
 import tensorflow as tf
 
 import nnport
-from nnport.converter.inspection import inspect
-from nnport.converter.options import Options
 from tests.harness import check, check_tf, floats, ops
 from tests.transforms.formulas import build, only, rewritten
 
@@ -90,7 +88,7 @@ def test_int8_conv_pool(tmp_path):
     model = converter.convert()
     graph = check(model, pipeline="micro", atol=1)
     [fused] = graph.find("ConvPool")
-    before, after = (inspect(model, Options.of({"pipeline": name})) for name in ("default", "micro"))
+    before, after = (nnport.inspect(model, pipeline=name) for name in ("default", "micro"))
     assert after.peak_activation_bytes < before.peak_activation_bytes
     assert set(ops(graph)) == {"ConvPool", "Transpose"}
     assert fused.output.dtype == np.int8

@@ -1,32 +1,49 @@
-"""ONNX files, at any opset from 11 on."""
+"""ONNX files, at any opset from 11 on. What writes them is imported on use."""
+
+from __future__ import annotations
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from nnport.backends.registry import register_backend
-from nnport.ir import UGraph
+from nnport.backends.onnx.tables import OPERATORS, WORKAROUNDS
+from nnport.backends.target import Destination, Option, Target
+from nnport.runtimes.onnxruntime import OnnxRuntime
+
+if TYPE_CHECKING:
+    from nnport.ir import UGraph
+
+
+def _lower(graph: UGraph, destination: Destination) -> UGraph:
+    from nnport.backends.onnx.lowering import lower
+
+    return lower(graph, destination)
+
+
+def _write(graph: UGraph, path: Path, *, external_data: bool = False) -> None:
+    """ONNX, for onnxruntime and many others."""
+    from nnport.backends.onnx import files, messages
+
+    files.write(*messages.to_model(graph), path, external_data)
 
 
 def _owns(model: Path, file: Path) -> bool:
-    from nnport.backends.onnx import files
+    from nnport.backends.onnx.files import refers_to
 
-    return files.refers_to(model, file)
-
-
-@register_backend("onnx", [".onnx"], has_defaults=True, owns=_owns)
-def write(graph: UGraph, path: Path, *, opset: int | None = None, external_data: bool = False) -> None:
-    from nnport.backends.onnx import barriers, files, fitting, integer_kernels, messages, weight_only
-
-    integer_kernels.prepare(graph, opset)
-    chosen = fitting.fit(graph, opset)
-    weight_only.keep_in_floats(graph)
-    barriers.add_barriers(graph, chosen)
-    model, weights = messages.to_model(graph, chosen)
-    files.write(model, weights, path, external_data)
+    return refers_to(model, file)
 
 
-def supported_operators() -> list[str]:
-    """The core operators that can be written, which is all of them."""
-    from nnport.ir.ops import schemas
-    from nnport.ir.ops.registry import EXPANSIONS
-
-    return sorted({*schemas.core_operators(), *EXPANSIONS})
+TARGET = Target(
+    "onnx",
+    (".onnx",),
+    _write,
+    options=[
+        Option("opset", "from 11 on; the default is an ONNX source's own, else 18", int),
+        Option("external_data", "put the weights in a file beside the model, even below 2 GB"),
+    ],
+    operators=OPERATORS,
+    workarounds=WORKAROUNDS,
+    runtime=OnnxRuntime,
+    has_defaults=True,
+    owns=_owns,
+    lower=_lower,
+)

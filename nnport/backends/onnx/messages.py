@@ -1,4 +1,4 @@
-"""A fitted graph as a ModelProto. Its weights stay outside the message, to be streamed to the file."""
+"""A lowered graph as a ModelProto. Its weights stay outside the message, to be streamed to the file."""
 
 import functools
 import json
@@ -6,14 +6,12 @@ from typing import Any
 
 import onnx
 
-from nnport.backends.onnx.fitting import FittingBuilder, Target
 from nnport.backends.onnx.names import Namespace, TensorNames
 from nnport.errors import NnportError, log
 from nnport.formats import onnx_metadata
 from nnport.ir import Constant, Dim, OperationInfo, TensorInfo, UGraph, dtypes
 from nnport.ir.graph import CORE
 from nnport.ir.ops import protos, schemas, versions
-from nnport.ir.ops.registry import expand
 from nnport.version import __version__
 
 # Up to here a constant is written in the graph that reads it, where shape inference can see its value.
@@ -26,17 +24,17 @@ _IR_VERSION_OF_FUNCTIONS = 8
 _IR_VERSION_BY_FIRST_TYPE = {17: 9, 21: 10, 23: 11, 24: 12, 25: 13, 27: 14}
 
 
-def to_model(graph: UGraph, opset: int) -> tuple[onnx.ModelProto, dict[str, Constant]]:
+def to_model(graph: UGraph) -> tuple[onnx.ModelProto, dict[str, Constant]]:
     """The model, and the initializers that it still lacks."""
     model = onnx.ModelProto(producer_name="nnport", producer_version=__version__)
-    writer = _Writer(graph, opset, model)
+    writer = _Writer(graph, graph.opsets[""], model)
     writer.graph(graph, model.graph)
     for tensor in graph.optional_inputs:
         writer.initializer(model.graph, writer.names.of(tensor), graph.defaults[tensor.name])
     for state in graph.states:
         writer.initializer(model.graph, writer.names.of(state.input), state.initial)
     for domain in sorted(writer.domains):
-        model.opset_import.add(domain=domain, version=graph.opsets.get(domain, 1) if domain else opset)
+        model.opset_import.add(domain=domain, version=graph.opsets.get(domain, 1))
     model.ir_version = _lowest_ir_version(model, writer.weights)
     metadata = dict(graph.metadata)
     if graph.states:
@@ -173,15 +171,8 @@ class _Writer:
         return names[key]
 
     def _function(self, op: OperationInfo) -> str:
-        """The name of a function that computes a fused operation, attributes and all."""
-        b = FittingBuilder(None, Target(self.opset))
-        inputs = [tensor and b.parameter(f"input_{index}", tensor.type) for index, tensor in enumerate(op.inputs)]
-        # Older opsets make attributes of axes and pads, so the body needs their values.
-        inputs = [
-            old if old and old.constant and old.dtype == dtypes.INT64 else new for old, new in zip(op.inputs, inputs)
-        ]
-        results = expand(b, op.op_type, inputs, op.attrs, len(op.outputs))
-        body = b.finish(*results)
+        """The name of a function that computes a fused operation."""
+        body = op.attrs["function"]
         inner = _Writer(body, self.opset, self.model)
         proto = inner.graph(body, onnx.GraphProto())
         stored = [*proto.initializer, *[protos.to_tensor_proto(each, name) for name, each in inner.weights.items()]]
@@ -193,7 +184,6 @@ class _Writer:
             [*[onnx.helper.make_node("Constant", [], [each.name], value=each) for each in stored], *proto.node],
             [onnx.helper.make_opsetid("", self.opset)],
         )
-        body.clear()
         if (key := function.SerializeToString()) not in self._functions:
             function.name += f"_{len(self._functions)}" if self._functions else ""
             self._functions[key] = function.name

@@ -1,11 +1,14 @@
-"""OpenVINO IR, version 11: an .xml of layers, and a .bin of weights beside it."""
+"""OpenVINO IR, version 11: an .xml of layers, and a .bin of weights beside it. What writes it is imported on use."""
 
 from __future__ import annotations
 
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from nnport.backends.registry import register_backend
+from nnport.backends.openvino.tables import MAPPINGS, WORKAROUNDS
+from nnport.backends.target import Destination, Option, Target
+from nnport.errors import NnportError
+from nnport.runtimes.openvino import OpenVino
 
 if TYPE_CHECKING:
     from nnport.ir import UGraph
@@ -24,27 +27,38 @@ def _owns(model: Path, weights: Path) -> bool:
     return net.tag == "net" and max(ends, default=0) == weights.stat().st_size
 
 
-@register_backend("openvino", [".xml"], owns=_owns)
-def write(graph: UGraph, path: Path, *, assume_vnni: bool = False) -> None:
-    from nnport.backends.openvino.document import write_document
+def _lower(graph: UGraph, destination: Destination) -> UGraph:
     from nnport.backends.openvino.lowering import lower
 
-    lower(graph, assume_vnni)
+    return lower(graph, destination)
+
+
+def _write(graph: UGraph, path: Path) -> None:
+    """OpenVINO IR, with its weights in a .bin beside it."""
+    from nnport.backends.openvino.document import write_document
+
     write_document(graph, path)
 
 
-def read_metadata(path: Path) -> dict[str, str]:
-    """The metadata of the graph that an .xml was written from."""
+def _read_metadata(path: Path) -> dict[str, str]:
     from xml.etree import ElementTree
 
-    entries = ElementTree.parse(path).iterfind("rt_info/nnport/*")
+    try:
+        entries = ElementTree.parse(path).iterfind("rt_info/nnport/*")
+    except ElementTree.ParseError as failure:
+        raise NnportError(f"{path} is not well-formed XML: {failure}.") from None
     return {entry.get("name", entry.tag): entry.get("value", "") for entry in entries}
 
 
-def supported_operators() -> list[str]:
-    """The core operators that have a mapping or an expansion."""
-    from nnport.backends.openvino.layers import MAPPINGS
-    from nnport.backends.registry import BACKENDS
-    from nnport.ir.ops.registry import EXPANSIONS
-
-    return sorted({"Identity", *MAPPINGS, *EXPANSIONS, *BACKENDS["openvino"].mappings})
+TARGET = Target(
+    "openvino",
+    (".xml",),
+    _write,
+    options=[Option("assume_vnni", "write faster int8 layers, which are wrong on x86 processors without VNNI")],
+    operators=MAPPINGS,
+    workarounds=WORKAROUNDS,
+    runtime=OpenVino,
+    owns=_owns,
+    read_metadata=_read_metadata,
+    lower=_lower,
+)

@@ -5,16 +5,15 @@ layers, and simpler core operators, which are mapped in their turn. Its inputs s
 can take one of those into its own layer. Where it raises `Unsupported`, the operator's expansion is tried.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
+from nnport.backends.openvino.tables import MAPPINGS
 from nnport.errors import Unsupported
 from nnport.formats import openvino_ir
 from nnport.ir import Builder, Operand, OperationInfo, TensorInfo, TensorType, dtypes
-from nnport.registry import Registry
 
 DOMAIN = "openvino"
-MAPPINGS: Registry[Callable[..., Any]] = Registry("OpenVINO mapping", ["nnport.backends.openvino.mappings"])
 maps = MAPPINGS.register
 
 

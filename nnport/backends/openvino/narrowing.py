@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from nnport.errors import NnportError
-from nnport.ir import Builder, DType, OperationInfo, TensorInfo, UGraph, dtypes
+from nnport.ir import OperationInfo, TensorInfo, UGraph, dtypes
+from nnport.ir.analysis.traversal import reachable
 from nnport.ir.ops import families, schemas
 
 WIDE_TYPES = (np.float64, np.int64, np.uint64)
-_DEEPEST_CAST = 16
 _CONTROL_FLOW = frozenset({"If", "Loop", "Scan"})
 _HASHING = frozenset({"BitShift", "BitwiseXor"})
 _DIVIDING = frozenset({"Div", "Mod", "ReduceMean"})
@@ -33,32 +33,6 @@ _SELECTING = families.DATA_MOVEMENT | {
     *("MaxPool", "Min", "Neg", "OneHot", "Pad", "ReduceMax", "ReduceMin", "Relu", "ReverseSequence", "ScatterElements"),
     *("ScatterND", "Shape", "Sign", "Size", "SpaceToDepth", "Where", *_CONTROL_FLOW),
 }
-
-
-def cast_at_the_inputs(graph: UGraph) -> None:
-    """A Convert that reads an input itself gets all 64 bits, so a Cast goes in front of the moves before it."""
-    for cast in [op for op in graph.operations if op.kind == "Cast" and op.input(0).producer]:
-        x, to = cast.input(0), cast.output.dtype
-        if x.dtype in WIDE_TYPES and to != dtypes.BOOL and dtypes.is_float(x.dtype) != dtypes.is_float(to):
-            b = Builder(graph, cast.origin)
-            if (early := _cast_early(b, x, to, {})) is not None:
-                early.name = early.name or cast.output.name
-                graph.redirect(cast.output, early)
-            for op in (cast, *reversed(b.created)):
-                graph.erase(op)
-
-
-def _cast_early(
-    b: Builder, x: TensorInfo, to: DType, done: dict[TensorInfo, TensorInfo | None], depth: int = 0
-) -> TensorInfo | None:
-    """None unless a tensor is only moved from inputs and constants."""
-    if x.producer is None:
-        return b.cast(x, to)
-    if x not in done and depth < _DEEPEST_CAST and (move := x.made_by(*families.DATA_MOVEMENT)):
-        data = move.reads()[: None if move.kind == "Concat" else 1]
-        cast = [_cast_early(b, each, to, done, depth + 1) for each in data]
-        done[x] = None if None in cast else b.repeat(move, [*cast, *move.inputs[len(data) :]])[move.outputs.index(x)]
-    return done.get(x)
 
 
 def unbounded_inputs(graph: UGraph) -> list[TensorInfo]:
@@ -142,15 +116,11 @@ def _uses(
     x: TensorInfo, passes: Callable[[OperationInfo], bool] = lambda op: True
 ) -> Iterator[tuple[OperationInfo, int]]:
     """Those of a tensor, and of the 64-bit results that the operations that pass compute from its values."""
-    pending, seen = [x], {x}
-    while pending:
-        for op, index in pending.pop().uses:
-            if op.graph.parent is None or not op.is_sink:
-                yield op, index
-            results = [each for each in _results(op, index) if each.dtype in WIDE_TYPES and each not in seen]
-            if passes(op):
-                pending += results
-                seen.update(results)
+
+    def onward(use: tuple[OperationInfo, int]) -> list[tuple[OperationInfo, int]]:
+        return [each for y in _results(*use) if y.dtype in WIDE_TYPES and passes(use[0]) for each in y.uses]
+
+    return ((op, index) for op, index in reachable(x.uses, onward) if op.graph.parent is None or not op.is_sink)
 
 
 def _results(op: OperationInfo, index: int) -> list[TensorInfo]:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Set
 
 from nnport.ir import OperationInfo, TensorInfo, shapes
+from nnport.ir.analysis.traversal import uses_through
 
 ARITHMETIC = frozenset(
     {"Add", "Divide", "FloorMod", "Maximum", "Minimum", "Mod", "Multiply", "Power", "SquaredDifference", "Subtract"}
@@ -17,9 +18,10 @@ REDUCTIONS = frozenset(
     f"Reduce{name}" for name in ("L1", "L2", "LogicalAnd", "LogicalOr", "Max", "Mean", "Min", "Prod", "Sum")
 )
 WEIGHTED = ("Convolution", "ConvolutionBackpropData", "GroupConvolution", "GroupConvolutionBackpropData", "MatMul")
+NORMALIZING = ("GroupNormalization", "MVN", "NormalizeL2", "Power", "ReduceMean")  # See `normalizes`.
 RESHAPES = frozenset({"Reshape", "Squeeze", "Unsqueeze"})
 # Arithmetic with a scalar, and functions of one tensor, move in front of these.
-MOVES = RESHAPES | {
+DATA_MOVEMENT = RESHAPES | {
     *("BatchToSpace", "Broadcast", "DepthToSpace", "Gather", "ReverseSequence", "Roll", "ShuffleChannels"),
     *("SpaceToBatch", "Transpose"),
 }
@@ -28,7 +30,7 @@ MOST_TERMS = 2048
 LANES = 8  # Along the last axis, each lane of a vector has a sum of its own.
 
 
-def is_fixed(x: TensorInfo) -> bool:
+def is_constant(x: TensorInfo) -> bool:
     """Whether a layer's input is a constant, quantized or not."""
     for layers in (("Divide", "Multiply"), ("Subtract",), ("Convert",)):
         if x.producer and x.producer.op_type in layers and all(each.constant for each in x.producer.reads()[1:]):
@@ -36,7 +38,7 @@ def is_fixed(x: TensorInfo) -> bool:
     return x.constant is not None
 
 
-def chain(x: TensorInfo, moves: bool = False) -> Iterator[OperationInfo]:
+def post_ops(x: TensorInfo, moves: bool = False) -> Iterator[OperationInfo]:
     """The elementwise layers after a result that could be computed with it, and if asked, the moves between."""
     layers = ELEMENTWISE | RESHAPES | {"Transpose"} if moves else ELEMENTWISE
     for _ in range(_LONGEST_CHAIN):
@@ -50,12 +52,12 @@ def before_chain(x: TensorInfo, layers: Set[str] = ELEMENTWISE) -> TensorInfo:
     """The result that such layers made a tensor from."""
     for _ in range(_LONGEST_CHAIN):
         if x.producer is not None and x.producer.op_type in layers:
-            x = next((each for each in x.producer.reads() if not is_fixed(each)), x)
+            x = next((each for each in x.producer.reads() if not is_constant(each)), x)
     return x
 
 
 def reads_a_vector(op: OperationInfo) -> bool:
-    return any(is_fixed(each) and math.prod(each.sizes) > 1 for each in op.reads())
+    return any(is_constant(each) and math.prod(each.sizes) > 1 for each in op.reads())
 
 
 def is_thin(weights: TensorInfo) -> bool:
@@ -67,15 +69,19 @@ def is_wider(op: OperationInfo, x: TensorInfo) -> bool:
     return not shapes.same(op.output.shape, x.shape)
 
 
+def widens_by_a_constant(op: OperationInfo, x: TensorInfo) -> bool:
+    return op.op_type == "Multiply" and any(map(is_constant, op.reads())) and is_wider(op, x)
+
+
 def varies_in_space(op: OperationInfo) -> bool:
     """Whether this multiplies an image by constants that differ from place to place."""
-    if op.op_type not in ("Divide", "Multiply") or len(op.output.shape or ()) < 3 or all(map(is_fixed, op.reads())):
+    if op.op_type not in ("Divide", "Multiply") or len(op.output.shape or ()) < 3 or all(map(is_constant, op.reads())):
         return False
-    return any(is_fixed(each) and math.prod(each.sizes[2 - op.output.rank :]) > 1 for each in op.reads())
+    return any(is_constant(each) and math.prod(each.sizes[2 - op.output.rank :]) > 1 for each in op.reads())
 
 
 def varies_by_row(op: OperationInfo) -> bool:
-    return any(is_fixed(each) and math.prod(each.sizes[:-1]) > 1 for each in op.reads())
+    return any(is_constant(each) and math.prod(each.sizes[:-1]) > 1 for each in op.reads())
 
 
 def normalizes(op: OperationInfo) -> bool:
@@ -85,7 +91,7 @@ def normalizes(op: OperationInfo) -> bool:
         return any(op.input(0) in user.inputs for user in differences)
     if op.op_type == "Power":
         return any(user.op_type == "ReduceSum" for user in op.output.consumers) and len(op.input(0).uses) > 1
-    return op.op_type in ("GroupNormalization", "MVN", "NormalizeL2")
+    return op.op_type in NORMALIZING
 
 
 def is_long_sum(x: TensorInfo, axes: TensorInfo) -> bool:
@@ -107,12 +113,6 @@ def before_reshapes(x: TensorInfo) -> TensorInfo:
     return x
 
 
-def readers_past(x: TensorInfo, layers: Set[str]) -> Iterator[OperationInfo]:
+def consumers_through(x: TensorInfo, layers: Set[str]) -> Iterator[OperationInfo]:
     """The layers that read a tensor, or what such layers make of it."""
-    pending, seen = [x], {x}
-    while pending:
-        for user in pending.pop().consumers:
-            yield user
-            if user.op_type in layers and user.output not in seen:
-                seen.add(user.output)
-                pending.append(user.output)
+    return (user for user, _ in uses_through(x, lambda user, _: user.op_type in layers))

@@ -3,12 +3,12 @@
 from nnport.backends.openvino.layers import add_layer, shape_of
 from nnport.backends.openvino.narrowing import WIDE_TYPES
 from nnport.ir import Builder, Constant, TensorInfo, UGraph, dtypes
+from nnport.ir.analysis.traversal import source_of
 
 
 def value_of(tensor: TensorInfo) -> TensorInfo | Constant:
     """What a tensor holds: the same for an Identity and its input, and for equal constants."""
-    while tensor.producer is not None and tensor.producer.kind == "Identity":
-        tensor = tensor.producer.input(0)
+    tensor = source_of(tensor, ["Identity"])
     return tensor if tensor.constant is None else tensor.constant
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from nnport.ir import Builder, OperationInfo, TensorInfo, UGraph, dtypes
 from nnport.ir.analysis.quantization import QuantParams, qparams_of
+from nnport.ir.analysis.traversal import source_of
 from nnport.ir.ops import families
 
 _KEEP_QPARAMS = families.SELECTIONS | {"Concat", "DepthToSpace", "MaxPool", "SpaceToDepth"}
@@ -34,9 +35,7 @@ def move_floats(graph: UGraph) -> None:
 
 def dequantization_of(x: TensorInfo) -> OperationInfo | None:
     """The DequantizeLinear that a tensor's values come from, however they were moved since."""
-    while move := x.made_by(*_KEEP_QPARAMS):
-        x = move.input(0)
-    return x.made_by("DequantizeLinear")
+    return source_of(x, _KEEP_QPARAMS).made_by("DequantizeLinear")
 
 
 def _follow(op: OperationInfo, twins: dict[TensorInfo, _Twin]) -> None:

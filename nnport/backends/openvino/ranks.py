@@ -8,9 +8,10 @@ import contextlib
 
 from nnport.errors import InvalidOperation, Unsupported
 from nnport.ir import Body, Builder, OperationInfo, TensorInfo, UGraph
+from nnport.ir.analysis.traversal import upstream
+from nnport.ir.builder import Values
 
 _MOST_FORKS = 6  # Each can double the graph.
-_Values = dict[TensorInfo, TensorInfo]
 
 
 def settle_ranks(graph: UGraph) -> None:
@@ -30,14 +31,8 @@ def settle_ranks(graph: UGraph) -> None:
 
 def require_rank(op: OperationInfo) -> None:
     """Refuse a result whose rank is not known, unless giving the runtime the inputs' ranks may yet settle it."""
-    pending, seen = op.reads(), set(op.reads())
-    while pending:
-        tensor = pending.pop()
-        if tensor.shape is None:
-            return
-        pending += (unseen := set(tensor.producer.reads() if tensor.producer else ()) - seen)
-        seen |= unseen
-    raise Unsupported("its result's rank is only known at run time; give the input shapes with --inputs")
+    if all(tensor.shape is not None for tensor in upstream(op.reads())):
+        raise Unsupported("its result's rank is only known at run time; give the input shapes with --inputs")
 
 
 def is_uneven(op: OperationInfo) -> bool:
@@ -96,7 +91,7 @@ def _can_run(b: Builder, body: Body) -> bool:
     return True
 
 
-def _replay(b: Builder, operations: list[OperationInfo], values: _Values) -> None:
+def _replay(b: Builder, operations: list[OperationInfo], values: Values) -> None:
     """Build operations again. InvalidOperation means that every run would fail, not only some branch of a later If."""
     for op in operations:
         condition = values.get(op.input(0), op.input(0)) if op.kind == "If" else None

@@ -1,8 +1,11 @@
 """The commands and their options. This imports nothing heavy, so that `--help` is instant."""
 
 import argparse
+from collections.abc import Sequence
 from typing import Any
 
+from nnport import plugins
+from nnport.backends.registry import TARGETS, target_options
 from nnport.version import __version__
 
 _EPILOG = """\
@@ -13,10 +16,15 @@ examples:
 
 exit status: 0 done, 1 cannot be done, 2 wrong usage, 3 verification failed, 4 verification proved nothing"""
 _SOURCE = "a .pb, .pbtxt, SavedModel, .keras, .h5, .tflite, .onnx, .pkl or .txt"
-_OUTPUT = "the file to write; its suffix picks the format: .onnx, .xml (OpenVINO IR) or .pkl"
 
 
-def parser() -> argparse.ArgumentParser:
+def parser(argv: Sequence[str] | None) -> argparse.ArgumentParser:
+    """The plugins that the arguments name are loaded first, as their targets may have options."""
+    early = argparse.ArgumentParser(prog="nnport", add_help=False, allow_abbrev=False)
+    early.add_argument("--plugin", action="append", default=[])
+    plugins.load_installed()
+    for plugin in early.parse_known_args(argv)[0].plugin:
+        plugins.load(plugin)
     top = argparse.ArgumentParser(
         prog="nnport",
         description="Convert TensorFlow, TFLite and ONNX models to ONNX and OpenVINO IR.",
@@ -34,16 +42,17 @@ def parser() -> argparse.ArgumentParser:
     legalize = command("legalize", "parse and legalize a model, with no transforms")
     inspect = command("inspect", "show a model's inputs, outputs, operators and sizes, and what is unsupported")
     verify = command("verify", "run a model and its conversion, each in its own runtime, and compare them")
-    listing = command("list", "list the frontends, backends, transforms or operators")
+    listing = command("list", "list the frontends, backends, transforms, workarounds or operators")
     mo = command("mo", "convert with Model Optimizer's own flags")
 
     for each in (convert, legalize, inspect, verify):
         each.add_argument("source", help=_SOURCE)
-    verify.add_argument("converted", help="an .onnx or .xml, from nnport or from another tool")
+    verify.add_argument("converted", help="the converted file, from nnport or from another tool")
     inspect.add_argument("--ops", action="store_true", help="list every operation and its tensors")
-    listing.add_argument("what", choices=["frontends", "backends", "transforms", "ops"])
+    listing.add_argument("what", choices=["frontends", "backends", "transforms", "workarounds", "ops"])
+    formats = ", ".join(f"{target.suffixes[0]} ({target.name})" for target in TARGETS.values() if target.suffixes)
     for each in (convert, legalize):
-        each.add_argument("-o", "--output", required=True, metavar="FILE", help=_OUTPUT)
+        each.add_argument("-o", "--output", required=True, metavar="FILE", help=f"the file to write: {formats}")
     for add, users in (
         (_reading, (convert, legalize, inspect, verify)),
         (_editing, (convert, verify)),
@@ -101,7 +110,7 @@ def _transforming(command: argparse.ArgumentParser) -> None:
     add = _group(command, "transforming")
     add("--pipeline", "default, micro (less memory), npu (for accelerators) or none", "NAME")
     add("--transforms", "a list of your own, as 'default,name(key=1)'; see `nnport list transforms`", "LIST", True)
-    add("--skip", "leave a transform out", "NAME", True)
+    add("--skip", "leave a transform or a workaround out", "NAME", True)
 
 
 def _quantizing(command: argparse.ArgumentParser) -> None:
@@ -112,11 +121,12 @@ def _quantizing(command: argparse.ArgumentParser) -> None:
 
 
 def _writing(command: argparse.ArgumentParser) -> None:
-    add = _group(command, "writing ONNX")
-    add("--opset", "from 11 on; the default is an ONNX source's own, else 18", "N", type=int)
-    add("--external-data", "put the weights in a file beside the model, even below 2 GB")
-    add = _group(command, "writing OpenVINO IR")
-    add("--assume-vnni", "write faster int8 layers, which are wrong on x86 processors without VNNI")
+    pending = target_options()  # Targets may share one.
+    for target in TARGETS.values():
+        add = _group(command, f"{target.name} output")
+        for name, help, kind in (each for each in target.options if pending.pop(each.name, None)):
+            metavar = None if kind is bool else name.upper()
+            add(f"--{name.replace('_', '-')}", help.replace("%", "%%"), metavar, type=kind)
 
 
 def _checking(
@@ -135,7 +145,7 @@ def _general(command: argparse.ArgumentParser) -> None:
     add = _group(command, "general")
     add("--plugin", "load extensions from a Python file or module", "FILE_OR_MODULE", True)
     add("--json", "print the result as JSON")
-    add("-v --verbose", "say more: which transforms fired, and how often")
+    add("-v --verbose", "say more: which transforms and workarounds were applied, and how often")
     add("-q --quiet", "say only what went wrong")
 
 

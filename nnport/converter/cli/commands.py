@@ -6,10 +6,10 @@ import math
 from pathlib import Path
 from typing import Any
 
-from nnport import plugins
-from nnport.converter import api, conversion, reading
+from nnport.converter import api, driver
 from nnport.converter.cli import summaries
-from nnport.converter.options import Options
+from nnport.converter.conversion import reading
+from nnport.converter.conversion.options import Options
 from nnport.errors import log
 
 _VERIFICATION_STATUS = {"passed": 0, "failed": 3, "inconclusive": 4}
@@ -18,9 +18,7 @@ _VERIFICATION_STATUS = {"passed": 0, "failed": 3, "inconclusive": 4}
 def run(given: dict[str, Any]) -> tuple[int, str]:
     command, as_json = given.pop("command"), given.pop("json", False)
     verbose, quiet = given.pop("verbose", False), given.pop("quiet", False)
-    plugins.load_installed()
-    for plugin in given.pop("plugin", ()):
-        plugins.load(plugin)
+    given.pop("plugin", None)
     if command == "mo":
         from nnport.converter.cli import model_optimizer
 
@@ -46,7 +44,7 @@ def _plain(value: Any) -> Any:
 def _convert(given: dict[str, Any], verbose: bool) -> tuple[int, Any, str]:
     source, output = given.pop("source"), Path(given.pop("output"))
     with reading.blaming(source):
-        done = conversion.convert(source, output, Options.of(given))
+        done = driver.convert(source, output, Options.of(given))
     text, verification = summaries.conversion(done, verbose), done.verification
     if verification is None:
         return 0, done, text

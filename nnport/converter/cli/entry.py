@@ -1,5 +1,6 @@
 """Starting a command, and turning what happens into an exit status."""
 
+import argparse
 import contextlib
 import gc
 import io
@@ -29,7 +30,11 @@ def run_process() -> NoReturn:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = arguments.parser()
+    try:
+        parser = arguments.parser(argv)
+    except (NnportError, argparse.ArgumentError) as failure:  # A plugin does not load, or its option's name is taken.
+        print(f"error: {failure}", file=sys.stderr)
+        return 1
     parsed, unknown = parser.parse_known_args(argv)
     if unknown and parsed.command == "mo":
         flags = [each.partition("=")[0] for each in unknown if each.startswith("--")] or unknown

@@ -4,11 +4,10 @@ import inspect
 import textwrap
 from typing import Any
 
-from nnport.backends import onnx, openvino
-from nnport.backends.registry import BACKENDS
+from nnport.backends.registry import TARGETS
 from nnport.converter.cli.terminal import table
-from nnport.frontends.registry import FRONTENDS, LEGALIZERS, lowerings
-from nnport.ir.ops import schemas
+from nnport.frontends.registry import FRONTENDS, operators_read
+from nnport.ir.ops.registry import EXPANSIONS
 from nnport.transforms.catalogue import PIPELINES
 from nnport.transforms.registry import TRANSFORMS
 
@@ -27,7 +26,7 @@ def _frontends() -> tuple[Any, str]:
 
 
 def _backends() -> tuple[Any, str]:
-    return _formats({name: (backend.suffixes, backend.write) for name, backend in BACKENDS.items()})
+    return _formats({name: (target.suffixes, target.write) for name, target in TARGETS.items()})
 
 
 def _transforms() -> tuple[Any, str]:
@@ -40,11 +39,10 @@ def _transforms() -> tuple[Any, str]:
 
 
 def _operators() -> tuple[Any, str]:
-    read = {name: set(lowerings(name)) for name in (*LEGALIZERS, *FRONTENDS) if lowerings(name)}
-    read["onnx"] = {*read.get("onnx", ()), *schemas.core_operators()}
+    written = {name: {*t.operators, *t.plugin_mappings} for name, t in TARGETS.items() if t.operators is not None}
     found = {
-        "frontends": {name: sorted(names) for name, names in read.items()},
-        "backends": {"onnx": onnx.supported_operators(), "openvino": openvino.supported_operators()},
+        "frontends": {name: sorted(names) for name, names in operators_read().items()},
+        "backends": {name: sorted({"Identity", *names, *EXPANSIONS}) for name, names in written.items()},
     }
     blocks = [
         f"{name} {side[:-1]} ({len(names)})\n" + textwrap.indent(textwrap.fill(" ".join(names), 100), "  ")
@@ -54,4 +52,19 @@ def _operators() -> tuple[Any, str]:
     return found, "\n\n".join(blocks)
 
 
-LISTINGS = {"backends": _backends, "frontends": _frontends, "ops": _operators, "transforms": _transforms}
+def _workarounds() -> tuple[Any, str]:
+    rows: list[dict[str, Any]] = [
+        {"target": name, "name": w.name, "versions": w.versions, "processor": w.processor or None, "fault": w.fault}
+        for name, target in TARGETS.items()
+        for w in target.workarounds.values()
+    ]
+    return rows, table([(row["target"], row["name"], " ".join(row["versions"]), row["fault"]) for row in rows])
+
+
+LISTINGS = {
+    "backends": _backends,
+    "frontends": _frontends,
+    "ops": _operators,
+    "transforms": _transforms,
+    "workarounds": _workarounds,
+}

@@ -4,8 +4,9 @@ import re
 from pathlib import Path
 from typing import Any
 
-from nnport.converter import api, reading
-from nnport.converter.naming import Names, split_list
+from nnport.converter import api
+from nnport.converter.conversion import reading
+from nnport.converter.conversion.naming import Names, split_list
 from nnport.errors import NnportError, UsageError
 from nnport.ir import UGraph, dtypes
 

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from nnport.converter.cli.terminal import table
-from nnport.converter.units import in_bytes
+from nnport.converter.report.units import in_bytes
 
 if TYPE_CHECKING:
-    from nnport.converter.conversion import Conversion
-    from nnport.converter.inspection import Inspection
+    from nnport.converter.conversion.inspection import Inspection
+    from nnport.converter.results import Conversion
     from nnport.transforms.quantize.selection import Quantization
 
 _MOST_LISTED = 4
@@ -46,6 +46,7 @@ def conversion(done: Conversion, verbose: bool) -> str:
     if verbose:
         rows.append(("", _counts(done.operators_after)))
         rows += _rows("Transforms", (f"{name} {count}" for name, count in done.transforms.items()))
+        rows += _rows("Workarounds", (f"{name} {count}" for name, count in done.workarounds.items()))
     rows += _quantization(done.quantization, verbose) if done.quantization else []
     rows.append(("Wrote", f"{' and '.join(done.files)}, {in_bytes(done.size)}, in {done.seconds:.2f} s"))
     return table(rows)

@@ -1,29 +1,24 @@
 """The report's sections."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from importlib import resources
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from nnport.converter import conversion, reading
-from nnport.converter.conversion import Conversion
-from nnport.converter.options import Options
-from nnport.converter.paths import without_folders
+from nnport.backends.registry import target_for
+from nnport.converter.conversion import reading, stages
+from nnport.converter.conversion.inspection import Inspection
+from nnport.converter.conversion.options import Options
+from nnport.converter.conversion.staging import Staging
 from nnport.converter.report.markup import Markup, chart, table, tag
-from nnport.converter.staging import Staging
-from nnport.converter.units import in_bytes, in_operations
-from nnport.errors import NnportError
+from nnport.converter.report.units import in_bytes, in_operations
+from nnport.converter.results import Conversion, Verification
+from nnport.errors import NnportError, without_folders
 from nnport.ir import OperationInfo, TensorInfo, UGraph, shapes
 from nnport.ir.analysis import costs
+from nnport.transforms.quantize.selection import Quantization
 from nnport.transforms.registry import TRANSFORMS
 from nnport.version import __version__
-
-if TYPE_CHECKING:
-    from nnport.converter.inspection import Inspection
-    from nnport.converter.verification.results import Verification
-    from nnport.transforms.quantize.selection import Quantization
 
 _TOP = 10
 _HEAD = (
@@ -52,7 +47,7 @@ def write_for_verification(path: Path, source: Any, options: Options, verificati
     done = Conversion(reading.describe(source), verification=verification)
     try:
         with reading.silence():
-            graph = conversion.core_graph(source, options.in_float(), done)
+            graph = stages.core_graph(source, options.in_float(), done)
     except NnportError:
         graph = None
     write(path, graph, done)
@@ -132,6 +127,9 @@ def _operators(done: Conversion) -> Iterator[Markup]:
             (name, TRANSFORMS[name].summary if name in TRANSFORMS else "", n) for name, n in done.transforms.items()
         ]
         yield _section("Transforms", table(["Transform", "What it does", "Changes"], rows, 2))
+    if done.workarounds and (target := target_for(Path(done.files[0]))):
+        rows = [(name, target.workarounds[name].fault, count) for name, count in done.workarounds.items()]
+        yield _section("Workarounds", table(["Workaround", "The runtime's fault", "Applied"], rows, 2))
 
 
 def _name(operation: OperationInfo) -> str:

@@ -7,15 +7,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from nnport.converter import conversion, writing
-from nnport.converter.options import Options
-from nnport.converter.verification import runtimes
+from nnport.backends.registry import REFERENCE, REFERENCE_RUNTIME, TARGETS, target_for
+from nnport.backends.target import Destination
+from nnport.converter.conversion import stages, writing
+from nnport.converter.conversion.naming import split_all
+from nnport.converter.results import Fault, TensorCheck
 from nnport.converter.verification.reference import Results, SourceProblem
-from nnport.converter.verification.results import Fault, TensorCheck
-from nnport.converter.verification.runtimes import Port
 from nnport.converter.verification.trial import Model, Trial
 from nnport.errors import NnportError
 from nnport.ir import UGraph, shapes
+from nnport.runtimes.runtime import Port
 from nnport.transforms.pipeline import Step, TransformerPipeline
 
 _MOST_FUSED = 8  # How many tensors that a transform removed are tried one by one.
@@ -35,10 +36,13 @@ class Inquiry:
         assert trial.reference.legalized is not None
         self.trial, self.folder = trial, folder
         self.options = trial.reference.options
-        self.untransformed = conversion.edited(trial.reference.legalized.copy(), self.options)[0]
+        self.untransformed = stages.edited(trial.reference.legalized.copy(), self.options)[0]
         self.views = _name_transposed_views(self.untransformed, trial.reference.operators)
         without_quantizing = replace(self.options, quantize=None, calibration=None, max_error=None)
-        self.steps = [step for step in conversion.pipeline_for(without_quantizing).steps if step.name != "quantize"]
+        self.steps = [step for step in stages.pipeline_for(without_quantizing).steps if step.name != "quantize"]
+        self.destination = Destination(REFERENCE)
+        if (target := target_for(trial.model.path)) and target.runtime:
+            self.destination = Destination(target, self.options.target_options, split_all(self.options.skip))
         self._serial = itertools.count()
 
     def fault(self) -> tuple[Fault, list[TensorCheck]]:
@@ -53,12 +57,12 @@ class Inquiry:
                 fault.skip = self._skip(self._culprit(lambda graph: self._is_right(graph, self.on_target)))
             return _at_first_difference(fault, self.trace(final, self.on_target))
         if not self._is_right_somewhere(self.untransformed):
-            return _at_first_difference(Fault("legalizer"), self.trace(self.untransformed, self._on_plain_onnx))
+            return _at_first_difference(Fault("legalizer"), self.trace(self.untransformed, self._on_reference))
         name = self._culprit(self._is_right_somewhere)
         return _at_first_difference(Fault("transform", name, self._skip(name)), self._trace_through_fusions(final))
 
     def transformed(self, steps: Sequence[Step], graph: UGraph | None = None) -> UGraph:
-        return TransformerPipeline(steps).transform(graph or self.untransformed)
+        return TransformerPipeline(steps, target=self.destination.target).transform(graph or self.untransformed)
 
     def _culprit(self, is_right: Callable[[UGraph], bool]) -> str:
         """The transform with which the pipeline first goes wrong."""
@@ -74,18 +78,18 @@ class Inquiry:
         return self.trial.is_right(run(graph, ()))
 
     def _is_right_somewhere(self, graph: UGraph) -> bool:
-        if self._is_right(graph, self._on_plain_onnx):
-            return True
-        return runtimes.is_installed("openvino") and self.trial.is_right(self._run(graph, (), "openvino", plain=True))
+        others = [each for each in TARGETS.values() if each.runtime and each.runtime is not REFERENCE_RUNTIME]
+        installed = (each for each in (REFERENCE, *others) if each.runtime and each.runtime.is_installed())
+        return any(self.trial.is_right(self._run(graph, (), Destination(t, heeds_plugins=False))) for t in installed)
 
     def on_target(self, graph: UGraph, inner: Sequence[str]) -> list[Results]:
-        return self._run(graph, inner, "openvino" if self.trial.model.format == "openvino" else "onnx", plain=False)
+        return self._run(graph, inner, self.destination)
 
-    def _on_plain_onnx(self, graph: UGraph, inner: Sequence[str]) -> list[Results]:
-        return self._run(graph, inner, "onnx", plain=True)
+    def _on_reference(self, graph: UGraph, inner: Sequence[str]) -> list[Results]:
+        return self._run(graph, inner, Destination(REFERENCE, heeds_plugins=False))
 
-    def _run(self, graph: UGraph, inner: Sequence[str], format: str, plain: bool) -> list[Results]:
-        """`plain` leaves out plugins' mappings, the chosen opset and the runtime's own optimizations."""
+    def _run(self, graph: UGraph, inner: Sequence[str], destination: Destination) -> list[Results]:
+        """Without plugins' mappings, the runtime's own optimizations are left out too."""
         graph, tensors = (copy := graph.copy()), copy.tensors()
         states = [state.output for state in graph.states]
         graph.set_outputs([*graph.plain_outputs, *[tensors[name] for name in inner], *states])
@@ -93,17 +97,13 @@ class Inquiry:
             if tensor.name not in self.trial.model.inputs:  # The converted model does without it; so must this one.
                 graph.inputs.remove(tensor)
                 graph.redirect(tensor, self.trial.reference.stand_in(tensor))
-        ports = [
-            {t.name: Port((t.name,), None, None) for t in side} for side in (graph.plain_inputs, graph.plain_outputs)
-        ]
-        path = self.folder / f"{next(self._serial)}.{'xml' if format == 'openvino' else 'onnx'}"
+        ports = [{t.name: Port((t.name,)) for t in side} for side in (graph.plain_inputs, graph.plain_outputs)]
         try:
-            opset = self.options.opset if format == "onnx" and not plain else None
-            options = Options(opset=opset, assume_vnni=format == "openvino" and self.options.assume_vnni)
-            files = writing.write(graph, path, options, mapped=not plain)
+            files = writing.write_as(self.folder / str(next(self._serial)), graph, destination)
         except NnportError as failure:
             return [str(failure)]
-        results = self.trial.run(Model(format, path, *ports), plain_kernels=plain)
+        model = Model(destination.target.runtime or REFERENCE_RUNTIME, files[0], *ports)
+        results = self.trial.run(model, plain_kernels=not destination.heeds_plugins)
         for file in files:
             file.unlink()
         return results
@@ -120,7 +120,7 @@ class Inquiry:
 
     def _trace_through_fusions(self, final: UGraph) -> list[TensorCheck]:
         """A wrong transform may have removed the very tensor that it got wrong; as an output, that one stays."""
-        checks = self.trace(final, self._on_plain_onnx)
+        checks = self.trace(final, self._on_reference)
         first = next((check for check in checks if check.differs), None)
         tensors, traced = self.untransformed.tensors(), {check.name for check in checks}
         pending, removed = [tensors[first.name]] if first and first.name in tensors else [], []
@@ -135,7 +135,7 @@ class Inquiry:
             graph = self.untransformed.copy()
             graph.set_outputs([graph.tensors()[name], *[state.output for state in graph.states]])
             graph.prune()
-            results = self._on_plain_onnx(self.transformed(self.steps, graph), ())
+            results = self._on_reference(self.transformed(self.steps, graph), ())
             if differing := [check for check in _checks(self.trial, [name], results) if check.differs]:
                 position = checks.index(first) if first else 0
                 return checks[:position] + differing + checks[position:]
@@ -158,7 +158,7 @@ def _name_transposed_views(graph: UGraph, source_names: Container[str]) -> list[
 def trace_file(trial: Trial) -> list[TensorCheck]:
     """The error of each of the source's tensors that the converted file has under the same name."""
     legalized = trial.reference.legalized
-    names = _inner_names(legalized, trial) if legalized and trial.model.format == "onnx" else []
+    names = _inner_names(legalized, trial) if legalized else []
     return _checks(trial, names, trial.run(trial.model, inner=names), same_shapes_only=True)
 
 

@@ -1,7 +1,7 @@
 """How far apart two results are, and how far they may be."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -53,15 +53,6 @@ def _neighbours(tensor: TensorInfo) -> Iterator[OperationInfo]:
         if users[0].kind not in _KEEP_QPARAMS:
             return
         after = users[0].output
-
-
-def flattened(value: Any) -> Array:
-    """A result as one array; that of a sequence or a map holds all of its values."""
-    if isinstance(value, Mapping):
-        value = [value[key] for key in sorted(value)]
-    if isinstance(value, list):
-        return np.concatenate([flattened(each).reshape(-1) for each in value] or [np.zeros(0)])
-    return np.zeros(0) if value is None else np.asarray(value)
 
 
 def gap(got: Array, want: Array, qparams: QuantParams | None = None) -> Gap:

@@ -10,25 +10,28 @@ from typing import Any
 
 import numpy as np
 
-from nnport.converter import conversion, reading, writing
-from nnport.converter.data import Feed
-from nnport.converter.editing import batch
-from nnport.converter.editing.plan import Port, plan_for
-from nnport.converter.naming import Names
-from nnport.converter.options import Options
-from nnport.converter.verification import comparison, generation
-from nnport.converter.verification.runtimes import RUNTIMES, Job, Workers
+from nnport.backends.registry import REFERENCE, REFERENCE_RUNTIME
+from nnport.backends.target import Destination
+from nnport.converter.conversion import generation, reading, stages, writing
+from nnport.converter.conversion.data import flattened
+from nnport.converter.conversion.editing import batch
+from nnport.converter.conversion.editing.plan import PortEdit, plan_for
+from nnport.converter.conversion.naming import Names
+from nnport.converter.conversion.options import Options
+from nnport.converter.verification import comparison
 from nnport.errors import NnportError
 from nnport.ir import Array, Constant, TensorInfo, UGraph, dtypes, shapes
 from nnport.ir.analysis.quantization import QuantParams
+from nnport.runtimes.runtime import Feed, Job, Runtime
+from nnport.runtimes.sources import SOURCE_RUNTIMES
+from nnport.runtimes.workers import Workers
 
 Results = dict[str, Array] | str  # The outputs by name, or what went wrong.
 
 
-def source_format(source: Any, options: Options) -> str | None:
-    """The source's format, if it has a runtime of its own."""
-    name = None if isinstance(source, UGraph) else reading.parser_for(source, options).name
-    return name if name in RUNTIMES else None
+def source_runtime(source: Any, options: Options) -> type[Runtime] | None:
+    """That of the source's format, if it has one of its own."""
+    return None if isinstance(source, UGraph) else SOURCE_RUNTIMES.get(reading.parser_for(source, options).name)
 
 
 class Reference:
@@ -47,22 +50,22 @@ class Reference:
         self.own = {tensor.name: tensor for tensor in own.plain_inputs}
         self.qparams = {name: comparison.nearest_qparams(tensor) for name, tensor in own.tensors().items()}
         self.tolerance = comparison.tolerance_for(own)
-        prepared = conversion.prepared(own.copy(), options) if self.legalized else own
+        prepared = stages.prepared(own.copy(), options) if self.legalized else own
         self.plan = plan_for(prepared, options)
         self.batch_axes = {t.name: axis for t, axis in batch.axes(self.plan).items() if options.batch}
         self.filler = 1.0  # For a float input that the converted model lacks: a probability to keep, or 0, to drop.
 
-        self.format = source_format(source, options) or "onnx"
-        self.runtime = RUNTIMES[self.format].title
+        native = source_runtime(source, options)
+        self.runtime = native or REFERENCE_RUNTIME
+        self.title = self.runtime.title + ("" if native else " on the graph as it was read")
         self.path = Path(source).absolute() if isinstance(source, str | os.PathLike) else folder / "source"
-        if source_format(source, options) is None:
-            self.runtime += " on the graph as it was read"
-            self.path, self.frozen = folder / "source.onnx", {}
-            writing.write(reading.legalize(parsed), self.path, Options(), mapped=False)
+        if native is None:
+            plain, self.frozen = Destination(REFERENCE, heeds_plugins=False), {}
+            self.path = writing.write_as(folder / "source", reading.legalize(parsed), plain)[0]
         elif not isinstance(source, str | os.PathLike):
             self.path.write_bytes(source.SerializeToString() if hasattr(source, "SerializeToString") else source)
 
-    def generated(self, port: Port, sizes: list[int], recipe: generation.Recipe, dtype: dtypes.DType) -> Array:
+    def generated(self, port: PortEdit, sizes: list[int], recipe: generation.Recipe, dtype: dtypes.DType) -> Array:
         """A value of these sizes for a converted input, such that the model sees a sensible one."""
         own = self.own[port.source_name]
         own_sizes = [sizes[axis] for axis in shapes.inverse(port.order)] if port.order else sizes
@@ -84,10 +87,10 @@ class Reference:
         value = np.full(sizes, self.filler if dtypes.is_float(tensor.dtype) else other)
         return TensorInfo(constant=Constant.of(value, tensor.dtype))
 
-    def _dropped_qparams(self, port: Port) -> QuantParams | None:
+    def _dropped_qparams(self, port: PortEdit) -> QuantParams | None:
         return self.qparams.get(port.source_name) if self.options.dequantize else None
 
-    def _as_the_source_takes_it(self, port: Port, feed: Feed) -> Array:
+    def _as_the_source_takes_it(self, port: PortEdit, feed: Feed) -> Array:
         own = self.own[port.source_name]
         if port.name not in feed:
             return np.array(self.stand_in(own).value)
@@ -120,8 +123,8 @@ class Reference:
         parts = [self._in_source_batches(feed | self.frozen) for feed in own]
         wanted = [port.source_name for port in self.plan.outputs] + list(inner)
         calls = [part for each in parts for part in each]
-        job = Job(self.format, self.path, calls, wanted, self.options.signature, True, other_kernels)
-        answer = self.workers.run(job)
+        job = Job(self.path, calls, wanted, self.options.signature, True, other_kernels)
+        answer = self.workers.run(self.runtime, job)
         if answer.problem:
             raise SourceProblem(answer.problem)
         results = iter(answer.results)
@@ -130,18 +133,18 @@ class Reference:
     def _joined(self, parts: list[Any], feed: Feed) -> Results:
         if failure := next((part for part in parts if isinstance(part, str)), None):
             return str(failure)
-        results = {name: comparison.flattened(value) for name, value in parts[0].items() if len(parts) == 1}
+        results = {name: flattened(value) for name, value in parts[0].items() if len(parts) == 1}
         for port in self.plan.outputs:
             if port.source_name not in parts[0]:
-                raise SourceProblem(f"{self.runtime} cannot give the tensor {port.source_name!r}")
-            value = self._in_one_batch(port, [comparison.flattened(part[port.source_name]) for part in parts], feed)
+                raise SourceProblem(f"{self.title} cannot give the tensor {port.source_name!r}")
+            value = self._in_one_batch(port, [flattened(part[port.source_name]) for part in parts], feed)
             results.pop(port.source_name, None)
             if (qparams := self._dropped_qparams(port)) and not dtypes.is_float(value.dtype):
                 value = qparams.real(Constant.of(value)).array()
             results[port.name] = value.transpose(port.order) if port.order else value
         return results
 
-    def _in_one_batch(self, port: Port, parts: list[Array], feed: Feed) -> Array:
+    def _in_one_batch(self, port: PortEdit, parts: list[Array], feed: Feed) -> Array:
         before = self.legalized and self.legalized.tensors()[port.source_name].shape
         if not self.batch_axes or not before:
             return parts[0]

@@ -9,14 +9,15 @@ from typing import NamedTuple
 import numpy as np
 
 from nnport import progress
-from nnport.converter.data import Feed, Samples
-from nnport.converter.editing.plan import Port as PlannedPort
-from nnport.converter.verification import comparison, generation
+from nnport.converter.conversion import generation
+from nnport.converter.conversion.data import Samples, flattened
+from nnport.converter.conversion.editing.plan import PortEdit
+from nnport.converter.results import OutputCheck
+from nnport.converter.verification import comparison
 from nnport.converter.verification.reference import Reference, Results, SourceProblem
-from nnport.converter.verification.results import OutputCheck
-from nnport.converter.verification.runtimes import Interface, Job, Port
 from nnport.errors import NnportError
 from nnport.ir import Array, TensorInfo, dtypes, shapes
+from nnport.runtimes.runtime import Feed, Interface, Job, Port, Runtime
 
 MOST_SAMPLES = 32
 _MOST_ELEMENTS = 2**26  # Of an input whose sizes are ours to choose.
@@ -27,13 +28,13 @@ _UNSTABLE = 0.3  # A source that differs from itself by this much cannot vouch f
 class Model(NamedTuple):
     """A converted model's file, and its port for each of the names that nnport would give."""
 
-    format: str
+    runtime: type[Runtime]
     path: Path
     inputs: dict[str, Port]
     outputs: dict[str, Port]
 
 
-def matched(planned: Sequence[PlannedPort], ports: Sequence[Port], what: str) -> dict[str, Port]:
+def matched(planned: Sequence[PortEdit], ports: Sequence[Port], what: str) -> dict[str, Port]:
     """By name, with or without `:0`; the ports of another tool that renames them, by position."""
     by_name = {name.removesuffix(":0"): port for port in ports for name in port.names}
     by_name |= {name: port for port in ports for name in port.names}
@@ -51,12 +52,13 @@ def matched(planned: Sequence[PlannedPort], ports: Sequence[Port], what: str) ->
 
 
 class Trial:
-    def __init__(self, reference: Reference, format: str, path: Path, interface: Interface, tolerance: float) -> None:
-        self.reference = reference
-        inputs = matched(reference.plan.inputs, interface.inputs, "input")
-        self.model = Model(format, path, inputs, matched(reference.plan.outputs, interface.outputs, "output"))
+    def __init__(self, reference: Reference, runtime: type[Runtime], path: Path, interface: Interface | None) -> None:
+        self.reference, plan = reference, reference.plan
+        interface = interface or Interface(*[[Port((p.name,)) for p in side] for side in (plan.inputs, plan.outputs)])
+        inputs = matched(plan.inputs, interface.inputs, "input")
+        self.model = Model(runtime, path, inputs, matched(plan.outputs, interface.outputs, "output"))
         self.ports = [port for port in reference.plan.inputs if port.name in inputs]
-        self.floor = tolerance
+        self.floor = _least_tolerance(reference)
         self.feeds: list[Feed] = []
         self.expected: list[dict[str, Array]] = []
         self.noise: dict[str, float] = {}  # How much the source differs from itself, once that has been measured.
@@ -72,7 +74,7 @@ class Trial:
         self.expected = []
         for results in self.reference.run(self.feeds):
             if isinstance(results, str):
-                raise SourceProblem(f"{self.reference.runtime} rejects the inputs: {results}")
+                raise SourceProblem(f"{self.reference.title} rejects the inputs: {results}")
             self.expected.append(results)
 
     def generate(self) -> None:
@@ -91,15 +93,15 @@ class Trial:
                 else:
                     chosen.setdefault(case, (feed, results))
         if not chosen:
-            raise SourceProblem(f"{self.reference.runtime} rejects every generated input: {rejection}")
+            raise SourceProblem(f"{self.reference.title} rejects every generated input: {rejection}")
         self.feeds = [chosen[case][0] for case in sorted(chosen)]
         self.expect()  # Once more and in order, for a model that has state.
 
-    def _dtype(self, port: PlannedPort) -> dtypes.DType:
+    def _dtype(self, port: PortEdit) -> dtypes.DType:
         declared: dtypes.DType | None = self.model.inputs[port.name].dtype
         return port.dtype if declared is None else declared
 
-    def _shape(self, port: PlannedPort) -> tuple[int | str | None, ...] | None:
+    def _shape(self, port: PortEdit) -> tuple[int | str | None, ...] | None:
         """The converted model's sizes, and the source's names for the dynamic ones."""
         own, declared = port.tensor.shape, self.model.inputs[port.name].shape
         if own is not None and port.order:
@@ -108,7 +110,7 @@ class Trial:
             return own if declared is None else declared
         return tuple(size or dim for size, dim in zip(declared, own))
 
-    def _sizes(self, recipe: generation.Recipe) -> Iterator[tuple[PlannedPort, list[int]]]:
+    def _sizes(self, recipe: generation.Recipe) -> Iterator[tuple[PortEdit, list[int]]]:
         named: dict[str, int] = {}
         for port in self.ports:
             shape = self._shape(port)
@@ -128,10 +130,10 @@ class Trial:
         """A converted model's results on the feeds."""
         feeds = [{model.inputs[name].names[0]: feed[name] for name in model.inputs} for feed in self.feeds]
         names = {name: port.names[0] for name, port in model.outputs.items()} | {name: name for name in inner}
-        job = Job(model.format, model.path, feeds, list(names.values()), other_kernels=plain_kernels)
-        answer = self.reference.workers.run(job)
+        job = Job(model.path, feeds, list(names.values()), other_kernels=plain_kernels)
+        answer = self.reference.workers.run(model.runtime, job)
         return [
-            each if isinstance(each, str) else {n: comparison.flattened(each[k]) for n, k in names.items() if k in each}
+            each if isinstance(each, str) else {n: flattened(each[k]) for n, k in names.items() if k in each}
             for each in ([answer.problem] * len(feeds) if answer.problem else answer.results)
         ]
 
@@ -180,7 +182,7 @@ class Trial:
                     for name, value in () if isinstance(results, str) else results.items():
                         self.noise[name] = max(self.noise.get(name, 0), self.gap(name, value, expected[name]).error)
 
-    def _nudged(self, port: PlannedPort, value: Array) -> Array:
+    def _nudged(self, port: PortEdit, value: Array) -> Array:
         """A few quantized values move by a step, as some do in each layer of a runtime that rounds otherwise."""
         random = np.random.default_rng(0)
         if qparams := self.reference.qparams.get(port.source_name):
@@ -192,6 +194,13 @@ class Trial:
         # Where float layers come before quantized ones, it takes a step of 8 bits to move those.
         share = 1 / 255 if any(self.reference.qparams.values()) else 1e-6
         return np.asarray(value * (1 + share * random.uniform(-1, 1, value.shape)), value.dtype)
+
+
+def _least_tolerance(reference: Reference) -> float:
+    if (max_error := reference.options.max_error) is not None:
+        return max(reference.tolerance, 2 * max_error)
+    lossy = {None: 0, "fp16": comparison.HALF}.get(reference.options.quantize, comparison.NEWLY_QUANTIZED)
+    return max(reference.tolerance, lossy)
 
 
 def _is_finite(value: Array) -> bool:

@@ -5,51 +5,60 @@ from pathlib import Path
 from typing import Any
 
 from nnport import progress
-from nnport.backends.openvino import read_metadata
-from nnport.converter import reading, writing
-from nnport.converter.options import Options
-from nnport.converter.verification import blame, comparison, runtimes
-from nnport.converter.verification.reference import Reference, Results, SourceProblem, source_format
-from nnport.converter.verification.results import Verification
-from nnport.converter.verification.runtimes import RUNTIMES, Job, Workers
+from nnport.backends.registry import REFERENCE, REFERENCE_RUNTIME, target_for
+from nnport.backends.target import Destination
+from nnport.converter.conversion import reading, writing
+from nnport.converter.conversion.options import Options
+from nnport.converter.results import Verification
+from nnport.converter.verification import blame
+from nnport.converter.verification.reference import Reference, Results, SourceProblem, source_runtime
 from nnport.converter.verification.trial import Trial
 from nnport.errors import NnportError
 from nnport.ir import dtypes
+from nnport.runtimes.runtime import Job, Runtime
+from nnport.runtimes.sources import SOURCE_RUNTIMES
+from nnport.runtimes.workers import Workers
 
-_FORMATS = {".onnx": "onnx", ".xml": "openvino", ".tflite": "tflite"}
 _ASK_FOR_DATA = "Give inputs like the real ones with --data."
 
 
+def _runtime_of(converted: Path) -> type[Runtime] | None:
+    """Its target's; or for a format that nnport only reads, its frontend's, if that can tell its interface."""
+    if target := target_for(converted):
+        return target.runtime
+    runtime = next((SOURCE_RUNTIMES.get(parser.name) for parser in reading.parsers_by_suffix(converted)), None)
+    return runtime if runtime and runtime.interface is not Runtime.interface else None
+
+
 def require_runtimes(source: Any, converted: Path, options: Options) -> None:
-    for format in (source_format(source, options), _FORMATS.get(converted.suffix.lower())):
-        runtimes.require(format or "onnx")
+    for runtime in (source_runtime(source, options), _runtime_of(converted)):
+        (runtime or REFERENCE_RUNTIME).require()
 
 
 def metadata_of(converted: Path) -> dict[str, str]:
-    if converted.suffix.lower() != ".xml":
-        with reading.blaming(converted):
-            return reading.read(converted, Options()).metadata
-    try:
-        return read_metadata(converted)
-    except SyntaxError as failure:
-        raise NnportError(f"{converted} is not well-formed XML: {failure}.") from None
+    with reading.blaming(converted):
+        if (target := target_for(converted)) and target.read_metadata:
+            return target.read_metadata(converted)
+        if _runtime_of(converted) and not reading.parsers_by_suffix(converted):
+            converted.stat()  # Its runtime would take a missing file for a wrong one.
+            return {}
+        return reading.read(converted, Options()).metadata
 
 
 def verify(source: Any, converted: Path, options: Options) -> Verification:
     require_runtimes(source, converted, options)
     with tempfile.TemporaryDirectory() as temporary, Workers() as workers, reading.silence():
-        folder = Path(temporary)
-        format, path = _FORMATS.get(converted.suffix.lower()), converted.absolute()
-        if format is None:
-            format, path = "onnx", folder / "converted.onnx"
-            writing.write(reading.legalize(reading.read(converted, Options())), path, Options())
+        folder, runtime, path = Path(temporary), _runtime_of(converted), converted.absolute()
+        if runtime is None:
+            graph, runtime = reading.legalize(reading.read(converted, Options())), REFERENCE_RUNTIME
+            path = writing.write_as(folder / "converted", graph, Destination(REFERENCE))[0]
         with progress.step("Loading the converted model"):
-            loaded = workers.run(Job(format, path))
+            loaded = workers.run(runtime, Job(path))
         reference = Reference(source, options, workers, folder)
-        outcome = Verification("failed", "", reference.runtime, RUNTIMES[format].title)
-        if loaded.interface is None:
-            return _unloadable(outcome, reference, str(loaded.problem))
-        trial = Trial(reference, format, path, loaded.interface, _tolerance(reference, options))
+        outcome = Verification("failed", "", reference.title, runtime.title)
+        if loaded.problem:
+            return _unloadable(outcome, reference, loaded.problem)
+        trial = Trial(reference, runtime, path, loaded.interface)
         try:
             _compare(trial, outcome, options.calibration if options.data is None else options.data)
         except SourceProblem as problem:
@@ -63,19 +72,10 @@ def verify(source: Any, converted: Path, options: Options) -> Verification:
 def _unloadable(outcome: Verification, reference: Reference, problem: str) -> Verification:
     """A file that its runtime rejects is wrong, unless that runtime rejects the source too."""
     outcome.reason = f"the converted model does not run. {problem}."
-    if (
-        reference.runtime == outcome.target_runtime
-        and reference.workers.run(Job(reference.format, reference.path)).problem
-    ):
+    is_same = reference.title == outcome.target_runtime
+    if is_same and reference.workers.run(reference.runtime, Job(reference.path)).problem:
         outcome.status, outcome.reason = "inconclusive", f"neither model runs. {problem}."
     return outcome
-
-
-def _tolerance(reference: Reference, options: Options) -> float:
-    if options.max_error is not None:
-        return max(reference.tolerance, 2 * options.max_error)
-    lossy = {None: 0, "fp16": comparison.HALF}.get(options.quantize, comparison.NEWLY_QUANTIZED)
-    return max(reference.tolerance, lossy)
 
 
 def _compare(trial: Trial, outcome: Verification, data: Any) -> None:
@@ -88,7 +88,7 @@ def _compare(trial: Trial, outcome: Verification, data: Any) -> None:
         outcome.reason = f"the converted model does not run on inputs that the source takes: {failure}"
         return
     if not trial.is_right(results):
-        _look_for_innocent_causes(trial, results)
+        _rule_out_source_variation(trial, results)
     outcome.outputs = trial.judge([each for each in results if not isinstance(each, str)])
     statuses = {check.status for check in outcome.outputs}
     runs = f"on {len(trial.feeds)} {'generated' if data is None else 'given'} input{'s' * (len(trial.feeds) > 1)}"
@@ -101,7 +101,8 @@ def _compare(trial: Trial, outcome: Verification, data: Any) -> None:
         outcome.status, outcome.reason = "inconclusive", f"no output says anything {runs}. {_ASK_FOR_DATA}"
 
 
-def _look_for_innocent_causes(trial: Trial, results: list[Results]) -> None:
+def _rule_out_source_variation(trial: Trial, results: list[Results]) -> None:
+    """Before a difference counts: try the other value for a dropped input, and measure the source's own noise."""
     reference = trial.reference
     dropped = [port for port in reference.plan.inputs if port.name not in trial.model.inputs]
     if any(dtypes.is_float(port.dtype) for port in dropped):  # Perhaps dropout's rate, and not its keep_prob.

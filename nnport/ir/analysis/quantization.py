@@ -76,6 +76,11 @@ def zero_point(conversion: OperationInfo) -> int:
     return 0 if given is None else given.ints[0]
 
 
+def as_stored(x: TensorInfo) -> TensorInfo:
+    """The integers that a tensor is dequantized from, or else itself."""
+    return source_of(x, ["DequantizeLinear"])
+
+
 def stored_weights(tensor: TensorInfo) -> OperationInfo | None:
     """The DequantizeLinear of constants that gives a tensor, unless changing it would store large weights twice."""
     dequantize = tensor.made_by("DequantizeLinear")

@@ -1,11 +1,13 @@
 """Small steps that frontends, expansions, version rules and rewrites share."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from nnport.errors import Unsupported
 from nnport.ir import Builder, Constant, Operand, TensorInfo, dtypes, shapes
+from nnport.ir.ops import windows
 
 # The ends of a Slice that goes as far as it can, forwards or backwards.
 END = 2**63 - 1
@@ -113,3 +115,13 @@ def round_half_up(b: Builder, x: TensorInfo) -> TensorInfo:
 
 def round_half_away(b: Builder, x: TensorInfo) -> TensorInfo:
     return b.Mul(b.Sign(x), round_half_up(b, b.Abs(x)))
+
+
+def same_pads(b: Builder, x: TensorInfo, attrs: Mapping[str, Any]) -> TensorInfo:
+    """What a Pad is to add in place of a window's SAME_UPPER or SAME_LOWER, for sizes that may be dynamic."""
+    sizes, strides = b.Shape(x, start=2), attrs["strides"]
+    last_start = b.Mul(b.Div(b.Sub(sizes, 1), strides), strides)
+    total = b.Max(b.Sub(b.Add(last_start, windows.extents(attrs)), sizes), 0)
+    smaller = b.Div(total, 2)
+    first, second = (smaller, b.Sub(total, smaller))[:: 1 if attrs["auto_pad"] == "SAME_UPPER" else -1]
+    return b.vector(0, 0, first, 0, 0, second)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from nnport.backends.target import QuantizationScheme, Target
 from nnport.errors import UsageError
 from nnport.ir import UGraph
 from nnport.transforms.registry import Transformer, register_transform
@@ -30,9 +31,13 @@ class Quantize(Transformer):
         self.max_error: float | None = None
         self.by_layer = False
         self.outcome: Quantization | None = None
+        self.scheme = QuantizationScheme()
+
+    def set_target(self, target: Target | None) -> None:
+        self.scheme = target.quantization if target else self.scheme
 
     def transform(self, graph: UGraph) -> UGraph:
         from nnport.transforms.quantize.selection import quantize
 
-        graph, self.outcome = quantize(graph, self.mode, self.bench_for, self.max_error, self.by_layer)
+        graph, self.outcome = quantize(graph, self.mode, self.scheme, self.bench_for, self.max_error, self.by_layer)
         return graph

@@ -1,15 +1,15 @@
-"""Which activations become uint8, so that onnxruntime and OpenVINO run the layers in their integer kernels."""
+"""Which activations are quantized, so that the target runs the layers in its integer kernels."""
 
 import math
 from collections.abc import Collection
 from typing import NamedTuple
 
+from nnport.backends.target import QuantizationScheme
 from nnport.ir import OperationInfo, TensorInfo, UGraph, dtypes
 from nnport.ir.analysis.operands import sole_consumer
 from nnport.ir.ops import families
 
-_MOVES = families.RESHAPES | {"MaxPool", "Slice", "Split", "Transpose"}
-_JOINS = {"Add", "AveragePool", "Concat", "GlobalAveragePool"}
+_Ops = Collection[OperationInfo]
 
 
 class Clamp(NamedTuple):
@@ -22,34 +22,54 @@ class Clamp(NamedTuple):
 class Placement:
     """The tensors to quantize for some layers, first to last."""
 
-    def __init__(self, graph: UGraph, layers: Collection[OperationInfo], float_results: Collection[OperationInfo] = ()):
+    def __init__(self, graph: UGraph, scheme: QuantizationScheme, layers: _Ops, float_results: _Ops = ()) -> None:
+        self.scheme = scheme
         self.tensors: dict[TensorInfo, None] = {}
         self.moved_from: dict[TensorInfo, TensorInfo] = {}  # These keep the parameters of their source.
         self.kernels: dict[TensorInfo, OperationInfo] = {}  # These come out of an operation as integers.
         self.readers = set(layers)  # The operations that take integers.
         order = graph.topological_order()
-        wanted = _leading_to(layers, order)
+        wanted = self._leading_to(layers, order)
         inputs = {layer.input(0) for layer in layers}
         self.tensors.update({tensor: None for tensor in graph.inputs if tensor in inputs})
         for operation in order:
             if operation in layers:
                 result = clamped(operation.output).result
                 is_conv = operation.kind == "Conv" and operation not in float_results
-                # onnxruntime has no integer convolution with a float result.
+                # An integer convolution needs a quantized result.
                 if is_conv or (result in wanted and operation.kind != "ConvTranspose"):
                     self.kernels[result] = operation
-            elif (operands := _operands(operation)) and all(each in self.tensors for each in operands):
+            elif (operands := self._operands(operation)) and all(each in self.tensors for each in operands):
                 self._pass_on(operation, wanted)
             self.tensors.update({t: None for t in operation.outputs if t in inputs or t in self.kernels})
 
     def _pass_on(self, operation: OperationInfo, wanted: set[TensorInfo]) -> None:
-        is_move = operation.kind not in _JOINS
+        is_move = operation.kind not in self.scheme.rescaling
         for result in operation.outputs if is_move else [clamped(operation.output).result]:
             if result in wanted:
                 self.readers.add(operation)
                 self.kernels[result] = operation
                 if is_move:
                     self.moved_from[result] = self.moved_from.get(operation.input(0), operation.input(0))
+
+    def _operands(self, operation: OperationInfo) -> list[TensorInfo]:
+        """What an operation between layers takes as integers, if it can."""
+        kind, attrs = operation.kind, operation.attrs
+        if kind in self.scheme.rescaling:
+            return operation.reads()
+        if kind == "Resize" and (attrs["mode"] != "nearest" or "crop" in attrs["coordinate_transformation_mode"]):
+            return []
+        return [operation.input(0)] if kind in self.scheme.sharing or kind in families.RESHAPES else []
+
+    def _leading_to(self, layers: _Ops, order: list[OperationInfo]) -> set[TensorInfo]:
+        """The tensors from which integers could reach a layer."""
+        wanted: set[TensorInfo] = set()
+        for operation in reversed(order):
+            if operation in layers:
+                wanted.add(operation.input(0))
+            elif any(tensor in wanted or clamped(tensor).result in wanted for tensor in operation.outputs):
+                wanted.update(each for each in self._operands(operation) if each.dtype == dtypes.FLOAT32)
+        return wanted
 
 
 def clamped(tensor: TensorInfo) -> Clamp:
@@ -67,28 +87,7 @@ def clamped(tensor: TensorInfo) -> Clamp:
     return Clamp(reader.output)
 
 
-def _operands(operation: OperationInfo) -> list[TensorInfo]:
-    """What an operation between layers takes as integers, if it can."""
-    if operation.kind in _JOINS:
-        return operation.reads()
-    is_nearest = operation.kind == "Resize" and operation.attrs["mode"] == "nearest"
-    if operation.kind in _MOVES or (is_nearest and "crop" not in operation.attrs["coordinate_transformation_mode"]):
-        return [operation.input(0)]
-    return []
-
-
-def _leading_to(layers: Collection[OperationInfo], order: list[OperationInfo]) -> set[TensorInfo]:
-    """The tensors from which integers could reach a layer."""
-    wanted: set[TensorInfo] = set()
-    for operation in reversed(order):
-        if operation in layers:
-            wanted.add(operation.input(0))
-        elif any(tensor in wanted or clamped(tensor).result in wanted for tensor in operation.outputs):
-            wanted.update(each for each in _operands(operation) if each.dtype == dtypes.FLOAT32)
-    return wanted
-
-
-def last_layers(graph: UGraph, layers: Collection[OperationInfo]) -> list[OperationInfo]:
+def last_layers(graph: UGraph, layers: _Ops) -> list[OperationInfo]:
     """Those whose results no other layer reads."""
     feeding: set[TensorInfo] = set()
     for operation in reversed(graph.topological_order()):

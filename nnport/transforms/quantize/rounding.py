@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from nnport.backends import x86
-from nnport.backends.x86 import LARGEST_PAIR
 from nnport.ir import Array, Constant
 from nnport.transforms.quantize.layers import Layer
 from nnport.transforms.quantize.statistics import Moments
@@ -19,21 +18,23 @@ class Rounded(NamedTuple):
     scales: Array
 
 
-def to_nearest(layer: Layer, for_integer_kernels: bool, least_scales: Array | float = 0) -> Rounded:
+def to_nearest(layer: Layer, limits_pairs: bool, least_scales: Array | float = 0) -> Rounded:
     matrices = layer.as_matrices(layer.weights.array())
     layer.weights.release()
-    pairs = x86.pairs(layer.operation, matrices.shape[-1]) if for_integer_kernels else x86.NO_PAIRS
-    scales = _scales(matrices, pairs, LARGEST_PAIR - 1, least_scales)  # Rounding may add a half to each of a pair.
+    pairs = x86.pairs(layer.operation, matrices.shape[-1]) if limits_pairs else x86.NO_PAIRS
+    scales = _scales(matrices, pairs, x86.LARGEST_PAIR - 1, least_scales)  # Rounding may add a half to each.
     return _rounded(layer, np.rint(matrices / scales), scales)
 
 
-def with_feedback(layer: Layer, moments: Moments, least_scales: Array | float, is_centred: bool) -> Rounded:
+def with_feedback(
+    layer: Layer, moments: Moments, limits_pairs: bool, least: Array | float, is_centred: bool
+) -> Rounded:
     """Round one input's weights at a time, and let those not yet rounded make up for the error, as far as their inputs
     are correlated with it. Where a bias will make up for the mean error, the correlations are taken about the mean.
     """
     matrices = layer.as_matrices(layer.weights.array())
-    pairs = x86.pairs(layer.operation, matrices.shape[-1])
-    scales = _scales(matrices, pairs, LARGEST_PAIR, least_scales)
+    pairs = x86.pairs(layer.operation, matrices.shape[-1]) if limits_pairs else x86.NO_PAIRS
+    scales = _scales(matrices, pairs, x86.LARGEST_PAIR, least)
     exact = np.ascontiguousarray((matrices / scales).swapaxes(1, 2))  # [groups, inputs, outputs]
     integers = np.zeros_like(exact)
     partners: list[list[int]] = [[] for _ in range(exact.shape[1])]
@@ -47,7 +48,7 @@ def with_feedback(layer: Layer, moments: Moments, least_scales: Array | float, i
             wanted = exact[:, column] + (feedback[:, step, np.newaxis, :step] @ errors[:, :step])[:, 0]
             wanted = np.rint(wanted)
             for partner in partners[column]:
-                wanted = wanted.clip(-LARGEST_PAIR - integers[:, partner], LARGEST_PAIR - integers[:, partner])
+                wanted = wanted.clip(-x86.LARGEST_PAIR - integers[:, partner], x86.LARGEST_PAIR - integers[:, partner])
             integers[:, column] = wanted.clip(-_LARGEST, _LARGEST)
             errors[:, step] = exact[:, column] - integers[:, column]
     return _rounded(layer, integers.swapaxes(1, 2), scales)

@@ -1,4 +1,4 @@
-"""Quantizing a graph by a scheme, measuring what that costs, and choosing the layers to keep in float."""
+"""Quantizing a graph in a mode, measuring what that costs, and choosing the layers to keep in float."""
 
 import bisect
 import functools
@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from nnport import progress
+from nnport.backends.target import QuantizationScheme
 from nnport.errors import NnportError, UsageError, log
 from nnport.ir import UGraph
 from nnport.transforms.quantize.bench import Bench, Error
@@ -26,7 +27,7 @@ _LEAST_GAIN = 0.1  # The share of the squared error that spending all of that mu
 _INTEGER_LAYERS = ("ConvInteger", "MatMulInteger", "QLinearConv", "QLinearMatMul", "DequantizePacked", "MatMulNBits")
 
 
-class Scheme(Protocol):
+class Quantizer(Protocol):
     @property
     def names(self) -> Sequence[str]:
         """Of the parts that can be quantized each on its own."""
@@ -68,7 +69,12 @@ class Quantization:
 
 
 def quantize(
-    graph: UGraph, mode: str, bench_for: Callable[[UGraph], Bench] | None, max_error: float | None, by_layer: bool
+    graph: UGraph,
+    mode: str,
+    scheme: QuantizationScheme,
+    bench_for: Callable[[UGraph], Bench] | None,
+    max_error: float | None,
+    by_layer: bool,
 ) -> tuple[UGraph, Quantization | None]:
     if mode == "int8" and bench_for is None:
         raise UsageError("int8 needs samples to calibrate on: call nnport.convert with quantize and calibration.")
@@ -81,20 +87,20 @@ def quantize(
         log.warning("The model has no float32 weights to quantize, and stays as it is.")
         return graph, None
     bench = bench_for and bench_for(graph)
-    scheme: Scheme
+    quantizer: Quantizer
     if bench and mode == "int8":
-        scheme = Static(graph, layers, bench)
+        quantizer = Static(graph, layers, scheme, bench)
     else:
-        scheme = half or (Dynamic if mode == "dynamic-int8" else WeightsOnly)(graph, layers)
+        quantizer = half or (Dynamic if mode == "dynamic-int8" else WeightsOnly)(graph, layers, scheme)
 
     outcome = Quantization(mode, max_error=max_error, measured_on=bench.description if bench else "")
-    chosen = frozenset(range(len(scheme.names)))
+    chosen = frozenset(range(len(quantizer.names)))
     if bench and bench.count:
-        chosen = _measure(scheme, bench, outcome, by_layer)
+        chosen = _measure(quantizer, bench, outcome, by_layer)
     outcome.quantized = len(chosen)
-    outcome.kept_in_float = [name for part, name in enumerate(scheme.names) if part not in chosen]
+    outcome.kept_in_float = [name for part, name in enumerate(quantizer.names) if part not in chosen]
     outcome.kept_in_float += half.damaged if half else []
-    quantized = scheme.build(chosen)
+    quantized = quantizer.build(chosen)
     outcome.bytes_before, outcome.bytes_after = _constant_bytes(graph), _constant_bytes(quantized)
     return quantized, outcome
 
@@ -111,57 +117,59 @@ def _is_quantized(graph: UGraph) -> bool:
     )
 
 
-def _measure(scheme: Scheme, bench: Bench, outcome: Quantization, by_layer: bool) -> frozenset[int]:
+def _measure(quantizer: Quantizer, bench: Bench, outcome: Quantization, by_layer: bool) -> frozenset[int]:
     """Fill in the outcome's errors, and return the parts to quantize."""
 
     @functools.cache
     def measure(parts: frozenset[int]) -> Error:
-        return bench.error(scheme.build(parts))
+        return bench.error(quantizer.build(parts))
 
     def error(parts: frozenset[int]) -> float:
         return measure(parts).measured if outcome.max_error is None else measure(parts).bound
 
-    chosen, limit = frozenset(range(len(scheme.names))), outcome.max_error
+    chosen, limit = frozenset(range(len(quantizer.names))), outcome.max_error
     with progress.step("Measuring the error"):
-        is_too_large = error(chosen) > (limit or (_TOLERABLE_ERROR if isinstance(scheme, Static) else math.inf))
+        is_too_large = error(chosen) > (limit or (_TOLERABLE_ERROR if isinstance(quantizer, Static) else math.inf))
     if by_layer or is_too_large:
         with progress.step("Measuring each layer's error", len(chosen)) as advance:
-            for part, name in enumerate(scheme.names):
-                outcome.layers.append(LayerError(name, bench.error(scheme.build([part]), _SAMPLES_PER_LAYER).measured))
+            for part, name in enumerate(quantizer.names):
+                outcome.layers.append(
+                    LayerError(name, bench.error(quantizer.build([part]), _SAMPLES_PER_LAYER).measured)
+                )
                 advance()
     if limit is not None and is_too_large:
         chosen = _most_within(limit, error, sorted(chosen, key=lambda part: -outcome.layers[part].error))
-    elif isinstance(scheme, Static) and is_too_large:
-        prices = _prices(scheme)
-        chosen = min(chosen, chosen - _worth_keeping(prices, outcome.layers), chosen - _first_layers(prices), key=error)
+    elif isinstance(quantizer, Static) and is_too_large:
+        costs = _costs(quantizer)
+        chosen = min(chosen, chosen - _worth_keeping(costs, outcome.layers), chosen - _first_layers(costs), key=error)
     with progress.step("Measuring the error"):
         outcome.error = measure(chosen).measured
     return chosen
 
 
-def _prices(scheme: Static) -> list[float]:
+def _costs(quantizer: Static) -> list[float]:
     """What each layer costs in float. All together may cost 1."""
-    work, weights = sum(scheme.work.values()) or 1, sum(layer.weights.size for layer in scheme.layers)
+    work, weights = sum(quantizer.work.values()) or 1, sum(layer.weights.size for layer in quantizer.layers)
     return [
-        max(scheme.work.get(layer, 0) / work / _FLOAT_WORK, layer.weights.size / weights / _FLOAT_WEIGHTS)
-        for layer in scheme.layers
+        max(quantizer.work.get(layer, 0) / work / _FLOAT_WORK, layer.weights.size / weights / _FLOAT_WEIGHTS)
+        for layer in quantizer.layers
     ]
 
 
-def _first_layers(prices: list[float]) -> set[int]:
+def _first_layers(costs: list[float]) -> set[int]:
     """A run of float layers also spares the rounding between them, which no layer's own error shows."""
-    return set(range(bisect.bisect_right(list(itertools.accumulate(prices)), 1)))
+    return set(range(bisect.bisect_right(list(itertools.accumulate(costs)), 1)))
 
 
-def _worth_keeping(prices: list[float], errors: list[LayerError]) -> set[int]:
-    """The layers that spare the most error for their price."""
+def _worth_keeping(costs: list[float], errors: list[LayerError]) -> set[int]:
+    """The layers that spare the most error for their cost."""
     total = sum(layer.error**2 for layer in errors) or 1
-    gains = [layer.error**2 / total / price for layer, price in zip(errors, prices)]
+    gains = [layer.error**2 / total / cost for layer, cost in zip(errors, costs)]
     kept, left = set(), 1.0
     for part in sorted(range(len(gains)), key=lambda part: -gains[part]):
-        if gains[part] > _LEAST_GAIN and prices[part] <= left:
+        if gains[part] > _LEAST_GAIN and costs[part] <= left:
             kept.add(part)
-            left -= prices[part]
+            left -= costs[part]
     return kept
 
 

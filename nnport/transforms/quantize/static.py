@@ -1,4 +1,4 @@
-"""Static int8: uint8 activations with calibrated ranges, int8 weights and int32 biases."""
+"""Static int8: 8-bit activations with calibrated ranges, int8 weights and int32 biases."""
 
 import math
 from collections.abc import Collection, Sequence
@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nnport import progress
+from nnport.backends.target import QuantizationScheme
 from nnport.errors import NnportError
 from nnport.ir import Array, Builder, Constant, OperationInfo, TensorInfo, UGraph
 from nnport.ir.analysis.operands import sole_consumer
@@ -37,15 +38,16 @@ class _Fitted(NamedTuple):
 class Static(WeightsOnly):
     """Layers for which there is no integer kernel, or which are inside a loop or a branch, get int8 weights only."""
 
-    def __init__(self, graph: UGraph, layers: Sequence[Layer], bench: Bench) -> None:
+    def __init__(self, graph: UGraph, layers: Sequence[Layer], scheme: QuantizationScheme, bench: Bench) -> None:
         integer = [layer for layer in layers if layer.is_product and layer.operation.graph is graph]
-        copy = equalized(graph, integer, Placement(graph, {layer.operation for layer in integer}).tensors, bench)
-        super().__init__(copy.graph, [replace(layer, operation=copy.operations[layer.operation]) for layer in layers])
+        copy = equalized(graph, integer, Placement(graph, scheme, {each.operation for each in integer}).tensors, bench)
+        copied = [replace(layer, operation=copy.operations[layer.operation]) for layer in layers]
+        super().__init__(copy.graph, copied, scheme)
         self.names = [layer.name for layer in layers]
         integer = [new for old, new in zip(layers, self.layers) if old in integer]
-        self._placement = Placement(self.graph, {layer.operation for layer in integer})
+        self._placement = Placement(self.graph, scheme, {layer.operation for layer in integer})
         histograms, moments = self._calibrate(integer, bench)
-        self._qparams = {tensor: _qparams(tensor, histogram, "uint8") for tensor, histogram in histograms.items()}
+        self._qparams = {x: _qparams(x, histogram, scheme.activations) for x, histogram in histograms.items()}
         self.work = {layer: _multiplications(layer, histograms) for layer in integer}
         self._float_results = self._cheap_ends()
         self._fitted: dict[Layer, _Fitted] = {}
@@ -75,14 +77,14 @@ class Static(WeightsOnly):
         return last if sum(map(work.__getitem__, last)) <= _FLOAT_ENDS * sum(work.values()) else []
 
     def _fit(self, layer: Layer, moments: Moments) -> _Fitted:
-        bias = layer.bias
+        bias, limits_pairs = layer.bias, self.scheme.limits_weight_pairs
         sources = layer.x, self._placement.moved_from.get(layer.x, layer.x)
         x_scale = min(self._qparams[each].scalars[0] for each in sources)
         least = 0.0 if bias is None else np.abs(bias) / x_scale / _LARGEST_BIAS
         if not layer.is_shared:
-            weights = rounding.with_feedback(layer, moments, least, is_centred=bias is not None)
+            weights = rounding.with_feedback(layer, moments, limits_pairs, least, is_centred=bias is not None)
         elif ((weights := self.nearest(layer, for_integer_kernels=True)).scales < least).any():
-            weights = rounding.to_nearest(layer, True, least)
+            weights = rounding.to_nearest(layer, limits_pairs, least)
         if bias is None:
             return _Fitted(weights, bias)
         real = layer.as_matrices(weights.integers.array()) * weights.scales.reshape(layer.groups, -1, 1)
@@ -92,7 +94,7 @@ class Static(WeightsOnly):
     def build(self, chosen: Collection[int]) -> UGraph:
         copy, layers = Copy(self.graph), [self.layers[part] for part in sorted(chosen)]
         integer = {layer.operation for layer in layers if layer in self._fitted}
-        placement = Placement(self.graph, integer, self._float_results)
+        placement = Placement(self.graph, self.scheme, integer, self._float_results)
         all_qparams = {tensor: self._qparams[placement.moved_from.get(tensor, tensor)] for tensor in placement.tensors}
         readers = {copy.operations[each] for each in placement.readers}
         for tensor, qparams in all_qparams.items():

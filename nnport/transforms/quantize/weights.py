@@ -1,9 +1,10 @@
-"""The int8 schemes that need no data."""
+"""The int8 modes that need no data."""
 
 from collections.abc import Collection, Sequence
 
 import numpy as np
 
+from nnport.backends.target import QuantizationScheme
 from nnport.ir import Builder, Constant, OperationInfo, TensorInfo, UGraph, dtypes
 from nnport.ir.rewriting import replace
 from nnport.transforms.quantize.copies import Copy
@@ -14,8 +15,8 @@ from nnport.transforms.quantize.rounding import Rounded, to_nearest
 class WeightsOnly:
     """Weights are stored as int8, and everything is computed in float."""
 
-    def __init__(self, graph: UGraph, layers: Sequence[Layer]) -> None:
-        self.graph, self.layers = graph, layers
+    def __init__(self, graph: UGraph, layers: Sequence[Layer], scheme: QuantizationScheme) -> None:
+        self.graph, self.layers, self.scheme = graph, layers, scheme
         self.names = [layer.name for layer in layers]
         self._rounded: dict[tuple[Constant, int, bool], Rounded] = {}
 
@@ -29,7 +30,7 @@ class WeightsOnly:
         """Layers that share their weights go on doing so."""
         key = layer.weights, layer.axis, for_integer_kernels
         if key not in self._rounded:
-            self._rounded[key] = to_nearest(layer, for_integer_kernels)
+            self._rounded[key] = to_nearest(layer, for_integer_kernels and self.scheme.limits_weight_pairs)
         return self._rounded[key]
 
     def quantize(self, layer: Layer, operation: OperationInfo) -> None:

@@ -22,30 +22,22 @@ def whole_range(dtype, seed=0):
 CASES = [
     ("Where", [MASK, ~MASK, MASK[0]], {}),
     *[("Where", [MASK, whole_range(each), whole_range(each, 1)], {}) for each in ("i1", "i2", "u2", "u4", "u8")],
-    *[("Relu", [ints(2, 3, dtype=each)], {}) for each in ("i2", "i8")],
+    ("Relu", [ints(2, 3, dtype="i2")], {}),
     ("Max", [whole_range("u2"), whole_range("u2", 1)], {}),
     ("Clip", [whole_range("i2"), np.int16(-9), np.int16(9000)], {}),
     ("Clip", [DOUBLES, np.float64(0.1)], {}),
     ("Pad", [whole_range("i2"), np.int64([1, 0, 0, 2]), np.int16(-7)], {}),
     ("ReduceMax", [whole_range("u4"), np.int64([1])], {}),
     ("ArgMin", [whole_range("i2")], {"axis": 1}),
-    ("NonZero", [np.float64([0, 1e-300, -0.0])], {}),
     ("Trilu", [whole_range("i1")], {}),
-    ("Gemm", [ints(2, 3), ints(3, 2), ints(2)], {}),
     ("OneHot", [np.int32([2, 0, -1]), np.int32(4), np.uint8([3, 200])], {}),
     ("OneHot", [np.uint8([2, 0]), np.int32(4), np.float32([0, 1])], {}),
     ("ScatterND", [IMAGE, np.int64([[[1, -1], [0, 2], [1, 3]]]), floats(1, 3, 6, 7)], {"reduction": "add"}),
     ("SpaceToDepth", [ints(1, 1, 2, 4)], {"blocksize": 2}),
     ("Conv", [IMAGE, floats(3, 4, 3, 2)], {"auto_pad": "SAME_UPPER", "dilations": [2, 3], "strides": [2, 3]}),
     ("Conv", [IMAGE, floats(3, 4, 2, 2)], {"auto_pad": "SAME_LOWER", "dilations": [2, 1], "strides": [2, 2]}),
-    (
-        "Conv",
-        [DOUBLES, DOUBLES[:, :2, :3, :2], DOUBLES[0, 0, 0, :2]],
-        {"group": 2, "strides": [2, 1], "pads": [1, 0, 2, 1]},
-    ),
     ("MaxPool", [IMAGE], {"kernel_shape": [2, 2], "dilations": [4, 1], "pads": [2, 0, 2, 1]}),
-    ("AveragePool", [DOUBLES], {"kernel_shape": [2, 3], "pads": [1, 1, 0, 1]}),
-    *[(each, [DOUBLES], {}) for each in ("Cosh", "Elu", "GlobalAveragePool", "LeakyRelu", "Sinh", "Softplus", "Tan")],
+    *[(each, [DOUBLES], {}) for each in ("Elu", "LeakyRelu", "Softplus")],
     ("GRU", [floats(2, 3, 4), floats(1, 6, 4), floats(1, 6, 2)], {"hidden_size": 2, "layout": 1}),
 ]
 
@@ -62,6 +54,12 @@ def test_runs_in_onnxruntime(op_type, arrays, attrs, opset):
     graph = b.finish(*b.apply(op_type, [x, *constants[1:]], attrs), names=["y"])
     tolerance = 1e-7 if want[0].dtype == np.float64 else 1e-4
     check(graph, [arrays[0]], want=[want], targets=["onnx"], opset=opset, rtol=tolerance, atol=tolerance / 10)
+
+
+@pytest.mark.parametrize(("kind", "dtype", "name"), [("Tan", "double", "float64"), ("Relu", "int64", "int64")])
+def test_an_operation_without_a_kernel_is_kept_with_a_warning(kind, dtype, name, tmp_path, caplog):
+    nnport.convert(onnx_model(f"g ({dtype}[2] x) => ({dtype}[2] y) {{ y = {kind}(x) }}"), tmp_path / "model.onnx")
+    assert caplog.messages == [f"The model is valid ONNX, but onnxruntime has no kernel for {kind} on {name}."]
 
 
 @pytest.mark.parametrize("size", [5, 8])

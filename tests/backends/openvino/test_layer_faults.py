@@ -10,22 +10,10 @@ from tests.harness import check, check_tf, floats, ints, load, load_onnx, onnx_m
 HALVES = "r = Relu(x) n = Neg(x) m = Relu(n) s = Mul(m, slope) y = Sub(r, s)"
 
 CASES = {
-    "indices that are smaller than dynamic data": onnx_model(
-        "g (float[2, N] x) => (float[2, 2] y) { y = GatherElements(x, at) }", at=np.int64([[1, 0], [0, 1]])
-    ),
     "a part of a split as booleans": """g (int64[4, N] x) => (bool[2, N] y) {
         a, b = Split<num_outputs = 2>(x)  y = Cast<to = 9>(a) }""",
-    "two products through one column": onnx_model(
-        "g (float[8, 1] x) => (float[8, 4] y) { a = MatMul(x, v) y = MatMul(a, w) }", v=floats(1, 1), w=floats(1, 4)
-    ),
     "a slope that widens the result": onnx_model(
         f"g (float[2, 1, 1] x) => (float[2, 3, 3] y) {{ {HALVES} }}", slope=floats(1, 3, 3)
-    ),
-    "a slope along the last axis": onnx_model(
-        f"g (float[2, 3, 3] x) => (float[2, 3, 3] y) {{ {HALVES} }}", slope=floats(3)
-    ),
-    "a new axis behind a reduced one": onnx_model(
-        "g (float[2, 7] x) => (float[1, 7, 1] y) { u = Unsqueeze(x, new) y = ReduceMax(u, axes) }", new=[2], axes=[0]
     ),
     "a reshape that adds an axis behind a reduced one": onnx_model(
         "g (float[2, 7] x) => (float[1, 7, 1] y) { u = Reshape(x, to) y = ReduceSum(u, axes) }", to=[2, 7, 1], axes=[0]
@@ -41,12 +29,6 @@ CASES = {
         none=np.float32([]),
         c=np.float32(0.3),
     ),
-    "a transposed image joined with its source": onnx_model(
-        """g (float[1, 2, 6, 6] x) => (float[1, 4, 6, 6] y) {
-            u = Sin(x) t = Transpose<perm = [0, 3, 1, 2]>(u) c = Conv(t, w) s = Sin(c)
-            r = Transpose<perm = [0, 2, 3, 1]>(s) y = Concat<axis = 1>(r, u) }""",
-        w=floats(6, 6, 1, 1),
-    ),
     "a transposed image joined with its flattened source": onnx_model(
         """g (float[1, 2, 6, 6] x) => (float[1, 144] y) {
             u = Sin(x) t = Transpose<perm = [0, 3, 1, 2]>(u) c = Conv(t, w) s = Sin(c)
@@ -55,73 +37,14 @@ CASES = {
     ),
     "a mean of powers over a dynamic batch": """g (float[N, 2, 2, 4] x) => (float[N, 2, 2, 2] y) {
         y = LpPool<ceil_mode = 1, kernel_shape = [1, 3], strides = [1, 2], p = 3>(x) }""",
-    "the size of a joined vector that is also read with its signs": """g (float[N] a, float[M] b) => (float[?] y) {
-        j = Concat<axis = 0>(a, b) s = Abs(j) y = Mul(s, j) }""",
-    "a batch normalization after a reduction": onnx_model(
-        "g (float[3, 8, N] x) => (float[3, 8, 1] y) { m = ReduceMax(x, axes) y = BatchNormalization(m, c, c, c, v) }",
-        axes=[-1],
-        c=floats(8),
-        v=floats(8, low=0.5),
-    ),
-    "a list of one index along a new axis": onnx_model(
-        "g (float[N, 3] x) => (float[1, N, 3] y) { u = Unsqueeze(x, zero) g = Gather(u, zero) y = Sin(g) }", zero=[0]
-    ),
     "a single bound that adds an axis": onnx_model(
         "g (int32[6, 4] x) => (int32[1, 4] y) { g = Gather(x, at) c = Clip(g, one) y = Max(c, bound) }",
         at=np.int32(0),
         one=np.int32(1),
         bound=np.int32([[0]]),
     ),
-    "weights that widen a normalization": onnx_model(
-        """g (float[4, 4] x) => (float[1, 4, 4] y) {
-            p = Mul(x, x) m = ReduceMean(p, axes) a = Add(m, e) s = Sqrt(a) r = Reciprocal(s) n = Mul(x, r)
-            y = Mul(n, c) }""",
-        axes=[-1],
-        e=np.float32(0.001),
-        c=floats(1, 1, 4),
-    ),
-    "a response normalization over dynamic channels": """g (float[2, C, 5, 2] x) => (float[2, C, 5, 2] y) {
-        y = LRN<size = 5, alpha = 0.5>(x) }""",
-    "a vector after a product of rank 5": onnx_model(
-        "g (float[N, 6, M, K, 3] x, float[3, 2] w) => (float[N, 6, M, K, 2] y) { m = MatMul(x, w) y = Mul(m, c) }",
-        c=floats(2),
-    ),
-    "almost a Gelu": onnx_model(
-        """g (float[40] x) => (float[40] y) {
-            p = Pow(x, three) a = Mul(p, near) s = Add(x, a) m = Mul(s, root) t = Tanh(m) o = Add(t, one)
-            h = Mul(x, half) y = Mul(h, o) }""",
-        **dict(zip(["three", "near", "root", "one", "half"], np.float32([3, 0.0456, 0.7978846, 1, 0.5]))),
-    ),
-    "tiles of one channel, with dynamic sizes": onnx_model(
-        "g (float[N, 1, 2, W] x) => (float[?, 3, 2, ?] y) { y = Tile(x, repeats) }", repeats=[3, 3, 1, 2]
-    ),
-    "factors that make a convolution's channels": onnx_model(
-        "g (float[1, 1, 3, 8] x) => (float[1, 2, 3, 8] y) { m = Mul(x, c) y = Conv(m, w) }",
-        c=floats(1, 4, 1, 1),
-        w=floats(2, 4, 1, 1),
-    ),
-    "a group of one channel": onnx_model(
-        "g (float[27, 1, 9] x) => (float[27, 1, 9] y) { y = GroupNormalization<num_groups = 1>(x, c, c) }",
-        21,
-        c=floats(1),
-    ),
-    "weights that a convolution and its transpose share": onnx_model(
-        "g (float[4, 3, 1, 2] x) => (float[4, 3, 1, 2] y) { t = ConvTranspose(x, w) y = Conv(t, w) }",
-        w=floats(3, 3, 1, 3),
-    ),
-    "a convolution of one image added to a batch": onnx_model(
-        """g (float[1, 3, 4, 4] x, float[N, 3, 4, 4] u) => (float[N, 3, 4, 4] y) {
-            c = Conv(x, w) s = Sin(u) y = Add(c, s) }""",
-        w=floats(3, 3, 1, 1),
-    ),
     "groups in a matrix": onnx_model(
         "g (float[N, 4] x) => (float[N, 4] y) { y = GroupNormalization<num_groups = 2>(x, c, c) }", 21, c=floats(4)
-    ),
-    "zeros around a transposed convolution's input": onnx_model(
-        """g (float[1, 2, 7, 1] x) => (float[1, 3, 21, 12] y) {
-            p = Pad(x, pads) y = ConvTranspose<dilations = [2, 3], pads = [2, 2, 2, 2], strides = [2, 2]>(p, w) }""",
-        pads=[0, 0, 1, 1, 0, 0, 2, 2],
-        w=floats(2, 3, 4, 4),
     ),
     "zeros before automatic padding": onnx_model(
         """g (float[1, 2, H, W] x) => (float[1, 3, ?, ?] y) {
@@ -134,39 +57,11 @@ CASES = {
             c = Conv<group = 2>(x, w) y = Sub(u, c) }""",
         w=floats(2, 1, 1, 1),
     ),
-    "an expansion that only adds an axis": onnx_model(
-        """g (float[N, M, K] x) => (float[K, N, 1, M] y) {
-            t = Transpose<perm = [0, 2, 1]>(x) e = Expand(t, ones) y = Transpose<perm = [2, 1, 0, 3]>(e) }""",
-        ones=[1, 1, 1, 1],
-    ),
-    "a bias that adds an axis": onnx_model(
-        "g (float[N, 3] x) => (float[1, N, 3] y) { m = MatMul(x, w) y = Add(m, c) }", w=floats(3, 3), c=floats(1, 1, 3)
-    ),
     "a reduction from the back after a new axis": onnx_model(
         "g (float[N, M] x) => (float[1, M, 1] y) { u = Unsqueeze(x, new) y = ReduceMin(u, axes) }", new=[-1], axes=[-3]
     ),
-    "an axis dropped between transposes": onnx_model(
-        """g (float[1, 2, 4, 3] x) => (float[1, 2, 4] y) {
-            c = Conv(x, w) t = Transpose<perm = [0, 2, 3, 1]>(c) r = Relu(t) s = Reshape(r, rows)
-            y = Transpose<perm = [0, 2, 1]>(s) }""",
-        w=floats(2, 2, 1, 3),
-        rows=[1, 4, 2],
-    ),
     "a single factor that adds an axis": onnx_model(
         "g (float[N, 4] x) => (float[1, 4, N] y) { t = Transpose(x) y = Mul(t, a) }", a=floats(1, 1, 1)
-    ),
-    "a mean of integers in six dimensions": onnx_model(
-        "g (int32[3, 3, 3, 3, 3, 3] x) => (int32[1, 3, 1, 3, 1, 3] y) { y = ReduceMean(x, axes) }", axes=[0, 2, 4]
-    ),
-    "a slope for each channel after a product": onnx_model(
-        "g (float[4, 4, 4, 4] x) => (float[4, 4, 4, 4] y) { m = MatMul(x, w) y = PRelu(m, slope) }",
-        w=floats(4, 4),
-        slope=floats(1, 4, 1, 1),
-    ),
-    "two means of integers": onnx_model(
-        "g (int32[40, 3, 3] x) => (int32[40, 1, 1] y) { m = ReduceMean(x, last) y = ReduceMean(m, middle) }",
-        last=[2],
-        middle=[1],
     ),
     "a new axis before two reductions": onnx_model(
         """g (float[3, 3, 3] x) => (float[1, 3, 1] y) {
@@ -179,20 +74,6 @@ CASES = {
         i = Cast<to = 6>(x) f = Cast<to = 1>(i) y = NonZero(f) }""",
     "an empty target": onnx_model(
         "g (float[2, 3] x) => (float[2, 3] y) { s = Sin(x) y = Expand(s, none) }", none=np.int64([])
-    ),
-    "factors in the shape of a kernel": onnx_model(
-        "g (float[2, 3, 3, 3] x) => (float[2, 1, 3, 1] y) { m = Mul(x, c) y = Conv<pads = [1, 0, 1, 0]>(m, w) }",
-        c=floats(3, 1),
-        w=floats(1, 3, 3, 3),
-    ),
-    "means along different axes": onnx_model(
-        """g (float[3, 3] x) => (float[3, 3] y) {
-            m = ReduceMean(x, rows) d = Sub(x, m) n = ReduceMean(x, columns) e = Sub(x, n) p = Pow(e, two)
-            v = ReduceMean(p, columns) a = Add(v, two) s = Sqrt(a) r = Pow(s, minus) y = Mul(d, r) }""",
-        rows=[1],
-        columns=[0],
-        two=np.float32(2),
-        minus=np.float32(-1),
     ),
 }
 

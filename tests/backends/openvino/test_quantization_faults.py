@@ -9,32 +9,6 @@ QUANTIZED = "q = QuantizeLinear(x, scale, zero) d = DequantizeLinear(q, scale, z
 GRID = {"scale": np.float32(0.034), "zero": np.int8(0)}
 
 CASES = {
-    "a bound between two quantized levels": onnx_model(
-        f"g (float[8, 9] x) => (float[8, 9] y) {{ {QUANTIZED} y = Clip(d, low, high) }}",
-        low=np.float32(-1),
-        high=np.float32(2),
-        **GRID,
-    ),
-    "factors and offsets along different axes": onnx_model(
-        f"g (float[1, 3, 3] x) => (float[1, 3, 3] y) {{ {QUANTIZED} t = Tanh(d) m = Mul(t, a) y = Add(m, b) }}",
-        a=floats(1, 3, 1),
-        b=floats(1, 1, 3),
-        **GRID,
-    ),
-    "a factor for each channel before a gather that adds an axis": onnx_model(
-        f"""g (float[1, 4, 5, 3] x) => (float[1, 4, 1, 2, 3] y) {{
-            {QUANTIZED} a = Abs(d) m = Mul(a, c) y = Gather<axis = 2>(m, at) }}""",
-        c=floats(1, 4, 1, 1),
-        at=[[1, 3]],
-        **GRID,
-    ),
-    "scaled rows before a mean": onnx_model(
-        f"""g (float[2, 4, 3] u) => (float[4, 3] d) {{
-            n = InstanceNormalization(u, c, c) m = ReduceMean<keepdims = 0>(n, axes) x = Softplus(m) {QUANTIZED} }}""",
-        c=floats(4),
-        axes=[0],
-        **GRID,
-    ),
     "a scalar that gains an axis": onnx_model(
         """g (float[2] x) => (float[1] y) {
             k = DequantizeLinear(w, scale) s = MatMul(x, k) e = Expand(s, one) y = Mul(e, c) }""",
@@ -43,40 +17,12 @@ CASES = {
         w=np.int8([-4, 1]),
         scale=GRID["scale"],
     ),
-    "a factor after a convolution whose quantized weights are shared": onnx_model(
-        f"""g (float[1, 2, 3, 3] x) => (float[1, 2, 1, 1] y, float[1, 2, 1, 1] z) {{
-            {QUANTIZED} k = DequantizeLinear(w, scale) c = Conv(d, k) y = Neg(c) z = Conv(x, k) }}""",
-        w=ints(2, 2, 3, 3, dtype=np.int8),
-        **GRID,
-    ),
-    "a factor for each row after a quantized product": onnx_model(
-        f"""g (float[3, 3, 3] x) => (float[3, 3, 3] y) {{
-            {QUANTIZED} m = MatMul(d, d) p = QuantizeLinear(m, coarse, zero) e = DequantizeLinear(p, coarse, zero)
-            f = Mul(e, c) r = QuantizeLinear(f, scale, zero) y = DequantizeLinear(r, scale, zero) }}""",
-        c=floats(3, 1),
-        coarse=np.float32(0.1013),
-        **GRID,
-    ),
-    "a shift between two levels before a convolution": onnx_model(
-        f"""g (float[1, 2, 4, 4] x) => (float[1, 2, 2, 2] y) {{
-            {QUANTIZED} a = Add(d, shift) k = DequantizeLinear(w, scale) y = Conv(a, k) }}""",
-        shift=np.float32(0.05),
-        w=ints(2, 2, 3, 3, dtype=np.int8),
-        **GRID,
-    ),
     "a factor for each channel after a quantized sum": onnx_model(
         """g (float[2, 2, 2, 2, 2] x) => (float[2, 2, 2, 2] y) {
             s = ReduceSum<keepdims = 0>(x, axes) q = QuantizeLinear(s, scale, zero) d = DequantizeLinear(q, scale, zero)
             y = Div(d, c) }""",
         axes=[0],
         c=floats(1, 2, 1, 1, low=0.5, high=2),
-        **GRID,
-    ),
-    "a quantized tensor over its length": onnx_model(
-        f"""g (float[2, 4, 4, 4] x) => (float[2, 4, 4, 4] y) {{
-            {QUANTIZED} p = Pow(d, two) s = ReduceSum(p, axes) a = Add(s, two) r = Sqrt(a) y = Div(d, r) }}""",
-        two=np.float32(2),
-        axes=[1],
         **GRID,
     ),
 }

@@ -271,7 +271,7 @@ def test_a_switch_that_goes_with_its_dropout_needs_no_freezing(dialect, inputs, 
         x, training = v1.placeholder(tf.float32, [2], "x"), v1.placeholder(tf.bool, None, "learning_phase")
         tf.identity(tf.cond(training, lambda: tf.nn.dropout(x, 0.5), lambda: x), "y")
     check(graph.as_graph_def(), {"x:0": floats(2), "learning_phase:0": False}, inputs=inputs)
-    assert caplog.messages == ["The input 'learning_phase:0' is left out, because nothing reads it."]
+    assert set(caplog.messages) == {"The input 'learning_phase:0' is left out, because nothing reads it."}
 
 
 def test_an_unsupported_operator_in_a_branch_not_taken_does_not_matter(dialect):

@@ -152,7 +152,8 @@ CASES = [
     ms("QGemm", u8(2, 5), *q(0.02, 100), i8(5, 3), *q(0.01, 0, I8), ints(3), *q(0.03, 128)),
     ms("MatMulIntegerToFloat", u8(2, 5), i8(5, 3), scales(), scales(3), np.array(9, U8), i8(3), f(3)),
     ms("DynamicQuantizeMatMul", X, i8(8, 3), scales(3), i8(3), f(3)),
-    ms("DynamicQuantizeLSTM", X, i8(2, 8, 12), i8(2, 3, 12), f(2, 24), None, f(2, 3, 3), None, None, scales(2),
+    # One sample, as each of onnxruntime's threads quantizes its own part of a batch.
+    ms("DynamicQuantizeLSTM", f(4, 1, 8), i8(2, 8, 12), i8(2, 3, 12), f(2, 24), None, f(2, 1, 3), None, None, scales(2),
        np.zeros(2, I8), scales(2, 12), np.zeros((2, 12), I8), hidden_size=3, direction="bidirectional", outputs=3),
     ms("QuantizeLinear", X, *q(0.001, 5, np.int16)),
     ms("DequantizeLinear", LEVELS, scales(3), u8(3), axis=1),

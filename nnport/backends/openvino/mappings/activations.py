@@ -1,7 +1,6 @@
 """Activation functions."""
 
 from nnport.backends.openvino.layers import LayerBuilder, map_directly, maps
-from nnport.errors import Unsupported
 from nnport.ir import TensorInfo, dtypes
 
 map_directly({
@@ -12,11 +11,6 @@ map_directly({
     "Softsign": "SoftSign",
     "Tanh": "Tanh",
 })  # fmt: skip
-
-
-def _check_nonzero(*parameters: float) -> None:
-    if 0 in parameters:
-        raise Unsupported("the CPU plugin replaces a parameter of 0 by its default")
 
 
 @maps("Relu")
@@ -52,7 +46,6 @@ def celu(b: LayerBuilder, x: TensorInfo, *, alpha: float) -> TensorInfo:
 
 @maps("Selu")
 def selu(b: LayerBuilder, x: TensorInfo, *, alpha: float, gamma: float) -> TensorInfo:
-    _check_nonzero(alpha, gamma)
     return b.layer("Selu", x, b.constant(alpha, x.dtype), b.constant(gamma, x.dtype))
 
 
@@ -70,7 +63,6 @@ def swish(b: LayerBuilder, x: TensorInfo, *, alpha: float) -> TensorInfo:
 def hard_sigmoid(b: LayerBuilder, x: TensorInfo, *, alpha: float, beta: float) -> TensorInfo:
     if abs(alpha - 1 / 6) < 1e-7 and beta == 0.5:
         return b.layer("HSigmoid", x)
-    _check_nonzero(alpha, beta)
     return b.layer("HardSigmoid", x, b.constant(alpha, x.dtype), b.constant(beta, x.dtype))
 
 

@@ -1,6 +1,6 @@
 """Branches and loops."""
 
-from collections.abc import Sequence, Set
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from nnport.backends.openvino.neighbours import before_reshapes
 from nnport.backends.openvino.ranks import is_uneven
 from nnport.errors import Unsupported
 from nnport.ir import Builder, OperationInfo, TensorInfo, UGraph, dtypes
+from nnport.ir.analysis.traversal import upstream
 
 _ENDLESS = -1
 _NEVER_IN_PLACE = frozenset({"Conv", "Gemm", "MatMul", "Shape"})
@@ -50,7 +51,7 @@ def loop(
 def _must_run(b: LayerBuilder, count: TensorInfo, condition: TensorInfo, body: UGraph) -> bool:
     """Without an iteration, the CPU plugin loses a value that the body does not read, and misshapes the slices."""
     carried, (again, *results) = body.inputs[2:], body.outputs
-    read = _upstream([again, *[result for index, result in enumerate(results) if b.wants(index)]])
+    read = set(upstream([again, *[result for index, result in enumerate(results) if b.wants(index)]]))
     unread = any(b.wants(index) and tensor not in read for index, tensor in enumerate(carried))
     along_an_axis = count.elements and scalar(condition)
     return unread or (not along_an_axis and any(map(b.wants, range(len(carried), len(b.op.outputs)))))
@@ -81,19 +82,8 @@ def _loop_layer(b: Builder, op: OperationInfo, count: TensorInfo, condition: Ten
 
 def _sources(result: TensorInfo, carried: list[TensorInfo]) -> set[TensorInfo]:
     """The carried values in whose memory the runtime may keep a result: many of its layers work in place."""
-    sharing = _upstream([result], stops=_NEVER_IN_PLACE).intersection(carried)
+    sharing = set(carried).intersection(upstream([result], stops=_NEVER_IN_PLACE))
     return {each for each in sharing if each.shape != () or result.shape in ((), (1,))}
-
-
-def _upstream(results: list[TensorInfo], stops: Set[str] = frozenset()) -> set[TensorInfo]:
-    """Some tensors, and those from which they are computed, but not through these operators."""
-    pending, seen = list(results), set(results)
-    while pending:
-        producer = pending.pop().producer
-        if producer is not None and producer.kind not in stops:
-            pending += (unseen := set(producer.reads()) - seen)
-            seen |= unseen
-    return seen
 
 
 @maps("Scan")

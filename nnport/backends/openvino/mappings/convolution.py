@@ -5,7 +5,6 @@ from typing import Any
 
 from nnport.backends.openvino.layers import LayerBuilder, maps
 from nnport.backends.openvino.mappings.weights import rearranged, without_zero_point
-from nnport.backends.openvino.neighbours import is_thin
 from nnport.errors import NotKnown
 from nnport.ir import TensorInfo
 from nnport.ir.ops import windows
@@ -40,18 +39,11 @@ def conv(
     b: LayerBuilder, x: TensorInfo, weights: TensorInfo, bias: TensorInfo | None = None, *, group: int, **attrs: Any
 ) -> TensorInfo:
     window = geometry(attrs)
-    strides = window["strides"]
-    axes = list(range(2, 2 + len(strides)))
-    if set(attrs["kernel_shape"]) == {1} and set(strides) != {1} and any(attrs["pads"]):
-        # The runtime would move the strides to an earlier layer, and forget the pads.
-        x = b.Slice(b.Pad(x, attrs["pads"], None, axes), [0] * len(axes), [2**31 - 1] * len(axes), axes, strides)
-        return b.Conv(x, weights, bias, group=group)
-    if is_thin(weights) and any(attrs.get("pads", ())):  # Its kernel reads data where there is padding.
-        return b.Conv(b.Pad(x, attrs["pads"], None, axes), weights, bias, group=group)
+    count = len(window["strides"])
     if group != 1:
-        return _add_bias(b, b.layer("GroupConvolution", x, _in_groups(b, weights, group), **window), bias, len(axes))
+        return _add_bias(b, b.layer("GroupConvolution", x, _in_groups(b, weights, group), **window), bias, count)
     weights, offsets = without_zero_point(b, x, weights)
-    y = _add_bias(b, b.layer("Convolution", x, weights, **window), bias, len(axes))
+    y = _add_bias(b, b.layer("Convolution", x, weights, **window), bias, count)
     if offsets is None:
         return y
     one_channel = y.type._replace(shape=y.shape and (y.shape[0], 1, *y.shape[2:]))

@@ -3,7 +3,6 @@
 import numpy as np
 
 from nnport.backends.openvino.layers import LayerBuilder, map_directly, maps, scalar
-from nnport.backends.openvino.quantized_moves import dequantization_of
 from nnport.errors import Unsupported
 from nnport.ir import DType, TensorInfo, dtypes
 from nnport.ir.analysis.operands import sole_producer
@@ -44,23 +43,11 @@ def near_zero(b: LayerBuilder, x: TensorInfo) -> TensorInfo:
 @maps("Clip")
 def clip(b: LayerBuilder, x: TensorInfo, low: TensorInfo | None = None, high: TensorInfo | None = None) -> TensorInfo:
     least, most = scalar(low), scalar(high)
-    if _is_between_levels(x, least) or _is_between_levels(x, most):
-        x = x if low is None else b.Where(b.Less(x, low), low, x)
-        return x if high is None else b.Where(b.Less(high, x), high, x)
     if least is not None and most is not None and -np.inf < least <= most < np.inf and dtypes.is_float(x.dtype):
         return b.layer("Clamp", x, min=least, max=most)
     if low is not None and least != -np.inf:
         x = b.Max(x, low)
     return x if high is None or most == np.inf else b.Min(x, high)
-
-
-def _is_between_levels(x: TensorInfo, bound: float | None) -> bool:
-    """Whether the runtime would round a bound, by clipping the integers that a tensor is dequantized from."""
-    source = dequantization_of(x)
-    if source is None or bound is None or source.input(1).constant is None:
-        return False
-    levels = bound / source.input(1).value.astype(float)
-    return bool(((np.abs(levels) < 256) & (np.abs(levels - np.rint(levels)) > 1e-3)).any())
 
 
 @maps("Not")
@@ -93,8 +80,4 @@ def cast(b: LayerBuilder, x: TensorInfo, *, to: DType) -> TensorInfo:
         raise Unsupported("OpenVINO does not convert between strings and numbers")
     if to == dtypes.BOOL:  # Convert would make NaN false, and does not load after a layer with several results.
         return b.Not(b.Equal(x, 0))
-    if to.kind in "iu" and to.itemsize == 2 and x.dtype.kind in "iu" and not np.can_cast(x.dtype, to):
-        lowest = np.iinfo(to).min  # The CPU plugin holds these in 32 bits, where they would not wrap.
-        x = b.BitwiseAnd(b.cast(x, dtypes.INT32), 0xFFFF)
-        x = b.Add(b.BitwiseXor(x, -lowest), lowest) if lowest else x
     return b.layer("Convert", x, destination_type=to)

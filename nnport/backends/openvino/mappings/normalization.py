@@ -1,42 +1,17 @@
 """Normalizations."""
 
-from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from nnport.backends.openvino.layers import LayerBuilder, maps
 from nnport.backends.openvino.mappings.pooling import spatial_axes
-from nnport.backends.openvino.neighbours import LANES, MOST_TERMS, is_long_sum
 from nnport.errors import Unsupported
-from nnport.ir import Operand, TensorInfo, dtypes, shapes
-from nnport.ir.ops.steps import widened
-
-_LARGE_PLANE = 256 * 256
+from nnport.ir import Operand, TensorInfo, dtypes
 
 
 def _normalized(b: LayerBuilder, x: TensorInfo, axes: Operand, epsilon: float, mode: str = "INSIDE_SQRT") -> TensorInfo:
-    axes = axes if isinstance(axes, TensorInfo) else b.constant(axes)
-    if not is_long_sum(x, axes):
-        return b.layer("MVN", x, axes, eps=epsilon, normalize_variance=True, eps_mode=mode)
-    centred, variance = _moments(b, widened(b, x), lambda each: b.ReduceMean(each, axes))
-    deviation = b.Sqrt(b.Add(variance, epsilon)) if mode == "INSIDE_SQRT" else b.Add(b.Sqrt(variance), epsilon)
-    return b.cast(b.Div(centred, deviation), x.dtype)
-
-
-def _normalized_in_lanes(b: LayerBuilder, x: TensorInfo, epsilon: float) -> TensorInfo:
-    """Each plane's mean from eight running sums, as in onnxruntime: on a large flat plane, their rounding shows."""
-    rows = b.Flatten(widened(b, x), axis=2)
-    count = b.dim(rows, 1)
-    lanes = b.Reshape(b.Pad(rows, b.vector(0, b.Mod(b.Neg(count), LANES)), None, [1]), [0, -1, LANES])
-    centred = b.Sub(rows, b.Div(b.ReduceSum(b.ReduceSum(lanes, [1], keepdims=0), [1]), b.cast(count, rows.dtype)))
-    y = b.Div(centred, b.Sqrt(b.Add(b.ReduceMean(b.Mul(centred, centred), [1]), epsilon)))
-    return b.reshape(b.cast(y, x.dtype), b.Shape(x))
-
-
-def _moments(b: LayerBuilder, x: TensorInfo, mean: Callable[[TensorInfo], TensorInfo]) -> list[TensorInfo]:
-    """The centred values and their variance. A reduction sums axis by axis, which loses less than MVN's one sum."""
-    centred = b.Sub(x, mean(x))
-    return [centred, mean(b.Mul(centred, centred))]
+    return b.layer("MVN", x, axes, eps=epsilon, normalize_variance=True, eps_mode=mode)
 
 
 def _affine(b: LayerBuilder, x: TensorInfo, scale: TensorInfo, shift: TensorInfo | None) -> TensorInfo:
@@ -47,8 +22,8 @@ def _affine(b: LayerBuilder, x: TensorInfo, scale: TensorInfo, shift: TensorInfo
     return x
 
 
-def _along_channels(b: LayerBuilder, vector: TensorInfo, x: TensorInfo) -> TensorInfo:
-    return b.Reshape(vector, [1, -1] + [1] * (x.rank - 2))
+def per_channel(b: LayerBuilder, x: TensorInfo, scale: TensorInfo, shift: TensorInfo) -> TensorInfo:
+    return _affine(b, x, *[b.Reshape(vector, [1, -1] + [1] * (x.rank - 2)) for vector in (scale, shift)])
 
 
 @maps("BatchNormalization")
@@ -64,10 +39,7 @@ def batch_normalization(
 def instance_normalization(
     b: LayerBuilder, x: TensorInfo, scale: TensorInfo, shift: TensorInfo, *, epsilon: float
 ) -> TensorInfo:
-    plane = None if x.shape is None else shapes.product(x.shape[2:])
-    is_small = isinstance(plane, int) and plane <= _LARGE_PLANE
-    y = _normalized(b, x, spatial_axes(b, x), epsilon) if is_small else _normalized_in_lanes(b, x, epsilon)
-    return _affine(b, y, _along_channels(b, scale, x), _along_channels(b, shift, x))
+    return per_channel(b, _normalized(b, x, spatial_axes(b, x), epsilon), scale, shift)
 
 
 @maps("LayerNormalization")
@@ -89,20 +61,7 @@ def layer_normalization(
 def group_normalization(
     b: LayerBuilder, x: TensorInfo, scale: TensorInfo, shift: TensorInfo, *, num_groups: int, epsilon: float
 ) -> TensorInfo:
-    if b.graph.parent is not None or scale.shape == (1,) or len(x.shape or ()) == 2:
-        raise Unsupported("the CPU plugin has no GroupNormalization for a body, a matrix or one channel")
-    size = shapes.quotient(shapes.product(x.dims[1:]), num_groups)
-    if isinstance(size, int) and size <= MOST_TERMS * LANES:
-        return b.layer("GroupNormalization", x, scale, shift, num_groups=num_groups, epsilon=epsilon)
-
-    def group_mean(each: TensorInfo) -> TensorInfo:
-        channels = b.ReduceMean(each, spatial_axes(b, x))
-        groups = b.Reshape(channels, [0, num_groups, -1])
-        return b.reshape(b.Expand(b.ReduceMean(groups, [2]), b.Shape(groups)), b.Shape(channels))
-
-    centred, variance = _moments(b, widened(b, x), group_mean)
-    y = b.cast(b.Div(centred, b.Sqrt(b.Add(variance, epsilon))), x.dtype)
-    return _affine(b, y, _along_channels(b, scale, x), _along_channels(b, shift, x))
+    return b.layer("GroupNormalization", x, scale, shift, num_groups=num_groups, epsilon=epsilon)
 
 
 @maps("MeanVarianceNormalization")
@@ -120,11 +79,13 @@ def lp_normalization(b: LayerBuilder, x: TensorInfo, *, axis: int, p: int) -> Te
 
 
 @maps("LRN")
-def local_response_normalization(
-    b: LayerBuilder, x: TensorInfo, *, alpha: float, beta: float, bias: float, size: int
-) -> TensorInfo:
-    if size % 2 and isinstance(x.dims[1], int):  # The CPU plugin's kernel needs the number of channels.
-        return b.layer("LRN", x, [1], alpha=alpha, beta=beta, bias=bias, size=size)
+def local_response_normalization(b: LayerBuilder, x: TensorInfo, **attrs: Any) -> TensorInfo:
+    """The layer's window has an odd size."""
+    window = {name: attrs[name] for name in ("alpha", "beta", "bias", "size")}
+    return b.layer("LRN", x, [1], **window) if window["size"] % 2 else lrn_by_pooling(b, x, **window)
+
+
+def lrn_by_pooling(b: LayerBuilder, x: TensorInfo, *, alpha: float, beta: float, bias: float, size: int) -> TensorInfo:
     squares = b.Reshape(b.Mul(x, x), b.vector(0, 1, b.dim(x, 1), -1))
     pads = ((size - 1) // 2, 0, size // 2, 0)
     means = b.AveragePool(squares, kernel_shape=(size, 1), pads=pads, count_include_pad=1)

@@ -10,6 +10,7 @@ import numpy as np
 
 from nnport.backends.openvino.layers import LayerBuilder, maps
 from nnport.ir import Array, DType, OperationInfo, TensorInfo, TensorType, dtypes
+from nnport.ir.analysis.quantization import as_stored
 from nnport.ir.ops.registry import expand
 from nnport.ir.ops.steps import plus
 
@@ -80,13 +81,7 @@ def _moves_ties(quantize: OperationInfo) -> bool:
         return False
     zero, product = quantize.optional_input(2), quantize.input(0).made_by("Mul")
     odd = zero is not None and (zero.value.astype(int) % 2).any()
-    return bool(odd or (product and any(map(_is_fixed, product.reads()))))
-
-
-def _is_fixed(x: TensorInfo) -> bool:
-    """Whether a tensor is a constant, quantized or not."""
-    source = x.made_by("DequantizeLinear")
-    return (source.input(0) if source else x).constant is not None
+    return bool(odd or (product and any(as_stored(each).constant for each in product.reads())))
 
 
 @maps("QuantizeLinear")

@@ -5,14 +5,8 @@ import zlib
 from collections.abc import Sequence
 
 from nnport.backends.openvino.layers import LayerBuilder, maps, scalar
-from nnport.ir import DType, TensorInfo, TensorType, UGraph, dtypes
+from nnport.ir import DType, TensorInfo, TensorType, dtypes
 from nnport.ir.ops.shape_rules import contents
-
-
-def separate_streams(graph: UGraph) -> None:
-    """Number the layers that have no seed. The runtime would give them all the same one, from its clock."""
-    for number, op in enumerate(graph.find("RandomUniform"), 1):
-        op.attrs["op_seed"] = op.attrs["op_seed"] or number
 
 
 def _uniform(b: LayerBuilder, shape: TensorInfo, low: float, high: float, stream: int = 1) -> TensorInfo:

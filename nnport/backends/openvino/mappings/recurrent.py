@@ -5,7 +5,7 @@ from typing import Any
 
 from nnport.backends.openvino.layers import LayerBuilder, maps
 from nnport.errors import Unsupported
-from nnport.ir import TensorInfo, TensorType, shapes
+from nnport.ir import TensorInfo, TensorType
 
 _ACTIVATIONS = {"LSTM": ("sigmoid", "tanh", "tanh"), "GRU": ("sigmoid", "tanh"), "RNN": ("tanh",)}
 _GATES = {"LSTM": (2, 0, 3, 1), "GRU": (0, 1, 2), "RNN": (0,)}  # Where each of OpenVINO's gates is among ONNX's.
@@ -34,8 +34,6 @@ def recurrent(
     directions = 2 if direction == "bidirectional" else 1
     if input_forget or clip is not None or (peepholes and (peepholes.constant is None or peepholes.value.any())):
         raise Unsupported("OpenVINO's cells have no peepholes and no coupled gates, and clip elsewhere")
-    if lengths is not None and not shapes.is_static(x.shape):
-        raise Unsupported("the CPU plugin ignores the sequences' lengths where a size is dynamic")
     attrs: dict[str, Any] = {
         "hidden_size": size,
         "activations": _activations(kind, activations, directions),

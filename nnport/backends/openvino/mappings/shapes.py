@@ -108,22 +108,13 @@ def transpose(b: LayerBuilder, x: TensorInfo, *, perm: tuple[int, ...] = ()) -> 
 def expand(b: LayerBuilder, x: TensorInfo, target: TensorInfo) -> TensorInfo:
     if target.shape == (0,):  # The runtime cannot read an empty target.
         return x
-    may_be_dropped = target.constant is not None and x.shape is not None and (x.rank or set(target.ints) == {1})
-    if may_be_dropped and x.rank < target.size(0):  # Its new axes would go with it.
-        x = b.Unsqueeze(x, list(range(target.size(0) - x.rank)))
     target = _one_for_each_axis(b, target, padded=True)
     return b.layer("Broadcast", x, target, mode="numpy" if x.shape == () else "bidirectional")
 
 
 @maps("Tile")
 def tile(b: LayerBuilder, x: TensorInfo, repeats: TensorInfo) -> TensorInfo:
-    repeats = _one_for_each_axis(b, repeats)
-    if x.shape is None or x.rank not in (4, 5):
-        return b.layer("Tile", x, repeats)
-    if repeats.constant is not None and (shapes.is_static(x.shape) or (isinstance(x.dims[1], int) and x.dims[1] > 1)):
-        return b.layer("Tile", x, repeats)
-    extra = list(range(6 - x.rank))  # At these ranks, the CPU plugin picks a layout that only suits some repeats.
-    return b.Squeeze(b.Tile(b.Unsqueeze(x, extra), b.vector(*[1 for _ in extra], repeats)), extra)
+    return b.layer("Tile", x, _one_for_each_axis(b, repeats))
 
 
 @maps("ConstantOfShape")

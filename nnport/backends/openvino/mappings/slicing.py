@@ -1,15 +1,11 @@
 """Cutting, joining, padding, gathering and scattering."""
 
-from collections.abc import Sequence
-
 from nnport.backends.openvino.layers import LayerBuilder, maps, scalar
-from nnport.backends.openvino.mappings.arithmetic import EXACT_IN_FLOAT32, is_narrow
+from nnport.backends.openvino.mappings.arithmetic import is_narrow
 from nnport.backends.openvino.ranks import require_rank
-from nnport.ir import TensorInfo, TensorType, dtypes, shapes
-from nnport.ir.ops.steps import END
+from nnport.ir import TensorInfo, TensorType, dtypes
 
 _REDUCTIONS = {"none": "none", "add": "sum", "mul": "prod", "max": "max", "min": "min", "mean": "mean"}
-_FAR = 2**31 - 1
 
 
 @maps("Concat")
@@ -40,35 +36,9 @@ def take_slice(
     steps: TensorInfo | None = None,
 ) -> TensorInfo:
     steps = steps or b.full(b.Shape(starts), 1, starts.dtype)
-    if steps.constant is not None and min(steps.ints, default=0) < -1 and not shapes.is_static(b.op.output.shape):
-        # In one layer, the size would get a bound so large that the runtime overflows on it.
-        backwards = b.Slice(x, starts, ends, axes, b.Sign(steps))
-        count = steps.size(0)
-        return b.layer("Slice", backwards, [0] * count, [END] * count, b.Abs(b.cast(steps, dtypes.INT64)), axes)
-    if x.shape is not None and all(each is None or each.constant is not None for each in (starts, ends, axes, steps)):
-        starts, ends = _from_the_front(b, x, starts.ints, ends.ints, axes.ints if axes else range(x.rank), steps.ints)
+    if x.shape is not None and all(each is None or each.constant for each in (starts, ends, axes, steps)):
+        starts, ends = b.vector(starts), b.vector(ends)  # As int64, they share their Const with other layers.
     return b.layer("Slice", x, starts, ends, steps, axes)
-
-
-def _from_the_front(b: LayerBuilder, x: TensorInfo, *bounds: Sequence[int]) -> tuple[TensorInfo, TensorInfo]:
-    """Starts and ends that are never counted from opposite sides so that the slice shrinks as a dynamic axis grows.
-
-    Where it knows the most that the axis can have, the runtime takes the slice of that for the largest.
-    """
-    starts: list[TensorInfo | int] = []
-    ends: list[TensorInfo | int] = []
-    for start, end, axis, step in zip(*bounds):
-        is_dynamic = not isinstance(x.dims[axis], int)
-        if is_dynamic and step > 0 and start < 0 < end < _FAR:
-            starts.append(b.Max(b.Add(b.dim(x, axis), start), 0))
-        else:
-            starts.append(start)
-        if is_dynamic and step < 0 and -_FAR < end < 0 <= start < _FAR:
-            place = b.Add(b.dim(x, axis), end)
-            ends.append(b.Where(b.Less(place, 0), -_FAR, place))
-        else:
-            ends.append(end)
-    return b.vector(*starts), b.vector(*ends)
 
 
 @maps("Pad")
@@ -89,9 +59,6 @@ def pad(
         return _wrapped(b, x, *sides)
     if value is not None and value.shape != ():
         value = b.reshape(value)
-    if mode == "constant" and dtypes.is_integer(x.dtype) and abs(scalar(value) or 0) > EXACT_IN_FLOAT32:
-        inside = b.Pad(b.full(b.Shape(x), 1, x.dtype), pads, None, axes)  # The CPU plugin rounds the value to a float.
-        return b.Where(b.Equal(inside, 0), value, b.Pad(x, pads, None, axes))
     return b.layer("Pad", x, *sides, value if mode == "constant" else None, pad_mode=mode)
 
 
@@ -136,7 +103,7 @@ def scatter_elements(
 ) -> TensorInfo:
     if reduction == "mean" and dtypes.is_integer(x.dtype):  # OpenVINO would round towards zero.
         return _scattered_mean(b, x, indices, updates)
-    how = _reduction(reduction, x)
+    how = _REDUCTIONS[reduction]
     return b.layer("ScatterElementsUpdate", x, indices, updates, axis, reduction=how, use_init_val=True)
 
 
@@ -146,12 +113,7 @@ def scatter_nd(
 ) -> TensorInfo:
     if reduction == "mean":
         return _scattered_mean(b, x, indices, updates)
-    return b.layer("ScatterNDUpdate", x, indices, updates, reduction=_reduction(reduction, x))
-
-
-def _reduction(name: str, x: TensorInfo) -> str:
-    """The CPU plugin keeps booleans in bytes, where two that are true would add up to 2."""
-    return "max" if name == "add" and x.dtype == dtypes.BOOL else _REDUCTIONS[name]
+    return b.layer("ScatterNDUpdate", x, indices, updates, reduction=_REDUCTIONS[reduction])
 
 
 def _scattered_mean(b: LayerBuilder, x: TensorInfo, indices: TensorInfo, updates: TensorInfo) -> TensorInfo:
@@ -185,10 +147,4 @@ def reverse_sequence(
 def unique(b: LayerBuilder, x: TensorInfo, *, sorted: int, axis: int | None = None) -> list[TensorInfo]:
     types = [TensorType(x.dtype, (None,) * (1 if axis is None else x.rank))] + [TensorType(dtypes.INT64, (None,))] * 3
     counters = {"index_element_type": dtypes.INT64, "count_element_type": dtypes.INT64}
-    values, first, inverse, counts = b.layers("Unique", [x, axis], types, sorted=True, **counters)
-    if sorted:
-        return [values, first, inverse, counts]
-    # Unsorted, the CPU plugin's results are only right if all of them are read.
-    first, order = b.apply("TopK", [first, b.Shape(first)], {"largest": 0}, 2)
-    places = b.ScatterElements(order, order, b.Range(0, b.Size(order), 1))
-    return [b.Gather(values, order, axis=axis or 0), first, b.Gather(places, inverse), b.Gather(counts, order)]
+    return b.layers("Unique", [x, axis], types, sorted=bool(sorted), **counters)

@@ -44,7 +44,7 @@ def without_zero_point(b: LayerBuilder, x: TensorInfo, weights: TensorInfo) -> t
     if not zero:
         return weights, None
     offsets = b.constant(np.full((1, *stored.shape[1:]), zero * scale, weights.dtype))
-    step = abs(zero) * scale / 2  # Weights of 2 are exact in every kernel; see `prevent_overflow`.
+    step = abs(zero) * scale / 2  # Weights of 2 are exact in every kernel; see `int8_overflow`.
     bounds = [b.constant(limit * step, weights.dtype) for limit in (-128, 127)]
     return weights, b.layer("FakeQuantize", offsets, *bounds, *bounds, like=offsets.type, levels=256)
 

@@ -7,9 +7,9 @@ from typing import Any, TypeAlias
 import numpy as np
 import onnx
 
-from nnport.errors import Unsupported
 from nnport.ir import dtypes
 from nnport.ir.builder import Builder
+from nnport.ir.calling import as_list
 from nnport.ir.dtypes import DType
 from nnport.ir.graph import OperationInfo, TensorInfo
 from nnport.ir.ops import protos, schemas
@@ -46,19 +46,9 @@ def spell(op: OperationInfo, opset: int) -> Spelling:
 
 def decompose(b: Builder, op: OperationInfo, opset: int, obstacle: Inexpressible) -> Sequence[TensorInfo]:
     """Build an operation that `spell` refused from other core operators, or raise the obstacle again."""
-    try:
-        return _decomposed(b, op, opset, obstacle)
-    except Unsupported as failure:
-        if failure is obstacle:
-            raise
-        needs = "it needs " if isinstance(failure, Inexpressible) else ""
-        raise Inexpressible(f"{obstacle} (in other operators, {needs}{failure})") from None
-
-
-def _decomposed(b: Builder, op: OperationInfo, opset: int, obstacle: Inexpressible) -> Sequence[TensorInfo]:
     for function in reversed(decomposes.at(op.op_type, opset)):
         if (results := function(b, op)) is not None:
-            return [results] if isinstance(results, TensorInfo) else list(results)
+            return as_list(results)
     if isinstance(obstacle, _WrongType):
         widened = widening.in_wider_type(b, op, lambda dtype: takes(op, opset, dtype))
         if widened is not None:

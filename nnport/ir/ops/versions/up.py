@@ -9,7 +9,7 @@ from onnx import AttributeProto
 
 from nnport.errors import InvalidOperation
 from nnport.ir.builder import Builder
-from nnport.ir.calling import keywords_for
+from nnport.ir.calling import as_list, keywords_for
 from nnport.ir.constants import Constant
 from nnport.ir.graph import TensorInfo
 from nnport.ir.ops import schemas
@@ -40,7 +40,7 @@ def upgrade(
     attrs = {name: value for name, value in signature.defaults.items() if name not in _HINTS} | given
     for function in upgrades.at(op_type, opset):
         results = function(b, *inputs, **keywords_for(function, attrs, op_type=op_type, opset=opset, outputs=outputs))
-        return [results] if isinstance(results, TensorInfo) else list(results)
+        return as_list(results)
     return b.apply(op_type, inputs, attrs, outputs)
 
 

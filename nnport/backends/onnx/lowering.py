@@ -1,0 +1,99 @@
+"""Rewriting a core graph until one opset can spell each of its operations."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+
+from nnport.backends.lowering import Lowering, Way, stay, work_around
+from nnport.backends.onnx import integer_kernels
+from nnport.backends.onnx.missing_kernels import QUANTIZATION, missing_kernel
+from nnport.backends.onnx.tables import FUNCTIONS
+from nnport.backends.target import Destination
+from nnport.errors import Failures, Unsupported, UnsupportedOperators, UsageError, log
+from nnport.ir import Builder, OperationInfo, TensorInfo, UGraph, dtypes
+from nnport.ir.graph import CORE
+from nnport.ir.ops import versions
+from nnport.ir.ops.registry import expand, expand_operation
+from nnport.ir.ops.schemas import CORE_OPSET
+
+OLDEST_OPSET = 11
+DEFAULT_OPSET = 18
+
+
+def lower(graph: UGraph, destination: Destination) -> UGraph:
+    """The graph at the given opset, or else at the default or the next that will do. Its `opsets` say which."""
+    asked = destination.options.get("opset")
+    if asked is not None and not OLDEST_OPSET <= asked <= CORE_OPSET:
+        raise UsageError(f"The opset must be from {OLDEST_OPSET} to {CORE_OPSET}, not {asked}.")
+    Lowering(destination).run(graph, lambda op: False)  # Plugins' mappings.
+    work_around(graph, destination, "overflow")
+    work_around(graph, destination, "activations")
+    integer_kernels.prepare(graph, asked)
+    start, refused = asked or max(graph.opsets.get("", DEFAULT_OPSET), OLDEST_OPSET), None
+    for opset in range(start, CORE_OPSET + 1):
+        attempt = dataclasses.replace(destination, options={"opset": opset}, applied=destination.applied.copy())
+        if not (failures := _AtOpset(attempt, may_rise=asked is None).fit(lowered := graph.copy())):
+            break
+        refused = refused or failures
+    else:
+        raise UnsupportedOperators(
+            "No opset of ONNX can express:", failures, "Cut them off with --inputs or --outputs."
+        )
+    if refused and asked:
+        advice = f"Pass --opset {opset} or higher, or leave --opset out."
+        raise UnsupportedOperators(f"Opset {asked} cannot express:", refused, advice)
+    if refused:
+        reasons = "; ".join(f"{kind}: {reason}" for kind, reason in refused)
+        log.warning("Writing opset %d, as opset %d cannot express %s.", opset, start, reasons)
+    if missing := sorted({kernel for op in lowered.walk() if (kernel := missing_kernel(op, opset))}):
+        log.warning("The model is valid ONNX, but onnxruntime has no kernel for %s.", ", ".join(missing))
+    work_around(lowered, attempt, "weights")
+    work_around(lowered, attempt, "optimizer")
+    destination.applied, lowered.opsets[""] = attempt.applied, opset
+    return lowered
+
+
+class _AtOpset(Lowering):
+    def __init__(self, destination: Destination, may_rise: bool) -> None:
+        super().__init__(destination)
+        self.opset: int = destination.options["opset"]
+        self.may_rise = may_rise  # A newer opset is then better than quantization spelled out as arithmetic.
+
+    def fit(self, graph: UGraph) -> Failures:
+        """The graph adds an Identity where a replaced output needs one, and an opset may lack that for its type."""
+        return self.run(graph) or self.run(graph, lambda op: op.kind == "Identity")
+
+    def ways(self, op: OperationInfo) -> list[Way]:
+        if op.domain == CORE:
+            return [self._as_function if op.op_type in FUNCTIONS else expand_operation]
+        if op.domain or (obstacle := _obstacle(op, self.opset)) is None:
+            return [self.work_around, stay]
+        return [functools.partial(self._decompose, obstacle)]
+
+    def _decompose(self, obstacle: versions.Inexpressible, b: Builder, op: OperationInfo) -> Sequence[TensorInfo]:
+        try:
+            if self.may_rise and op.op_type in QUANTIZATION and not _obstacle(op, CORE_OPSET):
+                raise obstacle
+            return versions.decompose(b, op, self.opset, obstacle)
+        except versions.Inexpressible as failure:
+            raise Unsupported(f"the opset has no {failure}") from None
+
+    def _as_function(self, _: Builder, op: OperationInfo) -> Sequence[TensorInfo]:
+        """The operation stays, and its one attribute becomes the function's body, attributes and all."""
+        b = Builder()
+        inputs = [tensor and b.parameter(f"input_{index}", tensor.type) for index, tensor in enumerate(op.inputs)]
+        # Older opsets make attributes of axes and pads, so the body needs their values.
+        inputs = [x if x and x.constant and x.dtype == dtypes.INT64 else new for x, new in zip(op.inputs, inputs)]
+        body = b.finish(*expand(b, op.op_type, inputs, op.attrs, len(op.outputs)))
+        for kind, reason in self.fit(body):
+            raise Unsupported(f"it needs {kind}, and {reason}")
+        op.attrs = {"function": body}
+        return op.outputs
+
+
+def _obstacle(op: OperationInfo, opset: int) -> versions.Inexpressible | None:
+    try:
+        versions.spell(op, opset)
+    except versions.Inexpressible as obstacle:
+        return obstacle
+    return None

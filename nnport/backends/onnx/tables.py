@@ -1,0 +1,9 @@
+"""The operators that ONNX files hold, and onnxruntime's faults. Both tables are filled on first use."""
+
+from nnport.backends.workarounds import Workarounds
+from nnport.registry import Registry
+
+OPERATORS: Registry[None] = Registry("operator", ["nnport.backends.onnx.operators"])
+WORKAROUNDS = Workarounds("nnport.backends.onnx.workarounds", versions=["1.32"])
+# These stay one node, which calls a function of the model, for the runtimes that have a kernel for them.
+FUNCTIONS = ("ConvPool",)

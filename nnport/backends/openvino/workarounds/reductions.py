@@ -1,0 +1,154 @@
+"""Reductions, and what the runtime fuses with them."""
+
+import functools
+import itertools
+from collections.abc import Iterator
+
+from nnport.backends.openvino import neighbours
+from nnport.backends.openvino.layers import add_layer
+from nnport.backends.openvino.neighbours import (
+    consumers_through,
+    is_constant,
+    post_ops,
+)
+from nnport.backends.openvino.workarounds.integers import EXACT_IN_FLOAT32, integer_range, stays_an_integer
+from nnport.backends.openvino.workarounds.remedies import (
+    barrier_after,
+    on_layers,
+    read_through,
+)
+from nnport.ir import Builder, OperationInfo, TensorInfo, dtypes, shapes
+from nnport.ir.rewriting import Replacement
+
+_barrier = functools.partial(
+    barrier_after, precondition=lambda op: op.output.shape and op.output.uses and op.input(0).shape is not None
+)
+
+
+@on_layers("ReduceSum")
+def integer_sum_in_floats(b: Builder, op: OperationInfo) -> Replacement:
+    """Integers are reduced as float32, though a running sum is exact."""
+    x, axes = op.reads()
+    if axes.constant is None or not stays_an_integer(op.output) or not _may_be_large(x, axes):
+        return None
+    for axis in axes.ints:  # The added zero is the empty sum.
+        x = b.Slice(b.CumSum(b.Pad(x, [0, 1], None, [axis]), axis, reverse=1), [0], [1], [axis])
+    return x if op.attrs["keep_dims"] else b.Squeeze(x, axes)
+
+
+def _may_be_large(x: TensorInfo, axes: TensorInfo) -> bool:
+    limits, count = integer_range(x), x.shape and shapes.product([x.dims[axis] for axis in axes.ints])
+    if limits == (0, 1) or x.elements is not None:  # A count, or a sum of sizes.
+        return False
+    return limits is None or not isinstance(count, int) or max(map(abs, limits)) * count > EXACT_IN_FLOAT32
+
+
+@on_layers("ReduceMean")
+def integer_mean_of_rank_6(b: Builder, op: OperationInfo) -> Replacement:
+    """Beyond rank 5, a mean of integers is rounded otherwise."""
+    x, axes = op.reads()
+    if not dtypes.is_integer(x.dtype) or len(x.shape or ()) <= 5:
+        return None
+    total = b.ReduceSum(b.cast(x, dtypes.INT32), axes, keepdims=int(op.attrs["keep_dims"]))
+    return b.cast(b.Div(total, b.cast(b.ReduceProd(b.Gather(b.Shape(x), axes), keepdims=0), dtypes.INT32)), x.dtype)
+
+
+@on_layers("ReduceMean")
+def stale_channel_means(b: Builder, op: OperationInfo) -> Replacement:
+    """For a batch of images with few channels, each channel's mean includes the sums of the call before."""
+    x, axes = op.reads()
+    is_batch = len(x.shape or ()) in (4, 5) and x.dims[0] != 1
+    if not is_batch or axes.constant is None or set(axes.ints) != set(range(x.rank)) - {1}:
+        return None
+    means = b.ReduceMean(b.Reshape(x, [0, 0, -1]), [0, 2], keepdims=0)
+    return b.reshape(means, 1, -1, *[1] * (x.rank - 2)) if op.attrs["keep_dims"] else means
+
+
+@on_layers("ReduceMean", "ReduceSum")
+def long_sum(b: Builder, op: OperationInfo) -> Replacement:
+    """Images with their channels last get one running sum over all their axes, in which float32 drops terms."""
+    x, axes = op.reads()
+    if not dtypes.is_float(x.dtype) or x.shape is None or axes.constant is None or not neighbours.is_long_sum(x, axes):
+        return None
+    if len(spread := [axis for axis in axes.ints if x.dims[axis] != 1]) < 2:
+        return None
+    (first,) = b.apply(op.op_type, [x, [max(spread)]])
+    return b.apply(op.op_type, [first, axes], {"keepdims": int(op.attrs["keep_dims"])})
+
+
+def _summed_alone(b: Builder, x: TensorInfo) -> TensorInfo:
+    """A copy by a running sum along a new axis. Arithmetic with a scalar would move in front of a ShuffleChannels."""
+    raised = x.type._replace(shape=(1, *x.dims))
+    (y,) = add_layer(b, "Unsqueeze", [x, [0]], [raised], {})
+    (y,) = add_layer(b, "CumSum", [y, 0], [raised], {"exclusive": False, "reverse": False})
+    return add_layer(b, "Squeeze", [y, [0]], [x.type], {})[0]
+
+
+@on_layers(*neighbours.REDUCTIONS, stage="fusion", remedy=lambda op: read_through(_summed_alone, op.output))
+def arithmetic_after_integer_reduction(op: OperationInfo) -> bool:
+    """Arithmetic after a reduction of integers is computed in floats with it, and may read beyond its operand."""
+    if op.output.shape is None or not dtypes.is_integer(op.output.dtype):
+        return False
+    readers = consumers_through(op.output, {"Convert", *neighbours.DATA_MOVEMENT})
+    merged = {"ReduceMean"} & {op.op_type}  # Two means would become one, and round once.
+    return any(user.op_type in {"Abs", "Negative", *neighbours.ARITHMETIC, *merged} for user in readers)
+
+
+@_barrier("ReduceMax", "ReduceMin")
+def quantized_extreme(op: OperationInfo) -> bool:
+    """Before a quantization, the extreme so far is kept in 8 bits, before it is scaled."""
+    return _is_quantized(op.output)
+
+
+@_barrier(*neighbours.REDUCTIONS)
+def vector_after_reduction(op: OperationInfo) -> bool:
+    """A vector after a reduction of rank 3, or after a quantized one that drops axes, is laid along the wrong axis."""
+    x, y = op.input(0), op.output
+    return (x.rank == 3 or (y.rank < x.rank and _is_quantized(y))) and any(
+        map(neighbours.reads_a_vector, _fused_with(y))
+    )
+
+
+@_barrier(*neighbours.REDUCTIONS)
+def vector_widens_reduction(op: OperationInfo) -> bool:
+    """A reduction's result of dynamic size keeps that size, though a vector after it widens it."""
+    y = op.output
+    return not shapes.is_static(y.shape) and any(
+        neighbours.reads_a_vector(each) and neighbours.is_wider(each, y) for each in _fused_with(y)
+    )
+
+
+def _is_quantized(y: TensorInfo) -> bool:
+    return any(each.op_type == "FakeQuantize" for each in post_ops(y, moves=True))
+
+
+def _fused_with(y: TensorInfo) -> Iterator[OperationInfo]:
+    """A reduction's kernel takes in no post-op that reads a second computed tensor, nor what follows one."""
+    return itertools.takewhile(lambda op: sum(not is_constant(x) for x in set(op.reads())) == 1, post_ops(y))
+
+
+@_barrier("ReduceMean")
+def centred_by_two_means(op: OperationInfo) -> bool:
+    """Where a tensor is centred along different axes, one normalization is made of both means."""
+    means = [user for user in op.input(0).consumers if user.op_type == "ReduceMean" and neighbours.normalizes(user)]
+    return op in means and any(other.input(1).constant != op.input(1).constant for other in means)
+
+
+@_barrier("ReduceMean", "ReduceSum")
+def merged_sums(op: OperationInfo) -> bool:
+    """Two short sums become one long one."""
+    return any(user.op_type == op.op_type for user in op.output.consumers)
+
+
+@_barrier("ReduceMean")
+def long_sum_becomes_mvn(op: OperationInfo) -> bool:
+    """A normalization that is spelled out becomes an MVN, whose long running sums drop terms."""
+    return neighbours.normalizes(op) and neighbours.is_long_sum(*op.reads())
+
+
+@_barrier(*neighbours.REDUCTIONS)
+def dropped_axes_normalized(op: OperationInfo) -> bool:
+    """A reduction is taken for part of a normalization or a softmax, although its axes are gone."""
+    x, y = op.input(0), op.output
+    users = [user for user in (*y.consumers, *post_ops(y)) if user.op_type in ("Divide", "Multiply", "Subtract")]
+    return y.rank < x.rank and any(len(user.output.shape or ()) == x.rank for user in users)

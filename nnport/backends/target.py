@@ -1,0 +1,68 @@
+"""Everything that depends on where a model is going. This imports nothing heavy, as `--help` shows the options."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from nnport.backends.workarounds import Workarounds
+from nnport.runtimes.runtime import Runtime
+
+if TYPE_CHECKING:
+    from nnport.ir import UGraph
+
+
+class Option(NamedTuple):
+    """A target's own option. Its name is the Python keyword, and with dashes the flag."""
+
+    name: str
+    help: str
+    type: Callable[[str], Any] = bool  # What makes a value of the flag's text. A bool's flag takes none.
+
+
+class QuantizationScheme(NamedTuple):
+    """What a target's integer kernels take. The defaults suit onnxruntime and OpenVINO, on every processor."""
+
+    activations: str = "uint8"  # Or "int8".
+    # Beside the layers with weights: the operators that rescale their integers,
+    rescaling: Collection[str] = ("Add", "AveragePool", "Concat", "GlobalAveragePool")
+    # and those whose result shares their input's parameters. Reshapes always do, and Resize only if it is nearest.
+    sharing: Collection[str] = ("MaxPool", "Resize", "Slice", "Split", "Transpose")
+    limits_weight_pairs: bool = True  # Whether neighbouring weights stay as small as x86 without VNNI needs them.
+
+
+@dataclass
+class Target:
+    name: str
+    suffixes: tuple[str, ...]
+    write: Callable[..., object]  # `function(graph, path)`, which also gets the options that it names.
+    options: Sequence[Option] = ()
+    # For each operator that it writes, a mapping, or None to leave it as it is. Without a table, all are left so.
+    operators: Mapping[str, Callable[..., Any] | None] | None = None
+    channels_last: bool = False
+    quantization: QuantizationScheme = field(default_factory=QuantizationScheme)
+    workarounds: Workarounds = field(default_factory=Workarounds)
+    runtime: type[Runtime] | None = None
+    has_defaults: bool = False  # Whether its files can hold optional inputs.
+    owns: Callable[[Path, Path], bool] = lambda model, file: True  # Whether a file is part of an earlier output.
+    read_metadata: Callable[[Path], dict[str, str]] | None = None  # For a format that no frontend reads.
+    lower: Callable[[UGraph, Destination], UGraph] | None = None  # Where one run of the driver is not enough.
+    plugin_mappings: dict[str, Callable[..., Any]] = field(default_factory=dict)
+
+    def writes(self, kind: str) -> bool:
+        """Whether an operator is written whole, and not as its expansion."""
+        return self.operators is None or kind in self.operators
+
+
+@dataclass
+class Destination:
+    """A target, as one conversion uses it."""
+
+    target: Target
+    options: Mapping[str, Any] = field(default_factory=dict)  # Those of its own that are given.
+    skip: Collection[str] = ()  # The workarounds to leave out.
+    heeds_plugins: bool = True
+    applied: Counter[str] = field(default_factory=Counter)  # How often each workaround was.

@@ -1,0 +1,1 @@
+"""From a model and options to a file: reading, editing, transforming and writing."""

@@ -1,0 +1,66 @@
+"""Tensors' names as users type them: in lists, with or without `:0`, and followed by details."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from nnport.converter.conversion.options import Listed
+from nnport.errors import NnportError, did_you_mean
+from nnport.ir import TensorInfo
+
+
+class Names:
+    """The tensors that an option may refer to. `what` says which those are, such as "input"."""
+
+    def __init__(self, tensors: Mapping[str, TensorInfo], what: str) -> None:
+        self.tensors = tensors
+        self.what = what
+
+    def get(self, name: str) -> TensorInfo | None:
+        return self.tensors.get(name) or self.tensors.get(f"{name}:0") or self.tensors.get(name.removesuffix(":0"))
+
+    def find(self, name: str, option: str) -> TensorInfo:
+        if tensor := self.get(name):
+            return tensor
+        known = list(self.tensors)
+        hint = did_you_mean(name, known)
+        if not hint:
+            hint = (
+                f" It has {', '.join(map(repr, known))}." if len(known) <= 8 else " `nnport inspect --ops` lists them."
+            )
+        raise NnportError(f"{option}: the model has no {self.what} {name!r}.{hint}")
+
+    def items(self, listed: Listed, details: str = "") -> Iterator[tuple[str, Any]]:
+        """Each name in a list option, with the text after it that matches the `details` pattern."""
+        if isinstance(listed, Mapping):
+            yield from listed.items()
+            return
+        pattern = re.compile(rf"(.*?)\s*({details})?", re.DOTALL)
+
+        def parts(text: str) -> tuple[str, str]:
+            match = None if self.get(text) else pattern.fullmatch(text)
+            return (match[1], match[2] or "") if match else (text, "")
+
+        for value in [listed] if isinstance(listed, str) else listed:
+            whole = parts(value)
+            if self.get(whole[0]) and (self.get(value) or len(split_list(whole[1])) <= 1):
+                yield whole
+            else:
+                yield from map(parts, split_list(value))
+
+
+def split_all(values: str | Iterable[str]) -> list[str]:
+    """The items of an option that may be repeated."""
+    return [item for value in ([values] if isinstance(values, str) else values) for item in split_list(value)]
+
+
+def split_list(text: str) -> list[str]:
+    """The items between the commas that are outside all brackets."""
+    items, depth = [""], 0
+    for character in text:
+        depth += (character in "([{") - (character in ")]}")
+        if character == "," and depth <= 0:
+            items.append("")
+        else:
+            items[-1] += character
+    return [item.strip() for item in items if item.strip()]

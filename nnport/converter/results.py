@@ -1,0 +1,134 @@
+"""What a conversion did, and what a verification found."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal, TypeAlias
+
+from nnport.errors import NnportError, one_line
+from nnport.ir import TensorInfo, dtypes, shapes
+
+if TYPE_CHECKING:
+    from nnport.transforms.quantize.selection import Quantization
+
+Status: TypeAlias = Literal["passed", "failed", "inconclusive"]
+
+
+@dataclass
+class OutputCheck:
+    """One output, in the case in which it came out worst."""
+
+    name: str
+    status: Status
+    error: float  # Relative L2.
+    largest_difference: float
+    tolerance: float
+    note: str = ""
+
+
+@dataclass
+class TensorCheck:
+    """One of the source's tensors on the way to the outputs."""
+
+    name: str
+    operator: str
+    error: float
+    differs: bool
+
+
+@dataclass
+class Fault:
+    stage: Literal["legalizer", "transform", "backend", "unknown"]
+    transform: str | None = None
+    skip: str | None = None  # What to give --skip to avoid the mismatch.
+    tensor: str | None = None  # The first of the source's tensors that differs.
+    operator: str | None = None
+
+
+@dataclass
+class Verification:
+    """True only if it passed."""
+
+    status: Status
+    reason: str
+    source_runtime: str
+    target_runtime: str
+    cases: list[dict[str, list[int]]] = field(default_factory=list)  # The inputs' shapes in each.
+    outputs: list[OutputCheck] = field(default_factory=list)
+    fault: Fault | None = None
+    trace: list[TensorCheck] = field(default_factory=list)
+
+    def __bool__(self) -> bool:
+        return self.status == "passed"
+
+    def __str__(self) -> str:
+        return "\n".join(self.lines)
+
+    @property
+    def in_one_line(self) -> str:
+        return " ".join(str(self).split())
+
+    @property
+    def lines(self) -> list[str]:
+        verdict = {"passed": "Verified", "failed": "MISMATCH", "inconclusive": "Verification proved nothing"}
+        lines = [f"{verdict[self.status]}: {self.reason}"]
+        for each in self.outputs:
+            figures = f"error {each.error:.1e}, allowed {each.tolerance:.1e}"
+            lines.append(f"  {each.status:12} {each.name}: {figures}" + (f" ({each.note})" if each.note else ""))
+        return list(map(one_line, lines + (_explanation(self.fault) if self.fault else [])))
+
+
+def _explanation(fault: Fault) -> list[str]:
+    lines = [f"The first tensor that differs is {fault.tensor!r}, from {fault.operator}."] if fault.tensor else []
+    if fault.stage == "unknown":
+        lines.append("nnport's own conversion of the source is right, so the fault came from elsewhere.")
+    else:
+        lines.append(f"At fault: the {fault.stage}" + (f" {fault.transform}." if fault.transform else "."))
+    if fault.transform == "quantize":
+        lines.append("Keep the sensitive layers in float with --max-error, or calibrate on data like these inputs.")
+    return lines + ([f"Avoid it with --skip {fault.skip}."] if fault.skip else [])
+
+
+class VerificationFailed(NnportError):
+    """The converted model was written, but computes something else than its source."""
+
+    def __init__(self, verification: Verification) -> None:
+        super().__init__(*verification.lines)
+        self.verification = verification
+
+
+@dataclass
+class End:
+    """An input or an output."""
+
+    name: str
+    dtype: str
+    shape: list[int | str | None] | None
+
+    @staticmethod
+    def of(tensor: TensorInfo) -> "End":
+        dtype = " of ".join([*tensor.container, dtypes.describe(tensor.dtype)])
+        return End(tensor.name, dtype, None if tensor.shape is None else list(shapes.declared(tensor.shape)))
+
+    def __str__(self) -> str:
+        return f"{self.name}  {self.dtype}{shapes.describe(self.shape)}"
+
+
+@dataclass
+class Conversion:
+    """What a conversion did."""
+
+    source: str
+    files: list[str] = field(default_factory=list)
+    size: int = 0  # In bytes, of all the files.
+    seconds: float = 0
+    inputs: list[End] = field(default_factory=list)
+    optional_inputs: list[End] = field(default_factory=list)
+    unread_inputs: list[str] = field(default_factory=list)  # The source's that are left out.
+    outputs: list[End] = field(default_factory=list)
+    states: list[End] = field(default_factory=list)
+    preprocessing: list[str] = field(default_factory=list)
+    operators_before: dict[str, int] = field(default_factory=dict)
+    operators_after: dict[str, int] = field(default_factory=dict)
+    transforms: dict[str, int] = field(default_factory=dict)  # How often each one changed the graph.
+    workarounds: dict[str, int] = field(default_factory=dict)  # How often each one was applied.
+    quantization: "Quantization | None" = None
+    verification: Verification | None = None

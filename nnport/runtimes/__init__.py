@@ -1,0 +1,1 @@
+"""The programs that run models, behind one interface. Each is imported only to load a model."""
