@@ -26,5 +26,5 @@ class Reproducer(NamedTuple):
 
 def case(text, opset=18, *, feeds=None, want=None, options=None, atol=1e-5, **constants):
     """From ONNX's text syntax, in which Python's floats are float32 constants."""
-    constants = {name: np.float32(value) if isinstance(value, float) else value for name, value in constants.items()}
+    constants = {name: np.float32(value) if type(value) is float else value for name, value in constants.items()}
     return Reproducer(onnx_model(text, opset, **constants), feeds, want, options, atol)

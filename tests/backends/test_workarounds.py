@@ -2,14 +2,15 @@
 
 import importlib.metadata
 import json
+import os
 import platform
 from pathlib import Path
 
 import pytest
 
 import nnport
+from nnport.backends import x86
 from nnport.backends.registry import TARGETS
-from nnport.backends.x86 import NO_VNNI
 from nnport.runtimes.runtime import Job
 from nnport.runtimes.workers import Workers
 from tests.backends.onnx.reproducers import REPRODUCERS as ONNXRUNTIME
@@ -22,12 +23,12 @@ each_workaround = pytest.mark.parametrize(
 )
 
 
-def has_only_avx2():
-    """The runtimes pick kernels by the processor. The reproducers fail on x86 with neither AVX-512 nor VNNI."""
-    if platform.system() != "Linux":
+def is_measured_here(workaround):
+    """The runtimes pick kernels by the processor. The reproducers were tried on x86 without VNNI, on several cores."""
+    flags = set(Path("/proc/cpuinfo").read_text().split()) if platform.system() == "Linux" else set()
+    if "avx2" not in flags or flags & {"avx512_vnni", "avx_vnni"} or len(os.sched_getaffinity(0)) < 2:
         return False
-    flags = set(Path("/proc/cpuinfo").read_text().split())
-    return "avx2" in flags and not flags & {"avx512f", "avx_vnni"}
+    return workaround.processor in ("", x86.NO_VNNI, *[x86.NO_AVX512] * ("avx512f" not in flags))
 
 
 @pytest.fixture(scope="module")
@@ -72,8 +73,7 @@ def test_it_is_wrong_without(target, name, tmp_path, workers):
     except AssertionError:
         return
     version = ".".join(importlib.metadata.version(runtime.package).split(".")[:2])
-    is_as_recorded = version in workaround.versions and has_only_avx2() and workaround.processor in ("", NO_VNNI)
-    verdict = pytest.fail if is_as_recorded else pytest.skip
+    verdict = pytest.fail if version in workaround.versions and is_measured_here(workaround) else pytest.skip
     verdict(f"{runtime.title} {version} is right without {name} on this processor")
 
 

@@ -10,7 +10,7 @@ from tests.harness import floats, ints
 
 QUANTIZED = "q = QuantizeLinear(x, scale, zero) d = DequantizeLinear(q, scale, zero)"
 UNSIGNED = {"scale": 0.034, "zero": np.uint8(128)}
-FLAT = floats(1, 8, 720, 720, low=2.9, high=2.94)
+FLAT = floats(1, 16, 720, 720, low=2.9, high=2.94)
 RACING = np.zeros((200_000, 1), np.int64)
 
 
@@ -30,9 +30,7 @@ def large_weights():
 
 REPRODUCERS = {
     "missing_version": by_reference("g (float[4] x) => (float[4] y) { y = Swish(x) }", floats(4), 25),
-    "missing_type": by_reference(
-        "g (int16[4] x) => (int16[4] y) { y = Max(x, c) }", ints(4, dtype="i2"), c=np.int16(2)
-    ),
+    "missing_type": by_reference("g (int16[4] x) => (int16[4] y) { y = Max(x, x) }", ints(4, dtype="i2")),
     "one_hot_types": by_reference(
         "g (uint8[2] x) => (float[2, 4] y) { y = OneHot(x, depth, values) }",
         np.uint8([2, 0]),
@@ -57,8 +55,8 @@ REPRODUCERS = {
         zeros=np.uint8([2, 5]),
     ),
     "long_pool_sum": case(
-        "g (float[1, 8, 720, 720] x) => (float[1, 8, 1, 1] y) { f = Conv(x, w) y = GlobalAveragePool(f) }",
-        w=np.eye(8, dtype="f")[..., None, None],
+        "g (float[1, 16, 720, 720] x) => (float[1, 16, 1, 1] y) { f = Conv(x, w) y = GlobalAveragePool(f) }",
+        w=np.eye(16, dtype="f")[..., None, None],
         feeds=[[FLAT]],
         want=[[np.float32(FLAT.mean((2, 3), np.float64, keepdims=True))]],
     ),
@@ -84,8 +82,8 @@ REPRODUCERS = {
         r=floats(1, 6, 2),
     ),
     "misplaced_padding": by_reference(
-        """g (float[1, 4, H, W] x) => (float[1, 3, H, W] y) {
-            y = Conv<auto_pad = "SAME_UPPER", dilations = [2, 3]>(x, w) }""",
+        """g (float[1, 4, H, W] x) => (float[1, 3, ?, ?] y) {
+            y = Conv<auto_pad = "SAME_UPPER", dilations = [2, 3], strides = [2, 3]>(x, w) }""",
         floats(1, 4, 6, 7),
         w=floats(3, 4, 3, 2),
     ),
@@ -93,10 +91,10 @@ REPRODUCERS = {
         "g (float[3, 3] x) => (float[3] y) { t = Transpose(x) y = MatMul(t, v) }", v=floats(3)
     ),
     "axes_behind_transpose": case(
-        """g (float[2, 3, 4] x) => (float[?, ?, ?] y) {
-            t = Transpose<perm = [2, 0, 1]>(x) p = Pad(t, pads, "", axes) y = Transpose<perm = [1, 2, 0]>(p) }""",
-        pads=[1, 2, 3, 0, 1, 0],
-        axes=[1, 2, 0],
+        """g (float[N, 4, 6, 7] x) => (float[N, 8, 12, 7] y) {
+            t = Transpose<perm = [0, 3, 1, 2]>(x) r = Resize<axes = [2, 3]>(t, , , sizes)
+            y = Transpose<perm = [0, 2, 3, 1]>(r) }""",
+        sizes=[8, 12],
     ),
     "relu_before_rare_type": case(
         f"g (float[40] u) => (float[40] d) {{ x = Relu(u) {QUANTIZED} }}",
@@ -164,9 +162,11 @@ REPRODUCERS = {
     ),
     "two_bit_weights": case(
         f"""g (float[3, 32] x) => (float[3, 8] y) {{
-            {QUANTIZED} k = DequantizeLinear<axis = 0>(w, scales) y = Gemm<transB = 1>(d, k) }}""",
+            {QUANTIZED} k = DequantizeLinear<axis = 0>(w, scales, zeros) m = Gemm<transB = 1>(d, k)
+            r = QuantizeLinear(m, scale, zero) y = DequantizeLinear(r, scale, zero) }}""",
         25,
         w=ints(8, 32, low=-2, high=1).astype(ml_dtypes.int2),
+        zeros=np.zeros(8, ml_dtypes.int2),
         scales=floats(8, low=0.1),
         **UNSIGNED,
     ),

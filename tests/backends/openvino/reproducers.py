@@ -7,9 +7,9 @@ from tests.harness import floats, ints
 
 HALVES = "r = Relu(x) n = Neg(x) m = Relu(n) s = Mul(m, slope) y = Sub(r, s)"
 QUANTIZED = "q = QuantizeLinear(x, scale, zero) d = DequantizeLinear(q, scale, zero)"
-GRID = {"scale": 0.034, "zero": np.int8(0)}
+SIGNED = {"scale": 0.034, "zero": np.int8(0)}
 UNSIGNED = {"scale": 0.0101, "zero": np.uint8(0)}
-FLAT = floats(1, 8, 360, 360, low=3.05, high=3.15)
+FLAT = floats(1, 8, 720, 720, low=2.9, high=2.94)
 FEW_CHANNELS = floats(1, 3, 720, 720, low=2.9, high=2.94)
 MEANS = [[np.float32(FEW_CHANNELS.mean((2, 3), np.float64, keepdims=True))]]
 
@@ -22,9 +22,8 @@ def identity(channels):
 def flat_plane(body, groups):
     rows = FLAT.astype(np.float64).reshape(groups, -1)
     want = (rows - rows.mean(1, keepdims=True)) / np.sqrt(rows.var(1, keepdims=True) + 1e-5)
-    text = f"g (float[1, 8, 360, 360] x) => (float[1, 8, 360, 360] y) {{ f = Conv(x, w) {body} }}"
-    constants = {"ones": np.ones(8, "f"), "zeros": np.zeros(8, "f"), "one": np.ones((1, 1, 1), "f"), "axes": [2, 3]}
-    constants |= {"w": identity(8), "two": 2.0, "epsilon": 1e-5}
+    text = f"g (float[1, 8, 720, 720] x) => (float[1, 8, 720, 720] y) {{ f = Conv(x, w) {body} }}"
+    constants = {"ones": np.ones(8, "f"), "zeros": np.zeros(8, "f"), "one": np.ones((1, 1), "f"), "w": identity(8)}
     return case(text, 21, feeds=[[FLAT]], want=[[np.float32(want).reshape(FLAT.shape)]], atol=1e-3, **constants)
 
 
@@ -33,33 +32,33 @@ REPRODUCERS = {
         f"g (float[8, 9] x) => (float[8, 9] y) {{ {QUANTIZED} y = Clip(d, low, high) }}",
         low=np.float32(-1),
         high=np.float32(2),
-        **GRID,
+        **SIGNED,
     ),
     "offsets_along_another_axis": case(
         f"g (float[1, 3, 3] x) => (float[1, 3, 3] y) {{ {QUANTIZED} t = Tanh(d) m = Mul(t, a) y = Add(m, b) }}",
         a=floats(1, 3, 1),
         b=floats(1, 1, 3),
-        **GRID,
+        **SIGNED,
     ),
     "gather_displaces_scales": case(
         f"""g (float[1, 4, 5, 3] x) => (float[1, 4, 1, 2, 3] y) {{
             {QUANTIZED} a = Abs(d) m = Mul(a, c) y = Gather<axis = 2>(m, at) }}""",
         c=floats(1, 4, 1, 1),
         at=[[1, 3]],
-        **GRID,
+        **SIGNED,
     ),
     "scaled_rows_before_reduction": case(
         f"""g (float[2, 4, 3] u) => (float[4, 3] d) {{
             n = InstanceNormalization(u, c, c) m = ReduceMean<keepdims = 0>(n, axes) x = Softplus(m) {QUANTIZED} }}""",
         c=floats(4),
         axes=[0],
-        **GRID,
+        **SIGNED,
     ),
     "factor_joins_shared_weights": case(
         f"""g (float[1, 2, 3, 3] x) => (float[1, 2, 1, 1] y, float[1, 2, 1, 1] z) {{
             {QUANTIZED} k = DequantizeLinear(w, scale) c = Conv(d, k) y = Neg(c) z = Conv(x, k) }}""",
         w=ints(2, 2, 3, 3, dtype=np.int8),
-        **GRID,
+        **SIGNED,
     ),
     "factors_after_quantization": case(
         f"""g (float[3, 3, 3] x) => (float[3, 3, 3] y) {{
@@ -67,21 +66,21 @@ REPRODUCERS = {
             f = Mul(e, c) r = QuantizeLinear(f, scale, zero) y = DequantizeLinear(r, scale, zero) }}""",
         c=floats(3, 1),
         coarse=np.float32(0.1013),
-        **GRID,
+        **SIGNED,
     ),
     "shift_becomes_zero_point": case(
         f"""g (float[1, 2, 4, 4] x) => (float[1, 2, 2, 2] y) {{
             {QUANTIZED} a = Add(d, shift) k = DequantizeLinear(w, scale) y = Conv(a, k) }}""",
         shift=np.float32(0.05),
         w=ints(2, 2, 3, 3, dtype=np.int8),
-        **GRID,
+        **SIGNED,
     ),
     "normalized_integers": case(
         f"""g (float[2, 4, 4, 4] x) => (float[2, 4, 4, 4] y) {{
             {QUANTIZED} p = Pow(d, two) s = ReduceSum(p, axes) a = Add(s, two) r = Sqrt(a) y = Div(d, r) }}""",
         two=np.float32(2),
         axes=[1],
-        **GRID,
+        **SIGNED,
     ),
     "slice_before_gather_elements": case(
         "g (float[2, N] x) => (float[2, 2] y) { y = GatherElements(x, at) }", at=np.int64([[1, 0], [0, 1]])
@@ -108,21 +107,24 @@ REPRODUCERS = {
         v=floats(8, low=0.5),
     ),
     "gather_from_new_axis": case(
-        "g (float[N, 3] x) => (float[1, N, 3] y) { u = Unsqueeze(x, zero) g = Gather(u, zero) y = Sin(g) }", zero=[0]
+        "g (float[N, M] x) => (float[N, 2, M] y) { u = Unsqueeze(x, one) y = Gather<axis = 1>(u, at) }",
+        one=[1],
+        at=[0, 0],
     ),
     "widened_rms_normalization": case(
-        """g (float[4, 4] x) => (float[1, 4, 4] y) {
-            p = Mul(x, x) m = ReduceMean(p, axes) a = Add(m, e) s = Sqrt(a) r = Reciprocal(s) n = Mul(x, r)
-            y = Mul(n, c) }""",
+        """g (float[3, 1] x) => (float[3, 4] y) {
+            p = Mul(x, x) m = ReduceMean(p, axes) a = Add(m, e) s = Sqrt(a) n = Div(x, s) y = Mul(n, c) }""",
         axes=[-1],
-        e=np.float32(0.001),
-        c=floats(1, 1, 4),
+        e=0.001,
+        c=floats(4),
     ),
     "lrn_of_dynamic_channels": case("""g (float[2, C, 5, 2] x) => (float[2, C, 5, 2] y) {
         y = LRN<size = 5, alpha = 0.5>(x) }"""),
     "vector_after_product": case(
-        "g (float[N, 6, M, K, 3] x, float[3, 2] w) => (float[N, 6, M, K, 2] y) { m = MatMul(x, w) y = Mul(m, c) }",
-        c=floats(2),
+        """g (float[1, 2, K] x, float[K, 2] w) => (float[1, 2, 2] y) {
+            s = Sin(x) t = Sin(w) m = MatMul(s, t) y = Div(m, c) }""",
+        c=floats(1, 1, 2),
+        feeds=[[floats(1, 2, inner), floats(inner, 2)] for inner in (5, 2)],
     ),
     "nearly_gelu": case(
         """g (float[40] x) => (float[40] y) {
@@ -182,9 +184,9 @@ REPRODUCERS = {
         slope=floats(1, 4, 1, 1),
     ),
     "arithmetic_after_integer_reduction": case(
-        "g (int32[40, 3, 3] x) => (int32[40, 1, 1] y) { m = ReduceMean(x, last) y = ReduceMean(m, middle) }",
-        last=[2],
-        middle=[1],
+        "g (int32[40, 3, 5] x) => (int32[40, 1, 5] y) { m = ReduceMean(x, axes) y = Mul(m, three) }",
+        axes=[1],
+        three=np.int32(3),
     ),
     "factors_in_kernel_shape": case(
         "g (float[2, 3, 3, 3] x) => (float[2, 1, 3, 1] y) { m = Mul(x, c) y = Conv<pads = [1, 0, 1, 0]>(m, w) }",
@@ -244,17 +246,17 @@ REPRODUCERS = {
         scale=0.05,
     ),
     "unsigned_convolution_weights": case(
-        f"""g (float[1, 4, 5, 5] x) => (float[1, 4, 3, 3] y) {{
-            {QUANTIZED} k = DequantizeLinear(w, scale) y = Conv<group = 2>(d, k) }}""",
-        w=ints(4, 2, 3, 3, low=100, high=255, dtype=np.uint8),
+        f"""g (float[1, 4, 5, 5] x) => (float[1, 4, 7, 7] y) {{
+            {QUANTIZED} k = DequantizeLinear(w, scale, middle) y = ConvTranspose(d, k) }}""",
+        w=ints(4, 4, 3, 3, low=100, high=255, dtype=np.uint8),
+        middle=np.uint8(130),
         **UNSIGNED,
     ),
     "pointwise_convolution_as_product": case(
-        f"""g (float[1, 5, 5, 5] x) => (float[?, ?, ?, ?] y) {{
-            {QUANTIZED} t = Transpose<perm = [0, 3, 1, 2]>(d) k = DequantizeLinear(w, scale)
-            y = Conv<strides = [2, 2]>(t, k) }}""",
+        """g (float[1, 5, 5, 5] x) => (float[1, 5, 3, 3] y) {
+            t = Transpose<perm = [0, 3, 1, 2]>(x) k = DequantizeLinear(w, scale) y = Conv<strides = [2, 2]>(t, k) }""",
         w=ints(5, 5, 1, 1, dtype=np.int8),
-        **GRID,
+        scale=0.034,
     ),
     "gather_from_quantized_table": case(
         "g (int64[3] at) => (float[3, 16] y) { k = DequantizeLinear<axis = 1>(w, scales) y = Gather(k, at) }",
@@ -273,7 +275,7 @@ REPRODUCERS = {
     ),
     "stacked_cells": case(
         """g (float[1, 2, 3] x, float[1, 2, 3] h) => (float[1, 2, 3] y) {
-            p, a = GRU<hidden_size = 3>(x, w, r, , , h) q, y = GRU<hidden_size = 3>(a, w, r, , , a) }""",
+            p, a = GRU<hidden_size = 3>(x, w, r, , , h) s = Sin(a) q, y = GRU<hidden_size = 3>(s, w, r, , , a) }""",
         w=floats(1, 9, 3),
         r=floats(1, 9, 3, seed=1),
     ),
@@ -286,16 +288,13 @@ REPRODUCERS = {
     ),
     "narrow_integers_saturate": case("g (int8[40] x, int8[40] u) => (int8[40] y) { y = Add(x, u) }"),
     "short_integers_do_not_wrap": case(
-        "g (int32[2] x) => (float[2] y) { s = Cast<to = 5>(x) y = Cast<to = 1>(s) }",
-        feeds=[[np.int32([70000, -40000])]],
+        "g (int32[1] x) => (float[1] y) { s = Cast<to = 5>(x) y = Cast<to = 1>(s) }", feeds=[[np.int32([70000])]]
     ),
     "integer_division_in_floats": case(
         "g (int32[2] x) => (int32[2] y) { y = Div(x, c) }", c=np.int32(3), feeds=[[np.int32([2**30 + 1, 2**29 + 77])]]
     ),
     "truncated_quotient": case(
-        "g (float[200] x) => (float[200] y) { d = Div(x, c) y = Floor(d) }",
-        c=41.0,
-        feeds=[[np.arange(200, dtype="f") * 41]],
+        "g (float[99] x) => (float[99] y) { d = Div(x, c) y = Floor(d) }", c=41.0, feeds=[[np.float32(range(99)) * 41]]
     ),
     "integer_power_in_floats": case(
         "g (int32[2] x) => (int32[2] y) { y = Pow(x, c) }", c=np.int32(3), feeds=[[np.int32([1001, 999])]]
@@ -319,7 +318,9 @@ REPRODUCERS = {
         feeds=[[np.uint32([1, 4000000001]), np.uint32([4000000001, 1])]],
     ),
     "empty_results": case(
-        "g (float[2, 0] x) => (float[2, 0] y) { s = Softmax(x) y = CumSum(s, one) }", one=np.int64(1)
+        """g (float[1, 3, 4] boxes, float[1, 1, 3] scores) => (int64[0, 3] y) {
+            y = NonMaxSuppression(boxes, scores, none) }""",
+        none=[0],
     ),
     "zero_parameter": case("g (float[9] x) => (float[9] y) { y = HardSigmoid<beta = 0.0>(x) }"),
     "remainder_by_infinity": case(
@@ -333,9 +334,9 @@ REPRODUCERS = {
         feeds=[[floats(3, 2, 4), np.int32([1, 3])]],
     ),
     "backward_steps": case(
-        """g (float[N, 4] x) => (float[?, 4] y) {
-            s = Slice(x, last, first, zero, back) r = Shape<end = 1>(s) n = Add(r, r) t = Concat<axis = 0>(s, s, s)
-            y = Slice(t, zero, n, zero) }""",
+        """g (float[N, 4, 3, 9] x) => (float[?, 4, 3, 9] y) {
+            s = Slice(x, last, first, zero, back)
+            y = Scan<num_scan_inputs = 1, body = b (float[4, 3, 9] u) => (float[4, 3, 9] v) { v = Sin(u) }>(s) }""",
         last=[-1],
         first=[-(2**63)],
         zero=[0],
@@ -363,13 +364,15 @@ REPRODUCERS = {
         f"""g (float[2, 4, 4, 4, 4] x) => (float[2, 4, 4, 4, 4] y) {{
             {QUANTIZED} k = DequantizeLinear(w, scale) y = Conv<group = 4, pads = [1, 1, 1, 1, 1, 1]>(d, k) }}""",
         w=ints(4, 1, 3, 3, 3, dtype=np.int8),
-        **GRID,
+        **SIGNED,
     ),
     "vector_before_dynamic_quantization": case(
-        f"g (float[N, 4] u) => (float[N, 4] d) {{ x = Mul(u, c) {QUANTIZED} }}", c=np.float32([2, -1, 0.5, -3]), **GRID
+        f"g (float[N, 4] u) => (float[N, 4] d) {{ x = Mul(u, c) {QUANTIZED} }}",
+        c=np.float32([2, -1, 0.5, -3]),
+        **SIGNED,
     ),
     "quantized_short_integers": case(
-        f"g (int16[2, 8] u) => (float[2, 8] d) {{ x = DequantizeLinear(u, fine) {QUANTIZED} }}", 21, fine=1e-4, **GRID
+        f"g (int16[2, 8] u) => (float[2, 8] d) {{ x = DequantizeLinear(u, fine) {QUANTIZED} }}", 21, fine=1e-4, **SIGNED
     ),
     "lost_block_results": case(
         """g (bool c, float[N, 3] x) => (float[?, ?] y) {
@@ -386,7 +389,7 @@ REPRODUCERS = {
                 s = Softmax(w) t = Add(s, u) on = Less(i, n) }> }""",
         n=np.int64(3),
     ),
-    "long_mvn": flat_plane("y = LayerNormalization<axis = 1>(f, one)", 1),
+    "long_mvn": flat_plane("y = LayerNormalization<axis = 2>(f, one)", 8),
     "large_instance_normalization": case(
         """g (float[1, 8, 719, 719] x) => (float[1, 8, 719, 719] y) {
             f = Conv(x, w) y = InstanceNormalization(f, ones, zeros) }""",
@@ -396,12 +399,7 @@ REPRODUCERS = {
         feeds=[[floats(1, 8, 719, 719, low=2.9, high=2.94)]],
         atol=1e-3,
     ),
-    "long_group_normalization": flat_plane("y = GroupNormalization<num_groups = 2>(f, ones, zeros)", 2),
-    "long_sum_becomes_mvn": flat_plane(
-        "m = ReduceMean(f, axes) d = Sub(f, m) q = Pow(d, two) v = ReduceMean(q, axes) e = Add(v, epsilon) r = Sqrt(e)"
-        " y = Div(d, r)",
-        8,
-    ),
+    "long_group_normalization": flat_plane("y = GroupNormalization<num_groups = 1>(f, ones, zeros)", 1),
     "long_sum": case(
         "g (float[1, 3, 720, 720] x) => (float[1, 3, 1, 1] y) { f = Conv(x, w) y = GlobalAveragePool(f) }",
         w=identity(3),
@@ -426,7 +424,8 @@ REPRODUCERS = {
     ),
     "activations_overflow": case(
         f"""g (float[2, 32, 32] x) => (float[2, 32, 32] y) {{
-            {QUANTIZED} r = QuantizeLinear(x, coarse, centre) e = DequantizeLinear(r, coarse, centre) y = MatMul(d, e) }}""",
+            {QUANTIZED} r = QuantizeLinear(x, coarse, centre) e = DequantizeLinear(r, coarse, centre)
+            y = MatMul(d, e) }}""",
         **UNSIGNED | {"coarse": 0.0133, "centre": np.int8(0)},
         feeds=[[floats(2, 32, 32, low=1, high=2.5)]],
     ),
@@ -439,9 +438,9 @@ REPRODUCERS = {
         "g (float[6, 6] x) => (float[6] y) { m = MatMul(x, v) y = Mul(m, c) }", v=floats(6), c=floats(6, seed=1)
     ),
     "quantized_weights_with_more_axes": case(
-        f"g (float[N, 21] x) => (float[1, N, 21] y) {{ {QUANTIZED} k = DequantizeLinear(w, scale) y = MatMul(d, k) }}",
+        "g (float[3, 21] x) => (float[1, 3, 21] y) { k = DequantizeLinear(w, scale) y = MatMul(x, k) }",
         w=ints(1, 21, 21, dtype=np.int8),
-        **GRID,
+        scale=0.034,
     ),
     "broadcast_to_stacked_weights": case(
         "g (float[N, K] x) => (float[2, N, 4] y) { y = MatMul(x, w) }", w=floats(2, 3, 4), feeds=[[floats(5, 3)]]
@@ -449,11 +448,13 @@ REPRODUCERS = {
     "empty_sum": case("g (float[2, 0] x) => (float[2, 3] y) { y = MatMul(x, w) }", w=floats(0, 3)),
     "quantization_between_products": case(
         f"""g (float[4, 8] u) => (float[4, 8] y) {{
-            p = QuantizeLinear(u, scale, zero) e = DequantizeLinear(p, scale, zero) k = DequantizeLinear(w, scale)
-            x = MatMul(e, k) {QUANTIZED} y = MatMul(d, k) }}""",
-        w=ints(8, 8, dtype=np.int8),
+            p = QuantizeLinear(u, scale, zero) e = DequantizeLinear(p, scale, zero) k = DequantizeLinear(v, scale)
+            x = MatMul(e, k) {QUANTIZED} l = DequantizeLinear(w, scale) y = MatMul(d, l) }}""",
+        v=ints(8, 8, dtype=np.int8) * 2,
+        w=ints(8, 8, dtype=np.int8, seed=1) * 2,
         scale=0.034,
         zero=np.uint8(128),
+        options={"assume_vnni": True},
     ),
     "integer_sum_in_floats": case(
         "g (int32[3, 8] x) => (int32[3, 1] y) { y = ReduceSum(x, last) }",
@@ -469,7 +470,7 @@ REPRODUCERS = {
     "quantized_extreme": case(
         "g (float[2, 5, 6, 7] u) => (int8[2, 5, 1, 1] y) { x = ReduceMax(u, axes) y = QuantizeLinear(x, scale, zero) }",
         axes=[2, 3],
-        **GRID,
+        **SIGNED,
     ),
     "vector_widens_reduction": case(
         "g (float[1, N] x) => (float[1, 3] y) { m = ReduceMean(x, axes) s = Sqrt(m) a = Add(s, c) y = Div(x, a) }",

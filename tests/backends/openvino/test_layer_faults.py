@@ -123,12 +123,6 @@ def test_bytes_are_subtracted_in_places():
     check_tf(lambda x, u: tf.tensor_scatter_nd_sub(x, [[4], [1]], u), ints(7, low=0, dtype="u1"), np.uint8([3, 200]))
 
 
-def test_a_vector_after_a_product_of_two_ranks():
-    text = """g (float[1, 2, K] x, float[K, 2] w) => (float[1, 2, 2] y) {
-        s = Sin(x) t = Sin(w) m = MatMul(s, t) y = Div(m, c) }"""
-    check(onnx_model(text, c=floats(1, 1, 2)), *[[floats(1, 2, inner), floats(inner, 2)] for inner in (5, 2)])
-
-
 @pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int16])
 @pytest.mark.parametrize("dynamic", [False, True])
 def test_a_quotient_or_mean_of_narrow_integers_is_truncated(dtype, dynamic):

@@ -54,7 +54,7 @@ def one_hot_types(b: Builder, op: OperationInfo) -> Replacement:
     return b.Gather(values, b.repeat(op, [indices, depth, b.constant([0, 1])])[0])
 
 
-@workaround("ScatterND", processor="several cores")
+@workaround("ScatterND")
 def scatter_race(b: Builder, op: OperationInfo) -> Replacement:
     """ScatterND's threads lose updates that meet in one place, where ScatterElements has one thread."""
     data, indices, updates = op.reads()

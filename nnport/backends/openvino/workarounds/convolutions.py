@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from nnport.backends import x86
 from nnport.backends.openvino import neighbours
 from nnport.backends.openvino.layers import LayerBuilder
 from nnport.backends.openvino.mappings.pooling import positions
@@ -27,7 +28,7 @@ def padded_strided_pointwise(b: Builder, op: OperationInfo) -> Replacement:
     return b.Conv(x, *op.inputs[1:], group=op.attrs["group"])
 
 
-@on_operators("Conv")
+@on_operators("Conv", processor=x86.NO_AVX512)
 def padded_thin_convolution(b: Builder, op: OperationInfo) -> Replacement:
     """A convolution of one element of one channel reads data where there is padding."""
     is_padded = neighbours.is_thin(op.input(1)) and any(op.attrs.get("pads", ()))
@@ -39,7 +40,7 @@ def _padded(b: Builder, conv: OperationInfo) -> tuple[TensorInfo, list[int]]:
     return b.Pad(conv.input(0), conv.attrs["pads"], None, axes), axes
 
 
-@barrier_after("Pad")
+@barrier_after("Pad", processor=x86.NO_AVX512)
 def pad_before_thin_convolution(op: OperationInfo) -> bool:
     """A Pad joins a convolution of one element of one channel, which then reads data in its place."""
     return any(user.op_type == "Convolution" and neighbours.is_thin(user.input(1)) for user in op.output.consumers)

@@ -3,6 +3,7 @@
 import functools
 import math
 
+from nnport.backends import x86
 from nnport.backends.openvino import neighbours
 from nnport.backends.openvino.layers import LayerBuilder
 from nnport.backends.openvino.mappings.linear import matmul
@@ -98,7 +99,7 @@ def vector_after_product(op: OperationInfo) -> bool:
     return is_unclear and any(map(neighbours.reads_a_vector, post_ops(y)))
 
 
-@barrier_after("FakeQuantize")
+@barrier_after("FakeQuantize", processor=x86.VNNI)
 def quantization_between_products(op: OperationInfo) -> bool:
     """The joint kernel of two quantized products of matrices is wrong where one has no bias."""
     after = op.output.consumers[0]

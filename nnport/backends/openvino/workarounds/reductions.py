@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 from collections.abc import Iterator
 
 from nnport.backends.openvino import neighbours
@@ -20,6 +21,7 @@ from nnport.backends.openvino.workarounds.remedies import (
 from nnport.ir import Builder, OperationInfo, TensorInfo, dtypes, shapes
 from nnport.ir.rewriting import Replacement
 
+_MOST_POOLED = 128 * 128
 _barrier = functools.partial(
     barrier_after, precondition=lambda op: op.output.shape and op.output.uses and op.input(0).shape is not None
 )
@@ -70,10 +72,23 @@ def long_sum(b: Builder, op: OperationInfo) -> Replacement:
     x, axes = op.reads()
     if not dtypes.is_float(x.dtype) or x.shape is None or axes.constant is None or not neighbours.is_long_sum(x, axes):
         return None
-    if len(spread := [axis for axis in axes.ints if x.dims[axis] != 1]) < 2:
+    if len(spread := [axis for axis in axes.ints if x.dims[axis] != 1]) < 2 or _is_modest_pool(op):
         return None
     (first,) = b.apply(op.op_type, [x, [max(spread)]])
     return b.apply(op.op_type, [first, axes], {"keepdims": int(op.attrs["keep_dims"])})
+
+
+def _is_modest_pool(op: OperationInfo) -> bool:
+    """A layer with weights, unlike a normalization, does not magnify what a somewhat longer sum loses."""
+    users = [
+        user for user in consumers_through(op.output, neighbours.RESHAPES) if user.op_type not in neighbours.RESHAPES
+    ]
+    return all(user.op_type in neighbours.WEIGHTED for user in users) and _terms(op.input(0), op.output) <= _MOST_POOLED
+
+
+def _terms(x: TensorInfo, reduced: TensorInfo) -> float:
+    count = shapes.quotient(shapes.product(x.dims), shapes.product([None] if reduced.shape is None else reduced.shape))
+    return count if isinstance(count, int) else math.inf
 
 
 def _summed_alone(b: Builder, x: TensorInfo) -> TensorInfo:
@@ -137,13 +152,8 @@ def centred_by_two_means(op: OperationInfo) -> bool:
 @_barrier("ReduceMean", "ReduceSum")
 def merged_sums(op: OperationInfo) -> bool:
     """Two short sums become one long one."""
-    return any(user.op_type == op.op_type for user in op.output.consumers)
-
-
-@_barrier("ReduceMean")
-def long_sum_becomes_mvn(op: OperationInfo) -> bool:
-    """A normalization that is spelled out becomes an MVN, whose long running sums drop terms."""
-    return neighbours.normalizes(op) and neighbours.is_long_sum(*op.reads())
+    sums = [user.output for user in op.output.consumers if user.op_type == op.op_type]
+    return any(_terms(op.input(0), total) > neighbours.MOST_TERMS for total in sums)
 
 
 @_barrier(*neighbours.REDUCTIONS)
