@@ -10,13 +10,10 @@ import pytest
 import tensorflow as tf
 
 import nnport
-from nnport.backends.registry import TARGETS
 from nnport.converter.verification import verify
-from nnport.frontends.registry import lowerings
 from nnport.runtimes.openvino import OpenVino
 from nnport.runtimes.tensorflow import TensorFlow
 from nnport.runtimes.workers import Workers
-from nnport.transforms.registry import TRANSFORMS
 from tests.commands import EXAMPLE
 from tests.harness import floats, load, onnx_model, tf_graph
 
@@ -56,16 +53,6 @@ def sources(tmp_path_factory):
         "tflite": (folder / "m.tflite", "TANH"),
         "onnx": (folder / "m.onnx", "Tanh"),
     }
-
-
-@pytest.fixture
-def planting(monkeypatch):
-    """What a test registers is gone after it."""
-    for registry in (TRANSFORMS, *map(lowerings, ("onnx", "tensorflow", "tflite"))):
-        monkeypatch.setattr(registry, "_entries", dict(registry))
-    yield
-    for target in TARGETS.values():
-        target.plugin_mappings.clear()
 
 
 @pytest.mark.parametrize("target", ["onnx", "openvino"])

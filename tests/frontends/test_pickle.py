@@ -8,7 +8,7 @@ import pytest
 import nnport
 from nnport.ir import stored
 from tests.commands import EXAMPLE
-from tests.harness import check, floats, load, ops
+from tests.harness import check, floats, load, ops, transformed
 
 # The graph of `stateful_loop` in format 1. It must open for ever: never write it anew.
 VERSION_1 = Path(__file__).with_name("version_1.pkl")
@@ -37,6 +37,44 @@ def test_the_second_format_opens_whole():
     x = np.float32([1, 2])
     feeds = {"x": x}, {"x": x, "gain": np.float32([5])}
     check(VERSION_2, *feeds, want=[[6 * x + 1], [10 * x + 1]], targets=["onnx"])
+
+
+def stored_at(opset, graph, path):
+    """The file of a release whose core opset was this one."""
+    path.write_bytes(pickle.dumps(Calls(stored.restore, stored.store(graph) | {"opset": opset})))
+    return path
+
+
+def added(graph, op_type, x, shape, dtype=np.float32, **attrs):
+    """An operation as it stands, which no builder of today would make."""
+    return graph.add(op_type, [x], [nnport.TensorInfo("", np.dtype(dtype), shape)], attrs).output
+
+
+def test_a_graph_at_an_older_opset_is_upgraded(tmp_path):
+    """At opset 11, axes were attributes, and Softmax took all the axes from its own on."""
+    b = nnport.Builder()
+    x = b.input("x", "float32", [2, 3, 4])
+
+    def body(b, _, going, value):
+        return [going, added(b.graph, "Softmax", value, (2, 3, 4), axis=1)]
+
+    (y,) = b.loop(2, True, [x], body)
+    y = added(b.graph, "ReduceMax", y, (2, 4), axes=(1,), keepdims=0)
+    y = added(b.graph, "Unsqueeze", y, (1, 2, 4), axes=(0,))
+    y = added(b.graph, "Cast", y, (1, 2, 4), np.float16, to=np.dtype(np.float16))
+    want = data = floats(2, 3, 4, high=9)
+    for _ in range(2):
+        want = np.exp(want) / np.exp(want).sum(axis=(1, 2), keepdims=True)
+    path = stored_at(11, b.finish(y, names=["y"]), tmp_path / "old.pkl")
+    graph = check(path, [data], want=[[np.float16(want.max(axis=1)[None])]], rtol=2e-3)
+    assert [tensor.name for tensor in graph.outputs] == ["y"]
+
+
+@pytest.mark.parametrize("pipeline", ["default", "micro"])
+def test_a_network_at_an_older_opset_keeps_its_operators(tmp_path, pipeline):
+    graph, image = transformed(EXAMPLE, pipeline=pipeline), floats(2, 16, 16, 3)
+    want = load(nnport.convert(EXAMPLE, tmp_path / "m.onnx").files[0])({"image:0": image})
+    assert ops(check(stored_at(18, graph, tmp_path / "old.pkl"), [image], want=[want], pipeline="none")) == ops(graph)
 
 
 @pytest.mark.parametrize("stage", [nnport.parse, nnport.legalize])
@@ -81,10 +119,11 @@ def test_a_pickle_that_calls_something_runs_nothing(tmp_path):
         (pickle.dumps([1, 2]), "holds a list"),
         (pickle.dumps(stateful_loop())[:-40], "not a whole pickle"),
         (pickle.dumps(Calls(stored.restore, {"version": 99, "opset": 29})), "needs a newer nnport"),
+        (pickle.dumps(Calls(stored.restore, {"version": 2, "opset": 99})), "needs a newer nnport"),
         (b"\x80\x02Nr\xff\xff\xff\x7f.", "more objects than it holds"),
         (pickle.dumps([[1]] * 2), "repeats a container"),
     ],
-    ids=["list", "truncated", "newer", "memo", "repeated"],
+    ids=["list", "truncated", "newer", "newer opset", "memo", "repeated"],
 )
 def test_other_pickles_are_refused(tmp_path, content, message):
     (tmp_path / "graph.pkl").write_bytes(content)

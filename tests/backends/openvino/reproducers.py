@@ -318,9 +318,10 @@ REPRODUCERS = {
         feeds=[[np.uint32([1, 4000000001]), np.uint32([4000000001, 1])]],
     ),
     "empty_results": case(
-        """g (float[1, 3, 4] boxes, float[1, 1, 3] scores) => (int64[0, 3] y) {
-            y = NonMaxSuppression(boxes, scores, none) }""",
+        """g (float[1, 0, 4] boxes, float[1, 1, 0] scores, float[3, 5] x) => (float[?, 5] y) {
+            kept = NonMaxSuppression(boxes, scores, none) i = Gather<axis = 1>(kept, two) y = Gather(x, i) }""",
         none=[0],
+        two=2,
     ),
     "zero_parameter": case("g (float[9] x) => (float[9] y) { y = HardSigmoid<beta = 0.0>(x) }"),
     "remainder_by_infinity": case(

@@ -80,10 +80,8 @@ def long_sum(b: Builder, op: OperationInfo) -> Replacement:
 
 def _is_modest_pool(op: OperationInfo) -> bool:
     """A layer with weights, unlike a normalization, does not magnify what a somewhat longer sum loses."""
-    users = [
-        user for user in consumers_through(op.output, neighbours.RESHAPES) if user.op_type not in neighbours.RESHAPES
-    ]
-    return all(user.op_type in neighbours.WEIGHTED for user in users) and _terms(op.input(0), op.output) <= _MOST_POOLED
+    users = {user.op_type for user in consumers_through(op.output, neighbours.RESHAPES)}
+    return users <= {*neighbours.RESHAPES, *neighbours.WEIGHTED} and _terms(op.input(0), op.output) <= _MOST_POOLED
 
 
 def _terms(x: TensorInfo, reduced: TensorInfo) -> float:
