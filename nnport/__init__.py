@@ -9,43 +9,29 @@ from typing import TYPE_CHECKING
 from nnport.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from nnport.backends.registry import register_backend
-    from nnport.backends.target import Option, QuantizationScheme
-    from nnport.converter.api import convert, inspect, legalize, parse, save, verify
-    from nnport.errors import NnportError
-    from nnport.frontends.registry import Parser, register_frontend, register_legalizer
-    from nnport.ir import Builder, OperationInfo, TensorInfo, UGraph
-    from nnport.ir.patterns import op
-    from nnport.ir.rewriting import rule
-    from nnport.runtimes.runtime import Runtime
-    from nnport.transforms.pipeline import TransformerPipeline
-    from nnport.transforms.registry import Transformer, register_transform
-
-__all__ = [
-    "Builder",
-    "NnportError",
-    "OperationInfo",
-    "Option",
-    "Parser",
-    "QuantizationScheme",
-    "Runtime",
-    "TensorInfo",
-    "Transformer",
-    "TransformerPipeline",
-    "UGraph",
-    "convert",
-    "inspect",
-    "legalize",
-    "op",
-    "parse",
-    "register_backend",
-    "register_frontend",
-    "register_legalizer",
-    "register_transform",
-    "rule",
-    "save",
-    "verify",
-]
+    from nnport.backends.registry import register_backend as register_backend
+    from nnport.backends.target import Option as Option
+    from nnport.backends.target import QuantizationScheme as QuantizationScheme
+    from nnport.converter.api import convert as convert
+    from nnport.converter.api import inspect as inspect
+    from nnport.converter.api import legalize as legalize
+    from nnport.converter.api import parse as parse
+    from nnport.converter.api import save as save
+    from nnport.converter.api import verify as verify
+    from nnport.errors import NnportError as NnportError
+    from nnport.frontends.registry import Parser as Parser
+    from nnport.frontends.registry import register_frontend as register_frontend
+    from nnport.frontends.registry import register_legalizer as register_legalizer
+    from nnport.ir import Builder as Builder
+    from nnport.ir import OperationInfo as OperationInfo
+    from nnport.ir import TensorInfo as TensorInfo
+    from nnport.ir import UGraph as UGraph
+    from nnport.ir.patterns import op as op
+    from nnport.ir.rewriting import rule as rule
+    from nnport.runtimes.runtime import Runtime as Runtime
+    from nnport.transforms.pipeline import TransformerPipeline as TransformerPipeline
+    from nnport.transforms.registry import Transformer as Transformer
+    from nnport.transforms.registry import register_transform as register_transform
 
 _HOMES = {
     "backends.registry": ["register_backend"],
@@ -60,6 +46,7 @@ _HOMES = {
     "transforms.pipeline": ["TransformerPipeline"],
     "transforms.registry": ["Transformer", "register_transform"],
 }
+__all__ = sorted(name for names in _HOMES.values() for name in names)
 
 
 def __dir__() -> list[str]:

@@ -107,7 +107,7 @@ class Legalization:
             needed = inputs + [self.value(b, tensor) for graph in op.subgraphs for tensor in graph.captures()]
             if not any(value is _MISSING for value in needed):
                 return self.lower(b, op, inputs)
-            for each in (op, *(inner for graph in op.subgraphs for inner in graph.walk())):
+            for each in op.with_nested():
                 if self.lowering(each) is None:
                     self._failures[each.op_type, _NO_LOWERING][each] = None
         except _AlreadyReported:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from nnport.errors import NnportError
+from nnport.frontends.files import head_of
 from nnport.frontends.registry import Parser, register_frontend
 from nnport.ir import OperationInfo, UGraph
 from nnport.ir.graph import CORE
@@ -30,11 +31,7 @@ class PickleParser(Parser):
     """A graph that nnport stored, at any stage."""
 
     def recognizes(self, path: Path) -> bool:
-        if not path.is_file():
-            return False
-        with path.open("rb") as file:
-            head = file.read(64)
-        return head.startswith(pickle.PROTO) and b"nnport.ir.stored" in head
+        return (head := head_of(path)).startswith(pickle.PROTO) and b"nnport.ir.stored" in head[:64]
 
     def parse(self, path: Path, output_nodes: Sequence[str] | None = None, model_name: str | None = None) -> UGraph:
         try:

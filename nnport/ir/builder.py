@@ -12,7 +12,7 @@ from nnport.ir import dtypes, shapes
 from nnport.ir.constants import Constant
 from nnport.ir.dtypes import Array, DType
 from nnport.ir.graph import CORE, OperationInfo, TensorInfo, TensorType, UGraph
-from nnport.ir.ops import canonical, folding, inference, schemas
+from nnport.ir.ops import canonical, families, folding, inference, schemas
 from nnport.ir.ops.registry import EXPANSIONS, expand
 from nnport.ir.shapes import Dim
 
@@ -203,6 +203,16 @@ class Builder:
         attrs |= {"body": self.subgraph(types, body), "num_scan_inputs": len(scanned)}
         return self.apply("Scan", [*initial, *scanned], attrs, len(attrs["body"].outputs))
 
+    def control(self, op_type: str, inputs: Sequence[Any], attrs: Mapping[str, Any]) -> list[TensorInfo]:
+        """An If, a Loop or a Scan, whose attributes hold a body in place of each subgraph."""
+        if op_type == "If":
+            return self.branch(inputs[0], attrs["then_branch"], attrs["else_branch"])
+        if op_type == "Loop":
+            count, condition, *initial = list(inputs) + [None] * (2 - len(inputs))
+            return self.loop(count, condition, initial, attrs["body"])
+        carried = len(inputs) - attrs["num_scan_inputs"]
+        return self.scan(inputs[:carried], inputs[carried:], attrs["body"], **attrs)
+
     def inline(self, graph: UGraph, arguments: Sequence[TensorInfo], values: Values | None = None) -> list[TensorInfo]:
         """Build a core graph's operations here, on these arguments, inferring and folding anew."""
         if len(arguments) != len(graph.inputs):
@@ -227,19 +237,18 @@ class Builder:
         def again(graph: UGraph) -> Body:
             return lambda inner, *arguments: inner.inline(graph, arguments, values)
 
-        attrs = operation.attrs
-        match operation.kind:
-            case "If":
-                return self.branch(inputs[0], again(attrs["then_branch"]), again(attrs["else_branch"]))
-            case "Loop":
-                count, condition, *initial = inputs + [None] * (2 - len(inputs))
-                return self.loop(count, condition, initial, again(attrs["body"]))
-            case "Scan":
-                carried = len(inputs) - attrs["num_scan_inputs"]
-                return self.scan(inputs[:carried], inputs[carried:], again(attrs["body"]), **attrs)
-        graphs = {key: value for key, value in attrs.items() if isinstance(value, UGraph)}
+        graphs = {key: value for key, value in operation.attrs.items() if isinstance(value, UGraph)}
+        if operation.kind in families.CONTROL_FLOW:
+            return self.control(operation.kind, inputs, operation.attrs | {key: again(g) for key, g in graphs.items()})
         copies = {key: self.subgraph([x.type for x in graph.inputs], again(graph)) for key, graph in graphs.items()}
         return self.repeat(operation, inputs, **copies)
+
+
+def rebuilt(graph: UGraph, type_of: Callable[[TensorInfo], TensorType] = lambda tensor: tensor.type) -> UGraph:
+    """A core graph built anew, so that every type follows from those of its inputs."""
+    b = Builder(graph.empty_like())
+    results = b.inline(graph, [b.input(tensor.name, *type_of(tensor)) for tensor in graph.inputs])
+    return b.finish(*results, names=[tensor.name for tensor in graph.outputs])
 
 
 def expansion_types(

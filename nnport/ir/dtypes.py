@@ -34,6 +34,12 @@ def bits(dtype: DType) -> int:
     return _PACKED_BITS.get(dtype.type.__name__, 8 * dtype.itemsize)
 
 
+def limits(dtype: DType) -> tuple[int, int]:
+    """The least and the greatest value of an integer type."""
+    lowest = 0 if dtype.type.__name__.startswith("u") else -(1 << bits(dtype) - 1)
+    return lowest, lowest + (1 << bits(dtype)) - 1
+
+
 def is_float(dtype: DType) -> bool:
     return dtype.kind == "f" or "float" in dtype.type.__name__
 

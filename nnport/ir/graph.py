@@ -12,6 +12,7 @@ from nnport.ir import dtypes, shapes
 from nnport.ir.constants import Constant
 from nnport.ir.dtypes import Array, DType
 from nnport.ir.growth import Growth
+from nnport.ir.search import postorder, reachable
 from nnport.ir.shapes import Shape
 
 CORE = "nnport"  # The `lib_name` of a legalized graph, and the domain of the fused core operators.
@@ -151,7 +152,7 @@ class OperationInfo:
         self.origin = origin  # The source operations that this one came from, as their labels.
         self.inputs: tuple[TensorInfo | None, ...] = ()
         self.outputs: tuple[TensorInfo, ...] = ()
-        self.subgraphs = _graphs_among(attrs.values()) if attrs else ()
+        self.subgraphs = tuple(_graphs_among(attrs.values())) if attrs else ()
 
     def input(self, index: int) -> TensorInfo:
         """An input that the operator requires."""
@@ -190,6 +191,10 @@ class OperationInfo:
             tensors += subgraph.captures()
         return tensors
 
+    def with_nested(self) -> list[OperationInfo]:
+        """This operation, and all in its subgraphs."""
+        return [self, *[inner for subgraph in self.subgraphs for inner in subgraph.walk()]]
+
     @property
     def is_sink(self) -> bool:
         return self is self.graph.sink
@@ -209,14 +214,12 @@ class OperationInfo:
         return f"OperationInfo({self.label})"
 
 
-def _graphs_among(values: Iterable[Any]) -> tuple[UGraph, ...]:
-    graphs: list[UGraph] = []
+def _graphs_among(values: Iterable[Any]) -> Iterator[UGraph]:
     for value in values:
         if type(value) is UGraph:
-            graphs.append(value)
+            yield value
         elif type(value) is tuple and value and type(value[0]) is UGraph:
-            graphs += value
-    return tuple(graphs)
+            yield from value
 
 
 class UGraph:
@@ -350,17 +353,8 @@ class UGraph:
 
     def prune(self, keep: Callable[[OperationInfo], bool] | None = None) -> int:
         """Remove the operations that no output and no kept operation depends on, in subgraphs too, and count them."""
-        removed = 0
-        for operation in list(self.operations):
-            for subgraph in operation.subgraphs:
-                removed += subgraph.prune(keep)
-        pending = [self.sink, *(filter(keep, self.operations) if keep else ())]
-        live = set(pending)
-        while pending:
-            for tensor in pending.pop().reads():
-                if (producer := tensor.producer) in self.operations and producer not in live:
-                    live.add(producer)
-                    pending.append(producer)
+        removed = sum(subgraph.prune(keep) for operation in list(self.operations) for subgraph in operation.subgraphs)
+        live = set(reachable([self.sink, *(filter(keep, self.operations) if keep else ())], self._producers))
         dead = [operation for operation in self.operations if operation not in live]
         for operation in dead:
             self._remove(operation)
@@ -368,32 +362,17 @@ class UGraph:
 
     def topological_order(self) -> list[OperationInfo]:
         """This graph's operations, each after those that it reads from, and otherwise as they were created."""
-        done: dict[OperationInfo, None] = {}
-        entered: set[OperationInfo] = set()
-        operations = self.operations
-        stack = list(reversed(operations))
-        while stack:
-            operation = stack[-1]
-            waiting = [
-                producer
-                for tensor in (operation.reads() if operation.subgraphs else operation.inputs)
-                if tensor is not None and (producer := tensor.producer) not in done and producer in operations
-            ]
-            if not waiting:
-                done[stack.pop()] = None
-            elif operation in entered:
-                raise NnportError(f"the graph has a cycle through {operation.label}")
-            else:
-                entered.add(operation)
-                stack += reversed(waiting)
-        return list(done)
+        return postorder(self.operations, self._producers)
 
-    def walk(self) -> Iterator[OperationInfo]:
-        """Every operation, those of subgraphs too, in no particular order."""
-        for operation in list(self.operations):
+    def _producers(self, operation: OperationInfo) -> list[Any]:
+        return [tensor.producer for tensor in operation.reads() if tensor.producer in self.operations]
+
+    def walk(self, in_order: bool = False) -> Iterator[OperationInfo]:
+        """Every operation, those of subgraphs too. Only `in_order` do producers come first."""
+        for operation in self.topological_order() if in_order else list(self.operations):
             yield operation
             for subgraph in operation.subgraphs:
-                yield from subgraph.walk()
+                yield from subgraph.walk(in_order)
 
     def captures(self) -> list[TensorInfo]:
         """The tensors of enclosing graphs that this one reads. Constants are not among them."""

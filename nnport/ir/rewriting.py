@@ -169,7 +169,7 @@ def apply_rules(graph: UGraph, rules: Sequence[tuple[str, Rule]], target: object
     for kind in {kind for _, each in rules if each.pattern for kind in each.pattern.kinds or ()}:
         by_root[kind] = [(name, each) for name, each in rules if not each.pattern or kind in (each.pattern.kinds or ())]
 
-    stack = _producers_first(graph)[::-1]
+    stack = list(graph.walk(in_order=True))[::-1]
     waiting = set(stack)
     budget = _STEPS_PER_OPERATION * (len(stack) + 10)
     fired: Counter[str] = Counter()
@@ -196,12 +196,3 @@ def apply_rules(graph: UGraph, rules: Sequence[tuple[str, Rule]], target: object
                 stack += reversed(fresh)
                 break
     return fired
-
-
-def _producers_first(graph: UGraph) -> list[OperationInfo]:
-    order = []
-    for operation in graph.topological_order():
-        order.append(operation)
-        for subgraph in operation.subgraphs:
-            order += _producers_first(subgraph)
-    return order

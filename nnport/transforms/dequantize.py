@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from nnport.ir import Builder, OperationInfo, TensorInfo, UGraph
+from nnport.ir import Builder, OperationInfo, TensorInfo, UGraph, dtypes
 from nnport.ir.analysis.quantization import qparams_of
 from nnport.ir.analysis.quantized_groups import quantized_groups, spell_out_pad_values
+from nnport.ir.analysis.traversal import source_of
 from nnport.ir.ops import families
 from nnport.ir.ops.registry import expand_operation
 from nnport.ir.patterns import op
@@ -43,12 +44,10 @@ _expand_quantized_operators = rule(op.QLinearConv() | op.QLinearMatMul())(_expan
 _as_arithmetic = rule(op.QuantizeLinear() | op.DequantizeLinear())(_expansion)
 
 _QUANTIZED_NOW = op.DynamicQuantizeLinear("x").named("quantizer")
-_INTEGER_PRODUCT = (op.MatMulInteger(_QUANTIZED_NOW), op.ConvInteger(_QUANTIZED_NOW))
+_INTEGER_PRODUCT = op["ConvInteger", "MatMulInteger"](_QUANTIZED_NOW).named("product")
 
 
-@rule(
-    op.Mul(op.Cast(_INTEGER_PRODUCT[0].named("product") | _INTEGER_PRODUCT[1].named("product")), "scales"), shared=True
-)
+@rule(op.Mul(op.Cast(_INTEGER_PRODUCT), "scales"), shared=True)
 def _dynamic_quantization(
     b: Builder, x: TensorInfo, scales: TensorInfo, quantizer: OperationInfo, product: OperationInfo
 ) -> TensorInfo | None:
@@ -84,15 +83,12 @@ def _top_of_range_from_zero(operation: OperationInfo) -> float | None:
     qparams = qparams_of(operation)
     if qparams is None or qparams.scale.shape or qparams.zero_point.dtype.kind not in "iu":
         return None
-    limits = np.iinfo(qparams.zero_point.dtype)
-    return (
-        float(qparams.scale.array()) * (limits.max - limits.min) if qparams.zero_point.array() == limits.min else None
-    )
+    (scale, zero), (lowest, highest) = qparams.scalars, dtypes.limits(qparams.zero_point.dtype)
+    return scale * (highest - lowest) if zero == lowest else None
 
 
 def _is_never_negative(x: TensorInfo) -> bool:
-    while (step := x.made_by(*_WITHIN_INPUT_RANGE)) is not None:
-        x = step.input(0)
+    x = source_of(x, _WITHIN_INPUT_RANGE)
     if (clip := x.made_by("Clip")) is not None:
         low = clip.optional_input(1)
         return low is not None and low.constant is not None and bool(low.value >= 0)

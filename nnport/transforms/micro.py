@@ -3,12 +3,17 @@
 import numpy as np
 
 from nnport.ir import Builder, OperationInfo, TensorInfo, UGraph
-from nnport.ir.analysis.operands import sole_consumer
+from nnport.ir.analysis.operands import is_single, sole_consumer
+from nnport.ir.analysis.quantization import as_stored
 from nnport.ir.ops.expansions.conv_pool import fuse
 from nnport.ir.ops.families import POOLS, RESHAPES, UNARY
 from nnport.ir.patterns import op
-from nnport.ir.rewriting import replace, rule
-from nnport.transforms.registry import simplification
+from nnport.ir.rewriting import replace
+from nnport.transforms.registry import rules, sweep
+
+pool_before_activation = rules(
+    "pool_before_activation", "MaxPool runs before an activation that never decreases, not after it"
+)
 
 # These never decrease, provided that their alpha and gamma are not negative.
 _MONOTONIC = frozenset({
@@ -21,7 +26,7 @@ _BEFORE_POOL = _ACTIVATIONS | RESHAPES | {"BatchNormalization", "DequantizeLinea
 _PARAMETRIC = frozenset({"Add", "Div", "Mul", "Sub"})
 
 
-@rule(op["GlobalMaxPool", "MaxPool"](op[_MONOTONIC]("x").named("activation")))
+@pool_before_activation(op["GlobalMaxPool", "MaxPool"](op[_MONOTONIC]("x").named("activation")))
 def pool_first(b: Builder, root: OperationInfo, activation: OperationInfo, x: TensorInfo) -> TensorInfo | None:
     if len(root.outputs) > 1 or min(activation.attrs.get(name, 0) for name in ("alpha", "gamma")) < 0:
         return None
@@ -34,14 +39,9 @@ def pool_first(b: Builder, root: OperationInfo, activation: OperationInfo, x: Te
     return b.repeat(activation, [b.repeat(root, [x])[0], *activation.inputs[1:]])[0]
 
 
-simplification(
-    "pool_before_activation", "MaxPool runs before an activation that never decreases, not after it", pool_first
-)
-
-
 def _is_parameter(tensor: TensorInfo | None) -> bool:
-    dequantize = tensor and tensor.made_by("DequantizeLinear")
-    return tensor is None or (dequantize.input(0) if dequantize else tensor).constant is not None
+    """A constant, or a scale or a bound that is computed at run time."""
+    return tensor is None or as_stored(tensor).constant is not None or is_single(tensor)
 
 
 def _fusable_consumer(operation: OperationInfo, kinds: frozenset[str]) -> OperationInfo | None:
@@ -51,12 +51,7 @@ def _fusable_consumer(operation: OperationInfo, kinds: frozenset[str]) -> Operat
         return None
     is_fed = reader.kind in _PARAMETRIC or reader.input(0) is operation.output
     others = (each for each in reader.inputs if each is not operation.output)
-    return reader if is_fed and all(_is_parameter(each) or _is_small(each) for each in others) else None
-
-
-def _is_small(tensor: TensorInfo | None) -> bool:
-    """A scale or a bound that is computed at run time."""
-    return tensor is not None and tensor.shape is not None and set(tensor.shape) <= {1}
+    return reader if is_fed and all(map(_is_parameter, others)) else None
 
 
 def _conv_to_pool(conv: OperationInfo) -> list[OperationInfo] | None:
@@ -75,7 +70,9 @@ def _conv_to_pool(conv: OperationInfo) -> list[OperationInfo] | None:
     return dequantized + chain
 
 
+@sweep(stage="fuse_conv_pool")
 def fuse_conv_pool(graph: UGraph) -> int:
+    """A Conv, its activation and the pool after it become one ConvPool, float or quantized"""
     count = 0
     for conv in graph.find("Conv", "ConvInteger", "QLinearConv"):
         if not conv.domain and (operations := _conv_to_pool(conv)):
@@ -83,11 +80,3 @@ def fuse_conv_pool(graph: UGraph) -> int:
             replace(operations[-1], fuse(Builder(conv.graph, origin), operations))
             count += 1
     return count
-
-
-simplification(
-    "fuse_conv_pool",
-    "A Conv, its activation and the pool after it become one ConvPool, float or quantized",
-    sweep=fuse_conv_pool,
-    stage="fuse_conv_pool",
-)

@@ -5,18 +5,22 @@ from typing import Any
 
 import numpy as np
 
-from nnport.ir import Builder, OperationInfo, TensorInfo, shapes
+from nnport.ir import Builder, OperationInfo, TensorInfo
 from nnport.ir.analysis.operands import is_fusable
 from nnport.ir.analysis.pieces import slices
+from nnport.ir.ops.steps import moved
 from nnport.ir.patterns import op
-from nnport.ir.rewriting import rule
 from nnport.transforms.linear.affine import as_affine, batch_normalization
-from nnport.transforms.registry import simplification
+from nnport.transforms.registry import rules
 
+scale_to_layer = rules(
+    "scale_to_layer", "A Mul and an Add per channel become BatchNormalization, or Gemm on a matrix", "npu"
+)
+focus_to_conv = rules("focus_to_conv", "Four stride-2 Slices and their Concat, YOLO's Focus layer, become one Conv")
 _LARGEST_DIAGONAL = 1024
 
 
-@rule(op["Add", "Sub"](op["Div", "Mul"]().named("scaling"), op.constant("offset")))
+@scale_to_layer(op["Add", "Sub"](op["Div", "Mul"]().named("scaling"), op.constant("offset")))
 def scale_and_shift(b: Builder, scaling: OperationInfo, root: OperationInfo) -> TensorInfo | None:
     scale, shift = as_affine(scaling), as_affine(root)
     if scale is None or shift is None or not is_fusable(x := scale.x) or x.rank not in (2, 4):
@@ -28,14 +32,6 @@ def scale_and_shift(b: Builder, scaling: OperationInfo, root: OperationInfo) -> 
     if x.size(1) > _LARGEST_DIAGONAL:
         return None
     return b.Gemm(x, np.diag(step.scale.astype(x.dtype)), step.shift.astype(x.dtype))
-
-
-simplification(
-    "scale_to_layer",
-    "A Mul and an Add per channel become BatchNormalization, or Gemm on a matrix",
-    scale_and_shift,
-    stage="npu",
-)
 
 
 def _phase(tensor: TensorInfo, axes: tuple[int, int]) -> tuple[TensorInfo, tuple[Any, ...]] | None:
@@ -55,7 +51,7 @@ def _phase(tensor: TensorInfo, axes: tuple[int, int]) -> tuple[TensorInfo, tuple
     return (tensor, tuple([starts[axis] for axis in axes])) if len(starts) == 2 else None
 
 
-@rule(op.Concat(op.Slice(), op.Slice(), op.Slice(), op.Slice()))
+@focus_to_conv(op.Concat(op.Slice(), op.Slice(), op.Slice(), op.Slice()))
 def focus(b: Builder, root: OperationInfo) -> TensorInfo | None:
     axis = root.attrs["axis"]
     if len(root.inputs) != 4 or root.output.rank != 4 or axis not in (1, 3) or not is_fusable(root.output):
@@ -72,11 +68,4 @@ def focus(b: Builder, root: OperationInfo) -> TensorInfo | None:
     for index, (row, column) in enumerate(corners):
         picks[index, :, :, row, column] = np.eye(channels)
     weights = picks.reshape(-1, channels, 2, 2)
-    if axis == 1:
-        return b.Conv(x, weights, strides=(2, 2))
-    channels_first = (0, 3, 1, 2)
-    y = b.Conv(b.Transpose(x, perm=channels_first), weights, strides=(2, 2))
-    return b.Transpose(y, perm=shapes.inverse(channels_first))
-
-
-simplification("focus_to_conv", "Four stride-2 Slices and their Concat, YOLO's Focus layer, become one Conv", focus)
+    return moved(b, b.Conv(moved(b, x, axis, 1), weights, strides=(2, 2)), 1, axis)

@@ -99,7 +99,7 @@ def _guarded(name: str, work: Any, graph: UGraph) -> Any:
 
 def _steps(transform: str | Step | Rule) -> Iterator[Step]:
     if isinstance(transform, Rule):
-        yield Simplification(transform.name, "", [transform], stage=transform.name)
+        yield Simplification(transform.name, [transform], stage=transform.name)
     elif not isinstance(transform, str):
         if not transform.name and isinstance(transform, Transformer):
             transform.name = type(transform).__name__

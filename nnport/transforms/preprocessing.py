@@ -8,9 +8,12 @@ from nnport.errors import NotKnown
 from nnport.ir import Array, Builder, OperationInfo, TensorInfo, UGraph, dtypes
 from nnport.ir.ops import families
 from nnport.ir.patterns import op
-from nnport.ir.rewriting import rule
-from nnport.transforms.registry import register_transform, simplification
+from nnport.transforms.registry import register_transform, rules, sweep
 
+fold_mean_and_scale = rules(
+    "fold_mean_and_scale",
+    "On request: an input's scale, and its mean where nothing is padded, disappear into the first convolution",
+)
 _PER_CHANNEL = {"BatchNormalization", "InstanceNormalization"}
 _SPATIAL = families.POOLS | {"GlobalAveragePool", "GlobalMaxPool"}
 
@@ -116,7 +119,9 @@ class _Absorption:
         return self.b.repeat(dequantize, [self._reordered(stored, order), *parameters])[0]
 
 
-def _fold_channel_orders(graph: UGraph) -> int:
+@sweep()
+def fold_channel_order(graph: UGraph) -> int:
+    """On request: a reordering of an input's channels disappears into the first convolutions' weights"""
     gathers = [each for each in graph.operations if each.kind == "Gather" and _reorders_an_input(each)]
     return sum(_absorb(graph, gather) for gather in gathers)
 
@@ -171,7 +176,7 @@ def _per_weight(constant: TensorInfo, x: TensorInfo, conv: OperationInfo) -> Arr
 _WEIGHTS = op.constant("weights")
 
 
-@rule(op.Conv(op.Mul("x", op.constant("factor")), _WEIGHTS))
+@fold_mean_and_scale(op.Conv(op.Mul("x", op.constant("factor")), _WEIGHTS))
 def _scale_into_conv(
     b: Builder, x: TensorInfo, factor: TensorInfo, weights: TensorInfo, root: OperationInfo
 ) -> list[TensorInfo] | None:
@@ -179,7 +184,7 @@ def _scale_into_conv(
     return None if factors is None else b.repeat(root, [x, b.Mul(weights, factors), root.optional_input(2)])
 
 
-@rule(op.Conv((op.Add("x", op.constant("shift")) | op.Sub("x", op.constant("shift"))), _WEIGHTS))
+@fold_mean_and_scale(op.Conv((op.Add("x", op.constant("shift")) | op.Sub("x", op.constant("shift"))), _WEIGHTS))
 def _mean_into_conv(
     b: Builder, x: TensorInfo, shift: TensorInfo, weights: TensorInfo, root: OperationInfo
 ) -> list[TensorInfo] | None:
@@ -192,27 +197,13 @@ def _mean_into_conv(
     return b.repeat(root, [x, weights, extra if bias is None else b.Add(bias, extra)])
 
 
-@rule(op.Conv(op.Add(op.Mul("x", op.constant("factor")), op.constant("shift")), _WEIGHTS))
+@fold_mean_and_scale(op.Conv(op.Add(op.Mul("x", op.constant("factor")), op.constant("shift")), _WEIGHTS))
 def _scale_past_mean_into_conv(
     b: Builder, x: TensorInfo, factor: TensorInfo, shift: TensorInfo, weights: TensorInfo, root: OperationInfo
 ) -> list[TensorInfo] | None:
     if (factors := _per_weight(factor, x, root)) is None or not factors.all():
         return None
     return b.repeat(root, [b.Add(x, b.Div(shift, factor)), b.Mul(weights, factors), root.optional_input(2)])
-
-
-simplification(
-    "fold_channel_order",
-    "On request: a reordering of an input's channels disappears into the first convolutions' weights",
-    sweep=_fold_channel_orders,
-)
-simplification(
-    "fold_mean_and_scale",
-    "On request: an input's scale, and its mean where nothing is padded, disappear into the first convolution",
-    _scale_into_conv,
-    _mean_into_conv,
-    _scale_past_mean_into_conv,
-)
 
 
 @register_transform("float_inputs")

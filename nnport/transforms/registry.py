@@ -33,7 +33,6 @@ class Simplification(NamedTuple):
     """
 
     name: str
-    summary: str
     rules: Sequence[Rule] = ()
     sweep: Callable[[UGraph], int] | None = None
     stage: str = "default"
@@ -47,11 +46,25 @@ class Entry(NamedTuple):
 TRANSFORMS: Registry[Entry] = Registry("transform", ["nnport.transforms.catalogue"])
 
 
-def simplification(
-    name: str, summary: str, *rules: Rule, sweep: Callable[[UGraph], int] | None = None, stage: str = "default"
-) -> None:
-    """Register rules, or a sweep, as one transform."""
-    TRANSFORMS.add(name, Entry(summary, lambda: Simplification(name, summary, rules, sweep, stage)))
+def rules(name: str, summary: str, stage: str = "default") -> Callable[..., Callable[[Any], None]]:
+    """Register a transform. The result is a decorator like `rule`, which adds each of its rules, in order."""
+    found: list[Rule] = []
+    TRANSFORMS.add(name, Entry(summary, lambda: Simplification(name, found, stage=stage)))
+    return lambda pattern, shared=False: lambda function: found.append(Rule(pattern, function, shared))
+
+
+def sweep(stage: str = "default") -> Callable[[Callable[[UGraph], int]], None]:
+    """Decorate a function to make it the transform of its name."""
+
+    def register(function: Callable[[UGraph], int]) -> None:
+        made = Simplification(function.__name__, sweep=function, stage=stage)
+        TRANSFORMS.add(made.name, Entry(_summary(function), lambda: made))
+
+    return register
+
+
+def _summary(transform: object) -> str:
+    return (transform.__doc__ or "").strip().partition("\n")[0]
 
 
 class _Function(Transformer):
@@ -75,14 +88,12 @@ def register_transform(name: str) -> Callable[[T], T]:
     The first line of its docstring is what `nnport list transforms` says of it.
     """
 
-    def register(target: Any) -> Any:
-        summary = (target.__doc__ or "").strip().partition("\n")[0]
-        if isinstance(target, Rule):
-            simplification(name, summary, target, stage=name)
-        elif isinstance(target, type):
-            TRANSFORMS.add(name, Entry(summary, target))
+    def register(transform: Any) -> Any:
+        if isinstance(transform, Rule):
+            TRANSFORMS.add(name, Entry(_summary(transform), lambda: Simplification(name, [transform], stage=name)))
         else:
-            TRANSFORMS.add(name, Entry(summary, lambda **arguments: _Function(target, arguments)))
-        return target
+            make = transform if isinstance(transform, type) else lambda **arguments: _Function(transform, arguments)
+            TRANSFORMS.add(name, Entry(_summary(transform), make))
+        return transform
 
     return register

@@ -16,6 +16,7 @@ class Reproducer(NamedTuple):
     want: list | None = None
     options: dict | None = None
     atol: float = 1e-5
+    is_race: bool = False  # It shows only while threads overlap, which a busy machine may prevent.
 
     def cases(self):
         """The feeds by name, and the outputs for each."""

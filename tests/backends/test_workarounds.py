@@ -73,7 +73,8 @@ def test_it_is_wrong_without(target, name, tmp_path, workers):
     except AssertionError:
         return
     version = ".".join(importlib.metadata.version(runtime.package).split(".")[:2])
-    verdict = pytest.fail if version in workaround.versions and is_measured_here(workaround) else pytest.skip
+    is_due = version in workaround.versions and is_measured_here(workaround) and not REPRODUCERS[target][name].is_race
+    verdict = pytest.fail if is_due else pytest.skip
     verdict(f"{runtime.title} {version} is right without {name} on this processor")
 
 

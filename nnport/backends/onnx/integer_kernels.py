@@ -19,7 +19,7 @@ _LAYERS = ("Conv", "Gemm", "MatMul")
 
 def prepare(graph: UGraph, opset: int | None) -> None:
     """Symmetric models and ONNX sources keep their spelling as far as it works: an accelerator may depend on it."""
-    if not any(each.zero_point.array().any() for each in all_qparams(graph)):
+    if not any(each.zero_point.array().any() for each in qparams_in(graph)):
         return
     if graph.is_from_onnx:
         _make_groups_unsigned(graph, least_tensors=2)
@@ -27,7 +27,7 @@ def prepare(graph: UGraph, opset: int | None) -> None:
         make_activations_unsigned(graph, opset, everywhere=False)
 
 
-def all_qparams(graph: UGraph) -> list[QuantParams]:
+def qparams_in(graph: UGraph) -> list[QuantParams]:
     return [qparams for each in graph.walk() if each.kind in _CONVERSIONS and (qparams := qparams_of(each))]
 
 

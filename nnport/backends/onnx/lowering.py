@@ -7,17 +7,20 @@ from collections.abc import Sequence
 from nnport.backends.lowering import Lowering, Way, stay, work_around
 from nnport.backends.onnx import integer_kernels
 from nnport.backends.onnx.missing_kernels import QUANTIZATION, missing_kernel
-from nnport.backends.onnx.tables import FUNCTIONS
+from nnport.backends.onnx.tables import OPERATORS
 from nnport.backends.target import Destination
 from nnport.errors import Failures, Unsupported, UnsupportedOperators, UsageError, log
 from nnport.ir import Builder, OperationInfo, TensorInfo, UGraph, dtypes
 from nnport.ir.graph import CORE
 from nnport.ir.ops import versions
 from nnport.ir.ops.registry import expand, expand_operation
-from nnport.ir.ops.schemas import CORE_OPSET
+from nnport.ir.ops.schemas import CORE_OPSET, core_operators
 
 OLDEST_OPSET = 11
 DEFAULT_OPSET = 18
+# These stay one node, which calls a function of the model, for the runtimes that have a kernel for them.
+_FUNCTIONS = ("ConvPool",)
+OPERATORS.register(*core_operators(), *_FUNCTIONS)(None)
 
 
 def lower(graph: UGraph, destination: Destination) -> UGraph:
@@ -36,9 +39,8 @@ def lower(graph: UGraph, destination: Destination) -> UGraph:
             break
         refused = refused or failures
     else:
-        raise UnsupportedOperators(
-            "No opset of ONNX can express:", failures, "Cut them off with --inputs or --outputs."
-        )
+        advice = "Cut them off with --inputs or --outputs."
+        raise UnsupportedOperators("No opset of ONNX can express:", failures, advice)
     if refused and asked:
         advice = f"Pass --opset {opset} or higher, or leave --opset out."
         raise UnsupportedOperators(f"Opset {asked} cannot express:", refused, advice)
@@ -65,7 +67,7 @@ class _AtOpset(Lowering):
 
     def ways(self, op: OperationInfo) -> list[Way]:
         if op.domain == CORE:
-            return [self._as_function if op.op_type in FUNCTIONS else expand_operation]
+            return [self._as_function if op.op_type in _FUNCTIONS else expand_operation]
         if op.domain or (obstacle := _obstacle(op, self.opset)) is None:
             return [self.work_around, stay]
         return [functools.partial(self._decompose, obstacle)]

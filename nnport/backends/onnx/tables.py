@@ -3,7 +3,5 @@
 from nnport.backends.workarounds import Workarounds
 from nnport.registry import Registry
 
-OPERATORS: Registry[None] = Registry("operator", ["nnport.backends.onnx.operators"])
+OPERATORS: Registry[None] = Registry("operator", ["nnport.backends.onnx.lowering"])
 WORKAROUNDS = Workarounds("nnport.backends.onnx.workarounds", versions=["1.32"])
-# These stay one node, which calls a function of the model, for the runtimes that have a kernel for them.
-FUNCTIONS = ("ConvPool",)

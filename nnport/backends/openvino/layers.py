@@ -2,7 +2,7 @@
 
 A mapping is `function(b, *inputs, **attributes)` and returns what replaces a core operator's results. It may build
 layers, and simpler core operators, which are mapped in their turn. Its inputs still have their core producers, so it
-can take one of those into its own layer. Where it raises `Unsupported`, the operator's expansion is tried.
+can take one of those into its own layer. Where it returns None or raises `Unsupported`, the operator is expanded.
 """
 
 from collections.abc import Sequence
@@ -51,16 +51,21 @@ def add_layer(
     return results
 
 
+def convert(b: Builder, x: TensorInfo, dtype: dtypes.DType) -> TensorInfo:
+    """Unlike a Cast, this leaves a constant as it is stored."""
+    return add_layer(b, "Convert", [x], [x.type._replace(dtype=dtype)], {"destination_type": dtype})[0]
+
+
 def shape_of(b: Builder, x: TensorInfo) -> TensorInfo:
     sizes = TensorType(dtypes.INT64, (None if x.shape is None else x.rank,))
     return add_layer(b, "ShapeOf", [x], [sizes], {"output_type": dtypes.INT64})[0]
 
 
 def map_directly(table: dict[str, str], **fixed: Any) -> None:
-    """Register operators that each become one layer with the same inputs."""
+    """Register operators that each become one layer with the same inputs and attributes."""
 
     def mapping(b: LayerBuilder, *inputs: TensorInfo) -> TensorInfo:
-        return b.layer(table[b.op.op_type], *inputs, **fixed)
+        return b.layer(table[b.op.op_type], *inputs, **b.op.attrs, **fixed)
 
     maps(*table)(mapping)
 

@@ -9,11 +9,10 @@ import numpy as np
 
 from nnport.errors import NnportError
 from nnport.ir import OperationInfo, TensorInfo, UGraph, dtypes
-from nnport.ir.analysis.traversal import reachable
 from nnport.ir.ops import families, schemas
+from nnport.ir.search import reachable
 
 WIDE_TYPES = (np.float64, np.int64, np.uint64)
-_CONTROL_FLOW = frozenset({"If", "Loop", "Scan"})
 _HASHING = frozenset({"BitShift", "BitwiseXor"})
 _DIVIDING = frozenset({"Div", "Mod", "ReduceMean"})
 _SIZED = frozenset({"ConstantOfShape", "Expand", "Pad", "Reshape", "Resize", "Slice", "Split", "Tile"})
@@ -31,7 +30,7 @@ _COUNTING = frozenset({"CumSum", "ReduceSum"})
 _SELECTING = families.DATA_MOVEMENT | {
     *("Abs", "Clip", "Compress", "DepthToSpace", "GatherElements", "GatherND", "GlobalMaxPool", "IsNaN", "Max"),
     *("MaxPool", "Min", "Neg", "OneHot", "Pad", "ReduceMax", "ReduceMin", "Relu", "ReverseSequence", "ScatterElements"),
-    *("ScatterND", "Shape", "Sign", "Size", "SpaceToDepth", "Where", *_CONTROL_FLOW),
+    *("ScatterND", "Shape", "Sign", "Size", "SpaceToDepth", "Where", *families.CONTROL_FLOW),
 }
 
 

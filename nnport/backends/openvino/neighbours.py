@@ -17,7 +17,8 @@ ELEMENTWISE = ARITHMETIC | {
 REDUCTIONS = frozenset(
     f"Reduce{name}" for name in ("L1", "L2", "LogicalAnd", "LogicalOr", "Max", "Mean", "Min", "Prod", "Sum")
 )
-WEIGHTED = ("Convolution", "ConvolutionBackpropData", "GroupConvolution", "GroupConvolutionBackpropData", "MatMul")
+CONVOLUTIONS = ("Convolution", "ConvolutionBackpropData", "GroupConvolution", "GroupConvolutionBackpropData")
+WEIGHTED = (*CONVOLUTIONS, "MatMul")
 NORMALIZING = ("GroupNormalization", "MVN", "NormalizeL2", "Power", "ReduceMean")  # See `normalizes`.
 RESHAPES = frozenset({"Reshape", "Squeeze", "Unsqueeze"})
 # Arithmetic with a scalar, and functions of one tensor, move in front of these.

@@ -1,6 +1,6 @@
 """Giving each of the model's outputs a layer of its own. A port that several share keeps only one of their names."""
 
-from nnport.backends.openvino.layers import add_layer, shape_of
+from nnport.backends.openvino.layers import add_layer, convert, shape_of
 from nnport.backends.openvino.narrowing import WIDE_TYPES
 from nnport.ir import Builder, Constant, TensorInfo, UGraph, dtypes
 from nnport.ir.analysis.traversal import source_of
@@ -30,5 +30,5 @@ def separate_outputs(graph: UGraph) -> None:
 def _copy(b: Builder, x: TensorInfo) -> TensorInfo:
     """The runtime removes it, once it has noted the names."""
     if x.dtype != dtypes.STRING:
-        return add_layer(b, "Convert", [x], [x.type], {"destination_type": x.dtype})[0]
+        return convert(b, x, x.dtype)
     return add_layer(b, "Reshape", [x, shape_of(b, x)], [x.type], {"special_zero": False})[0]

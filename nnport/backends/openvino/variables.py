@@ -1,7 +1,7 @@
 """State, as the variables that ReadValue reads and Assign writes."""
 
-from nnport.backends.openvino.layers import add_layer
-from nnport.ir import Builder, DType, TensorInfo, UGraph, dtypes
+from nnport.backends.openvino.layers import add_layer, convert
+from nnport.ir import Builder, UGraph, dtypes
 from nnport.ir.graph import State
 
 
@@ -27,11 +27,5 @@ def _add_variable(b: Builder, state: State, name: str) -> None:
     held = before.type._replace(dtype=dtype)
     attrs = {"variable_id": name, "variable_type": dtype, "variable_shape": held}
     (value,) = add_layer(b, "ReadValue", [initial.array().astype(dtype, copy=False)], [held], attrs)
-    b.graph.redirect(before, _converted(b, value, before.dtype))
-    add_layer(b, "Assign", [_converted(b, after, dtype)], [held], {"variable_id": name})
-
-
-def _converted(b: Builder, x: TensorInfo, dtype: DType) -> TensorInfo:
-    if x.dtype == dtype:
-        return x
-    return add_layer(b, "Convert", [x], [x.type._replace(dtype=dtype)], {"destination_type": dtype})[0]
+    b.graph.redirect(before, value if dtype == before.dtype else convert(b, value, before.dtype))
+    add_layer(b, "Assign", [after if dtype == after.dtype else convert(b, after, dtype)], [held], {"variable_id": name})

@@ -23,12 +23,8 @@ class Names:
         if tensor := self.get(name):
             return tensor
         known = list(self.tensors)
-        hint = did_you_mean(name, known)
-        if not hint:
-            hint = (
-                f" It has {', '.join(map(repr, known))}." if len(known) <= 8 else " `nnport inspect --ops` lists them."
-            )
-        raise NnportError(f"{option}: the model has no {self.what} {name!r}.{hint}")
+        hint = f" It has {', '.join(map(repr, known))}." if len(known) <= 8 else " `nnport inspect --ops` lists them."
+        raise NnportError(f"{option}: the model has no {self.what} {name!r}.{did_you_mean(name, known) or hint}")
 
     def items(self, listed: Listed, details: str = "") -> Iterator[tuple[str, Any]]:
         """Each name in a list option, with the text after it that matches the `details` pattern."""

@@ -75,6 +75,10 @@ class Options:
             raise UsageError(f"--report takes the name of an .html file to write, not {str(self.report)!r}.")
 
     @property
+    def cuts(self) -> bool:
+        return bool(self.inputs or self.outputs or self.freeze)
+
+    @property
     def shifts_or_scales(self) -> bool:
         return _json([self.mean_values, self.scale_values]) != "[[], []]"
 
@@ -89,9 +93,7 @@ class Options:
         given = {
             name: value for name in _RECORDED if _json(value := getattr(self, name)) != _json(getattr(defaults, name))
         }
-        if not isinstance(self.transforms or "", str) and not all(
-            isinstance(each, str) for each in self.transforms or ()
-        ):
+        if not all(isinstance(each, str) for each in self.transforms or ()):  # Objects cannot be recorded.
             del given["transforms"]
         if given := _recorded(metadata) | given:
             metadata[OPTIONS_KEY] = _json(given)

@@ -13,7 +13,8 @@ from nnport.converter.conversion.options import Options
 from nnport.errors import NnportError, UsageError, log
 from nnport.frontends.legalization import Legalization
 from nnport.frontends.registry import FRONTENDS, LEGALIZERS, Parser, lowerings
-from nnport.ir import Builder, TensorInfo, TensorType, UGraph
+from nnport.ir import TensorInfo, TensorType, UGraph
+from nnport.ir.builder import rebuilt
 from nnport.ir.graph import CORE
 
 # How files begin that are often mistaken for a model.
@@ -66,9 +67,8 @@ def parser_for(source: Any, options: Options) -> Parser:
         if (by_suffix == [parser] and _only_knows_suffixes(parser)) or parser.recognizes(path):
             return parser
     if head.startswith(_ZIP):
-        raise NnportError(
-            f"{path} is a zip archive. Unpack it and give the model inside; export a PyTorch one to ONNX."
-        )
+        advice = "Unpack it and give the model inside; export a PyTorch one to ONNX."
+        raise NnportError(f"{path} is a zip archive. {advice}")
     if by_suffix:
         return by_suffix[-1]  # It will say what is wrong with the file.
     if path.name.endswith(_CHECKPOINT_SUFFIXES) or (path / "checkpoint").exists():
@@ -147,10 +147,3 @@ def legalize(graph: UGraph) -> UGraph:
         raise NnportError("The model has no outputs. Choose some with --outputs.")
     core.lib_name = CORE
     return core
-
-
-def rebuilt(graph: UGraph) -> UGraph:
-    """A graph of core operators built anew, so that every type follows from those of its inputs."""
-    b = Builder(graph.empty_like())
-    results = b.inline(graph, [b.input(tensor.name, *tensor.type) for tensor in graph.inputs])
-    return b.finish(*results, names=[tensor.name for tensor in graph.outputs])

@@ -43,9 +43,7 @@ def core_graph(source: Any, options: Options, done: Conversion | None = None, ta
             raise
     done.operators_before = count_operators(parsed)
     # Where a format declares its inputs, callers feed even one that the model never read.
-    as_declared = parsed.lib_name not in INFER_THEIR_INPUTS and not (
-        options.inputs or options.outputs or options.freeze
-    )
+    as_declared = parsed.lib_name not in INFER_THEIR_INPUTS and not options.cuts
     never_read = {tensor.name for tensor in parsed.inputs if as_declared and not tensor.uses}
     graph, plan = edited(graph, options)
     done.preprocessing = [formula for port in plan.inputs if (formula := port.formula)]

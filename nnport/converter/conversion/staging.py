@@ -40,10 +40,8 @@ class Staging(contextlib.AbstractContextManager["Staging"]):
     @property
     def files(self) -> list[Path]:
         """Where the written files are to go, the output's own first."""
-        names = sorted(
-            (file.name for file in self.path.parent.iterdir()), key=lambda name: (name != self.path.name, name)
-        )
-        return [self.output.with_name(name) for name in names]
+        written = sorted(self.path.parent.iterdir(), key=lambda file: (file != self.path, file.name))
+        return [self.output.with_name(file.name) for file in written]
 
     def commit(self) -> list[Path]:
         with self.reporting():

@@ -5,12 +5,13 @@ from pathlib import Path
 from nnport.backends import lowering
 from nnport.backends.registry import TARGETS, target_for
 from nnport.backends.target import Destination, Target
-from nnport.converter.conversion import naming, overwriting, reading
+from nnport.converter.conversion import naming, overwriting
 from nnport.converter.conversion.editing import cutting
 from nnport.converter.conversion.options import Options
 from nnport.converter.conversion.staging import Staging
 from nnport.errors import NnportError, UsageError, log
 from nnport.ir import UGraph
+from nnport.ir.builder import rebuilt
 from nnport.ir.calling import keywords_for
 from nnport.transforms.catalogue import REMOVING_TRANSPOSES
 from nnport.transforms.pipeline import TransformerPipeline
@@ -57,7 +58,7 @@ def stage(graph: UGraph, staging: Staging, destination: Destination) -> None:
     """All of `write` but the commit."""
     target, sources = destination.target, graph.files
     if fix_optional_inputs(graph, target):
-        graph = reading.rebuilt(graph)
+        graph = rebuilt(graph)
     if target.channels_last:
         lowering.to_channels_last(graph, destination)
         graph = TransformerPipeline(REMOVING_TRANSPOSES, target=target).transform_in_place(graph)

@@ -123,9 +123,7 @@ def _operators(done: Conversion) -> Iterator[Markup]:
         ]
     )
     if done.transforms:
-        rows = [
-            (name, TRANSFORMS[name].summary if name in TRANSFORMS else "", n) for name, n in done.transforms.items()
-        ]
+        rows = [(name, getattr(TRANSFORMS.get(name), "summary", ""), n) for name, n in done.transforms.items()]
         yield _section("Transforms", table(["Transform", "What it does", "Changes"], rows, 2))
     if done.workarounds and (target := target_for(Path(done.files[0]))):
         rows = [(name, target.workarounds[name].fault, count) for name, count in done.workarounds.items()]

@@ -3,7 +3,6 @@
 import bisect
 import itertools
 from collections.abc import Callable, Container, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -38,8 +37,7 @@ class Inquiry:
         self.options = trial.reference.options
         self.untransformed = stages.edited(trial.reference.legalized.copy(), self.options)[0]
         self.views = _name_transposed_views(self.untransformed, trial.reference.operators)
-        without_quantizing = replace(self.options, quantize=None, calibration=None, max_error=None)
-        self.steps = [step for step in stages.pipeline_for(without_quantizing).steps if step.name != "quantize"]
+        self.steps = stages.pipeline_for(self.options.in_float()).steps
         self.destination = Destination(REFERENCE)
         if (target := target_for(trial.model.path)) and target.runtime:
             self.destination = Destination(target, self.options.target_options, split_all(self.options.skip))

@@ -10,6 +10,7 @@ from google.protobuf.message import DecodeError
 
 from nnport.errors import NnportError
 from nnport.frontends import wire
+from nnport.frontends.files import head_of
 from nnport.frontends.onnx.tensors import Storage
 from nnport.ir import MappedFile
 
@@ -28,13 +29,12 @@ _TEXT_STARTS = {
     "textproto": re.compile(rb"(\xef\xbb\xbf)?(\s|#.*\n)*ir_version\s*:"),
     "json": re.compile(rb'(\xef\xbb\xbf)?\s*\{\s*"(ir_version|irVersion)"'),
 }
-_HEAD_BYTES = 4096
 
 
 def load(path: Path) -> tuple[onnx.ModelProto, Storage]:
     """The model without its large tensors, and where to find those."""
     file = MappedFile(path)
-    syntax = _text_syntax(file) or _SYNTAX_BY_SUFFIX.get(path.suffix.lower())
+    syntax = _text_syntax(path) or _SYNTAX_BY_SUFFIX.get(path.suffix.lower())
     try:
         if syntax is None:
             model = onnx.ModelProto.FromString(wire.without_bulk(file, _MODEL))
@@ -50,19 +50,14 @@ def load(path: Path) -> tuple[onnx.ModelProto, Storage]:
 
 
 def is_model(path: Path) -> bool:
-    if not path.is_file():
-        return False
-    file = MappedFile(path)
-    if _text_syntax(file):
-        return True
-    if not _BINARY_START.match(file.data[:3]):
-        return False
+    if not _BINARY_START.match(head_of(path)):
+        return _text_syntax(path) is not None
     try:
-        return bool(onnx.ModelProto.FromString(wire.without_bulk(file, _MODEL)).graph.output)
+        return bool(onnx.ModelProto.FromString(wire.without_bulk(MappedFile(path), _MODEL)).graph.output)
     except DecodeError:
         return False
 
 
-def _text_syntax(file: MappedFile) -> str | None:
-    head = file.data[:_HEAD_BYTES]
+def _text_syntax(path: Path) -> str | None:
+    head = head_of(path)
     return next((syntax for syntax, start in _TEXT_STARTS.items() if start.match(head)), None)

@@ -46,9 +46,8 @@ def parse(model: onnx.ModelProto, storage: Storage, name: str | None = None) -> 
 
 
 def _initializers(graph: onnx.GraphProto) -> dict[str, onnx.TensorProto | onnx.SparseTensorProto]:
-    return {each.name: each for each in graph.initializer} | {
-        each.values.name: each for each in graph.sparse_initializer
-    }
+    sparse = {each.values.name: each for each in graph.sparse_initializer}
+    return {each.name: each for each in graph.initializer} | sparse
 
 
 def _optional_inputs(model: onnx.ModelProto, states: list[str]) -> list[str]:

@@ -8,7 +8,7 @@ import onnx
 
 from nnport.errors import NnportError
 from nnport.frontends import wire
-from nnport.frontends.companions import lies_beside
+from nnport.frontends.files import lies_beside
 from nnport.ir import Array, Constant, MappedFile, dtypes
 from nnport.ir.ops import protos
 

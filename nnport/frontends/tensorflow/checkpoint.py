@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from nnport.errors import NnportError
-from nnport.frontends.companions import lies_beside
+from nnport.frontends.files import lies_beside
 from nnport.frontends.tensorflow import decoding
 from nnport.frontends.tensorflow.checksums import masked_crc32c
 from nnport.frontends.tensorflow.sorted_table import read_table

@@ -6,6 +6,7 @@ from typing import Any
 
 from nnport.frontends.tensorflow.graph_def import AFTER, as_dtype, is_shape
 from nnport.ir import OperationInfo, Shape, TensorInfo, UGraph
+from nnport.ir.search import reachable
 
 # The operators of saving, training, logging and feeding. Nobody wants their results.
 _LEFTOVER = re.compile(
@@ -73,7 +74,8 @@ def _likely_outputs(graph: UGraph) -> list[TensorInfo]:
         if operation.op_type not in leftovers and not _is_read(operation, logging) and not _is_pivot(operation)
     ]
     if len(ends) > 1:
-        fed = _fed_operations(graph)
+        readers = [user for tensor in graph.inputs for user in tensor.consumers]
+        fed = set(reachable(readers, lambda operation: [user for y in operation.outputs for user in y.consumers]))
         awaited = {name for operation in graph.operations for name in operation.attrs.get(AFTER, ())}
         signs: list[Callable[[OperationInfo], bool]] = [
             lambda end: end in fed,
@@ -90,11 +92,7 @@ def _likely_outputs(graph: UGraph) -> list[TensorInfo]:
 
 
 def _is_read(operation: OperationInfo, ignored: set[str]) -> bool:
-    for tensor in operation.outputs:
-        for user, _ in tensor.uses:
-            if user.op_type not in ignored:
-                return True
-    return False
+    return any(user.op_type not in ignored for tensor in operation.outputs for user, _ in tensor.uses)
 
 
 def _passed_on_from(operation: OperationInfo) -> list[OperationInfo]:
@@ -112,15 +110,3 @@ def _ends_a_loop(operation: OperationInfo) -> bool:
     """A loop returns all of its values, counters too, whether or not they are wanted."""
     loops = [source for source in _passed_on_from(operation) if source.op_type in ("While", "StatelessWhile")]
     return operation.op_type in ("Exit", "RefExit") or any(operation.name.startswith(f"{each.name}/") for each in loops)
-
-
-def _fed_operations(graph: UGraph) -> set[OperationInfo]:
-    """Those that depend on an input."""
-    fed: set[OperationInfo] = set()
-    pending = list(graph.inputs)
-    while pending:
-        for user, _ in pending.pop().uses:
-            if user not in fed:
-                fed.add(user)
-                pending += user.outputs
-    return fed

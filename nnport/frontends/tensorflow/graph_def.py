@@ -13,6 +13,7 @@ from nnport.errors import NnportError
 from nnport.frontends.tensorflow import results
 from nnport.frontends.tensorflow.decoding import Decoder, Function, dtype_of
 from nnport.ir import Constant, MappedFile, OperationInfo, TensorInfo, UGraph, dtypes
+from nnport.ir.search import reachable
 
 TENSORFLOW = "tensorflow"
 AFTER = "_after"  # The names of the nodes that run before this one.
@@ -67,12 +68,8 @@ class GraphReader:
 
     def needed_by(self, roots: Iterable[str]) -> list[Any]:
         """The nodes that TensorFlow would run for these."""
-        nodes = {node.name: node for node in self.graph_def.node}
-        needed, pending = set(), list(map(node_name, roots))
-        while pending:
-            if (name := pending.pop()) in nodes and name not in needed:
-                needed.add(name)
-                pending += map(node_name, nodes[name].input)
+        inputs = {node.name: node.input for node in self.graph_def.node}
+        needed = set(reachable(map(node_name, roots), lambda name: map(node_name, inputs.get(name, ()))))
         return [node for node in self.graph_def.node if node.name in needed]
 
     def instantiate(self, function: object, caller: str) -> UGraph:

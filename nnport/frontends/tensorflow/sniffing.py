@@ -3,6 +3,8 @@
 import re
 from pathlib import Path
 
+from nnport.frontends.files import head_of
+
 _LENGTH = rb"[\x80-\xff]{0,9}[\x00-\x7f]"
 _COMMENTS = rb"(\xef\xbb\xbf)?(\s|#[^\n]*\n)*"
 _STARTS = {
@@ -11,13 +13,6 @@ _STARTS = {
     # Schema version 1, then a meta graph whose own first field is a message.
     "SavedModel": rb"\x08\x01\x12%b[\n\x12]|%b(saved_model_schema_version|meta_graphs)\b" % (_LENGTH, _COMMENTS),
 }
-
-
-def head_of(path: Path) -> bytes:
-    if not path.is_file():
-        return b""
-    with path.open("rb") as file:
-        return file.read(4096)
 
 
 def kind_of(path: Path) -> str | None:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from nnport.formats.tflite import IDENTIFIER
+from nnport.frontends.files import head_of
 from nnport.frontends.registry import Parser, register_frontend, register_legalizer
 from nnport.ir import MappedFile, UGraph
 
@@ -16,10 +17,7 @@ class TFLiteParser(Parser):
         return self._read(MappedFile(path), model_name or path.stem)
 
     def recognizes(self, path: Path) -> bool:
-        if not path.is_file():
-            return False
-        with path.open("rb") as file:
-            return self.accepts(file.read(8))
+        return self.accepts(head_of(path))
 
     def accepts(self, model: object) -> bool:
         return isinstance(model, bytes | bytearray | memoryview) and bytes(model[4:8]) == IDENTIFIER

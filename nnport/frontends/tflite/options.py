@@ -118,9 +118,7 @@ def _entries(data: bytes) -> dict[str, Any]:
 def _entry(value: Any, limit: int) -> Any:
     if value.IsMap:
         return None
-    if value.IsString or value.IsBlob:
-        return value.Value
-    if not (value.IsVector or value.IsTypedVector or value.IsFixedTypedVector):
+    if value.IsString or value.IsBlob or not (value.IsVector or value.IsTypedVector or value.IsFixedTypedVector):
         return value.Value
     items = (
         value.AsVector if value.IsVector else value.AsTypedVector if value.IsTypedVector else value.AsFixedTypedVector

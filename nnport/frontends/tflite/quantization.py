@@ -91,9 +91,7 @@ def qparams_of_operands(op: OperationInfo) -> tuple[list[QuantParams | None], li
     if op.op_type not in ("DEQUANTIZE", "QUANTIZE"):
         # Wider integers are indices and sizes, which some exporters give parameters all the same, or else biases.
         is_bias = op.op_type in RECURRENT or op.op_type in _BIASED
-        inputs = [
-            qparams if _is_narrow(qparams) or (is_bias and index) else None for index, qparams in enumerate(inputs)
-        ]
+        inputs = [each if _is_narrow(each) or (is_bias and index) else None for index, each in enumerate(inputs)]
         outputs = [qparams if _is_narrow(qparams) or is_bias else None for qparams in outputs]
     if op.op_type in _NOT_RESCALED:
         inputs, outputs = [qparams and inputs[0] for qparams in inputs], [qparams and inputs[0] for qparams in outputs]

@@ -1,11 +1,12 @@
 """What a model keeps between calls: resource variables, and the variable tensors of recurrent operators."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from typing import NamedTuple, TypeAlias
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
 
 from nnport.errors import Unsupported
 from nnport.ir import Builder, Constant, OperationInfo, TensorInfo, UGraph, shapes
+from nnport.ir.search import reachable
 
 
 class Resource(NamedTuple):
@@ -37,7 +38,7 @@ class Variables:
 
     def _accessed(self, op: OperationInfo, op_type: str) -> list[Variable]:
         found: list[Variable] = []
-        for each in _with_nested(op):
+        for each in op.with_nested():
             found += _variable_inputs(each)
             if each.op_type == op_type:  # A handle that came as an argument may be any variable's.
                 handle = each.input(0).producer
@@ -46,22 +47,20 @@ class Variables:
 
     def _reached(self, source: UGraph) -> set[Variable]:
         """The variables that the outputs depend on, in this call or in a later one."""
-        reached: set[Variable] = set()
         if not self._resources and not self.tensors:
-            return reached
+            return set()
         writers = defaultdict(list)
         for op in source.operations:
             for variable in self._accessed(op, "ASSIGN_VARIABLE"):
                 writers[variable].append(op)
-        pending, seen = [source.sink], set()
-        while pending:
-            if (op := pending.pop()) not in seen:
-                seen.add(op)
-                read = {*self._accessed(op, "READ_VARIABLE"), *[t for t in op.inputs if t in self.tensors]}
-                pending += [writer for variable in read - reached for writer in writers[variable]]
-                pending += [tensor.producer for tensor in op.reads() if tensor.producer is not None]
-                reached |= read
-        return reached
+
+        def sources(node: Any) -> list[Any]:
+            if not isinstance(node, OperationInfo):
+                return writers[node]
+            read = [*self._accessed(node, "READ_VARIABLE"), *[t for t in node.inputs if t in self.tensors]]
+            return [*read, *[tensor.producer for tensor in node.reads() if tensor.producer is not None]]
+
+        return {node for node in reachable(list[Any]([source.sink]), sources) if not isinstance(node, OperationInfo)}
 
     def initialize(self, assign: Callable[[], object]) -> None:
         """Take what a function assigns as the variables' values before the first call."""
@@ -110,9 +109,3 @@ def _variable_inputs(op: OperationInfo) -> list[TensorInfo]:
     """A variable tensor that was chosen as an input is one no longer."""
     tensors = [op.input(position) for position in op.attrs.get("variable_inputs", ())]
     return [tensor for tensor in tensors if tensor.constant is not None]
-
-
-def _with_nested(op: OperationInfo) -> Iterator[OperationInfo]:
-    yield op
-    for subgraph in op.subgraphs:
-        yield from subgraph.walk()

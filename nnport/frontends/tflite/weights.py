@@ -37,16 +37,14 @@ _LAYERS = {
 }
 
 
-def as_read(op: OperationInfo, all_qparams: list[QuantParams | None]) -> list[QuantParams | None]:
+def as_read(op: OperationInfo, inputs: list[QuantParams | None]) -> list[QuantParams | None]:
     """The inputs' quantization parameters, with the weights' as the kernel applies them. Refuses misread ones."""
     if op.op_type in _LAYERS:
-        return [all_qparams[0], _of_layer(op, all_qparams[1]), *all_qparams[2:]]
+        return [inputs[0], _of_layer(op, inputs[1]), *inputs[2:]]
     if op.op_type in RECURRENT and op.input(0).dtype != dtypes.UINT8:
         states = op.attrs.get("variable_inputs", ())
-        return [
-            _of_cell(op, at, qparams) if at and at not in states else qparams for at, qparams in enumerate(all_qparams)
-        ]
-    return all_qparams
+        return [_of_cell(op, at, qparams) if at and at not in states else qparams for at, qparams in enumerate(inputs)]
+    return inputs
 
 
 def of_embedding(op: OperationInfo) -> QuantParams | None:

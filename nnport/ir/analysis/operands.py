@@ -31,5 +31,10 @@ def fits_into(operand: TensorInfo, x: TensorInfo) -> bool:
     return len(small) <= len(large) and all(dim in (1, size) for dim, size in zip(small[::-1], large[::-1]))
 
 
+def is_single(x: TensorInfo | None) -> bool:
+    """Whether a tensor is certain to hold one element."""
+    return x is not None and x.shape is not None and set(x.shape) <= {1}
+
+
 def same_shape(left: TensorInfo, right: TensorInfo) -> bool:
     return shapes.same(left.shape, right.shape)

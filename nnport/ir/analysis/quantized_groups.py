@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeAlias
 from nnport.ir import Constant, DType, OperationInfo, TensorInfo, UGraph, dtypes
 from nnport.ir.analysis.quantization import QuantParams, qparams_of
 from nnport.ir.ops import families
+from nnport.ir.search import reachable
 
 # An operation's input by its position, which may be a constant; or a tensor that a graph or an operation defines.
 Place: TypeAlias = tuple[OperationInfo, int] | TensorInfo
@@ -115,12 +116,8 @@ def _connected(graph: UGraph) -> Iterator[list[Place]]:
     defined = {place for link in links for place in link if isinstance(place, TensorInfo)}
     seen: set[Place] = set()
     for start in list(neighbours):
-        group = [] if start in seen else [start]
-        seen.add(start)
-        for place in group:
-            fresh = [other for other in dict.fromkeys(neighbours[place]) if other not in seen]
-            seen.update(fresh)
-            group += fresh
+        group = [] if start in seen else list(reachable([start], neighbours.__getitem__))
+        seen.update(group)
         if group and all(place in defined for place in group if isinstance(place, TensorInfo)):
             yield group
 

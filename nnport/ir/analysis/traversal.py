@@ -1,23 +1,9 @@
 """Following a graph's links."""
 
 from collections.abc import Callable, Container, Iterable, Iterator
-from typing import TypeVar
 
-from nnport.ir import OperationInfo, TensorInfo
-
-T = TypeVar("T")
-
-
-def reachable(starts: Iterable[T], neighbours: Callable[[T], Iterable[T]]) -> Iterator[T]:
-    """The starts and all that they lead to, each once, breadth first. It goes only as far as it is read."""
-    found = list(dict.fromkeys(starts))
-    seen = set(found)
-    for node in found:
-        yield node
-        for neighbour in neighbours(node):
-            if neighbour not in seen:
-                seen.add(neighbour)
-                found.append(neighbour)
+from nnport.ir.graph import OperationInfo, TensorInfo
+from nnport.ir.search import reachable
 
 
 def upstream(tensors: Iterable[TensorInfo], stops: Container[str] = ()) -> Iterator[TensorInfo]:

@@ -4,18 +4,20 @@ The common operators have rules here, which are quicker than onnx's and keep tra
 the inputs and the attributes. Where it lacks a rank or a value, and for every other operator, onnx answers.
 """
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from nnport.errors import InvalidOperation, NotKnown
 from nnport.ir import dtypes, shapes
+from nnport.ir.analysis.traversal import source_of
 from nnport.ir.graph import TensorInfo, TensorType, UGraph
 from nnport.ir.ops import families, schemas, shape_rules, windows
+from nnport.ir.ops.shape_rules import Attrs
 from nnport.ir.shapes import Shape
+from nnport.registry import Registry
 
-Attrs: TypeAlias = Mapping[str, Any]
-_Rule: TypeAlias = Callable[[Sequence[Any], Attrs], list[TensorType]]
-_RULES: dict[str, _Rule] = {}
+_RULES: Registry[Callable[[Sequence[Any], Attrs], list[TensorType]]] = Registry("type rule")
+_infers = _RULES.register
 
 
 def infer(op_type: str, inputs: Sequence[TensorInfo | None], attrs: Attrs, count: int) -> list[TensorType]:
@@ -56,14 +58,6 @@ def _by_onnx(op_type: str, inputs: Sequence[TensorInfo | None], attrs: Attrs, co
         ]
         types = schemas.infer(op_type, vague, attrs, count)
     return [each._replace(shape=each.shape and tuple([dim or None for dim in each.shape])) for each in types]
-
-
-def _infers(*op_types: str) -> Callable[[_Rule], _Rule]:
-    def register(function: _Rule) -> _Rule:
-        _RULES.update(dict.fromkeys(op_types, function))
-        return function
-
-    return register
 
 
 def _one_dtype(tensors: Sequence[TensorInfo]) -> dtypes.DType:
@@ -244,9 +238,7 @@ def _loop(inputs: Sequence[TensorInfo], attrs: Attrs) -> list[TensorType]:
 
 def _iterations(count: TensorInfo | None = None, condition: TensorInfo | None = None, *, body: UGraph) -> shapes.Dim:
     """How often a loop runs, if only its count can end it."""
-    going = body.outputs[0]
-    while (identity := going.made_by("Identity")) is not None:
-        going = identity.input(0)
+    going = source_of(body.outputs[0], ["Identity"])
     conditions = [each for each in (condition, going) if each is not None and each is not body.inputs[1]]
     if count is None or count.shape is None or not all(each.constant and each.value.all() for each in conditions):
         return None

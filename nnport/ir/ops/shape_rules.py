@@ -9,25 +9,18 @@ from nnport.ir import shapes
 from nnport.ir.graph import TensorInfo
 from nnport.ir.ops import families, windows
 from nnport.ir.shapes import Dim, Shape
+from nnport.registry import Registry
 
 Attrs: TypeAlias = Mapping[str, Any]
 Inputs: TypeAlias = Sequence[Any]  # Tensors, and None for the omitted ones.
-_Rule: TypeAlias = Callable[[Inputs, Attrs], Shape]
 
-RULES: dict[str, _Rule] = {}
+RULES: Registry[Callable[[Inputs, Attrs], Shape]] = Registry("shape rule")
+_shapes = RULES.register
 KEEP_RANK = frozenset({"CenterCropPad", "ConvTranspose", "Pad", "Resize", "Slice", "Split", "Tile", "TopK"})
 MOST_ELEMENTS = 64  # No shape is longer.
 # Exporters say "all of it" with some large number. These bounds tell whether that is certain to be large enough.
 _LONGEST_AXIS = 2**31 - 1
 _MOST_IN_A_TENSOR = 2**40
-
-
-def _shapes(*op_types: str) -> Callable[[_Rule], _Rule]:
-    def register(function: _Rule) -> _Rule:
-        RULES.update(dict.fromkeys(op_types, function))
-        return function
-
-    return register
 
 
 def contents(vector: TensorInfo) -> Shape:
@@ -182,10 +175,7 @@ def _resize(inputs: Inputs, attrs: Attrs) -> Shape:
     dims, sizes = list(inputs[0].dims), _given(inputs, 3)
     if (sizes is None or sizes.shape == (0,)) and _given(inputs, 2) is None:
         raise InvalidOperation("it has neither scales nor sizes")
-    if (
-        attrs["keep_aspect_ratio_policy"] != "stretch"
-        or attrs["coordinate_transformation_mode"] == "tf_crop_and_resize"
-    ):
+    if attrs["keep_aspect_ratio_policy"] != "stretch" or "crop" in attrs["coordinate_transformation_mode"]:
         raise NotKnown("onnx works these out")
     axes = [shapes.positive_axis(axis, len(dims)) for axis in attrs.get("axes") or range(len(dims))]
     if sizes is not None and sizes.shape != (0,):

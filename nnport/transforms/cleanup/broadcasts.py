@@ -6,7 +6,7 @@ from nnport.ir.analysis.values import fill_value
 from nnport.ir.ops import families
 from nnport.ir.patterns import op
 from nnport.ir.rewriting import rule
-from nnport.transforms.registry import simplification
+from nnport.transforms.registry import sweep
 
 _BROADCASTING = (families.ARITHMETIC | families.COMPARISONS | {"Pow", "Where"}) - {"PRelu"}
 _SPREADING = ("ConstantOfShape", "Expand")
@@ -23,13 +23,8 @@ def spread_operand(b: Builder, root: OperationInfo) -> list[TensorInfo] | None:
     return None
 
 
+@sweep()
 def remove_broadcasts(graph: UGraph) -> int:
+    """Remove an Expand or a fill before an operator that broadcasts by itself"""
     readers = [reader for spread in graph.find(*_SPREADING) for reader in spread.output.consumers]
     return sum(spread_operand.apply(reader) is not None for reader in readers if not reader.is_erased)
-
-
-simplification(
-    "remove_broadcasts",
-    "Remove an Expand or a fill before an operator that broadcasts by itself",
-    sweep=remove_broadcasts,
-)

@@ -4,12 +4,16 @@ from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
 from nnport.ir import OperationInfo, TensorInfo, UGraph
-from nnport.transforms.registry import simplification
+from nnport.ir.analysis.traversal import source_of
+from nnport.ir.search import reachable
+from nnport.transforms.registry import sweep
 
 T = TypeVar("T")
 
 
+@sweep()
 def remove_dead_code(graph: UGraph) -> int:
+    """Remove operations, branch results and loop variables that no output depends on"""
     removed = graph.prune()
     trimmed = 0
     for operation in graph.find("If", "Loop"):
@@ -35,17 +39,13 @@ def _trim_loop(loop: OperationInfo) -> int:
     if not unused:
         return invariant
     results = body.outputs
-    pending = list(_without(results, {index + 1 for index in unused}))
-    needed = set(pending)
-    while pending:
-        tensor = pending.pop()
+
+    def sources(tensor: TensorInfo) -> list[TensorInfo]:
         if tensor in carried:
-            unused.discard(carried[tensor])
-            sources = [results[carried[tensor] + 1]]
-        else:
-            sources = tensor.producer.reads() if tensor.producer and tensor.producer.graph is body else []
-        pending += set(sources) - needed
-        needed.update(sources)
+            return [results[carried[tensor] + 1]]
+        return tensor.producer.reads() if tensor.producer and tensor.producer.graph is body else []
+
+    unused -= {carried.get(each) for each in reachable(_without(results, {index + 1 for index in unused}), sources)}
     unused_inputs = {index + 2 for index in unused}
     loop.outputs = _without(loop.outputs, unused)
     loop.set_inputs(_without(loop.inputs, unused_inputs))
@@ -60,16 +60,11 @@ def _capture_invariants(loop: OperationInfo, body: UGraph) -> int:
     count = 0
     for index, (before, after) in enumerate(zip(body.inputs[2:], body.outputs[1:])):
         initial, result = loop.input(index + 2), loop.outputs[index]
-        if _is_copy(after, before) and initial.container == before.container == result.container:
+        if source_of(after, ["Identity"]) is before and initial.container == before.container == result.container:
             body.redirect(before, initial)
             loop.graph.redirect(result, initial)
             count += 1
     return count
-
-
-def _is_copy(tensor: TensorInfo, original: TensorInfo) -> bool:
-    copy = tensor.made_by("Identity")
-    return copy is not None and copy.input(0) is original
 
 
 def _without(items: Sequence[T], positions: Iterable[int]) -> tuple[T, ...]:
@@ -77,9 +72,3 @@ def _without(items: Sequence[T], positions: Iterable[int]) -> tuple[T, ...]:
 
 
 _TRIMMERS = {"If": _trim_if, "Loop": _trim_loop}
-
-simplification(
-    "remove_dead_code",
-    "Remove operations, branch results and loop variables that no output depends on",
-    sweep=remove_dead_code,
-)

@@ -8,9 +8,9 @@ from nnport.errors import log
 from nnport.ir import Builder, OperationInfo, TensorInfo, dtypes
 from nnport.ir.analysis.values import filling
 from nnport.ir.patterns import op, uniform_value
-from nnport.ir.rewriting import rule
-from nnport.transforms.registry import simplification
+from nnport.transforms.registry import rules
 
+drop_dropout = rules("drop_dropout", "Remove dropout: the operator, and TensorFlow's random masks")
 _NOISE = op[{"RandomUniform", "RandomUniformLike"}](low=0.0, high=1.0)
 _KEPT = op[{"GreaterOrEqual", "Greater"}](_NOISE, "rate") | op[{"Less", "LessOrEqual"}](_NOISE, "keep")
 _MASK = op.Floor(op.Add("keep", _NOISE)) | op.Cast(_KEPT)
@@ -25,7 +25,7 @@ _ARITHMETIC: dict[str, Callable[..., float]] = {
 _DEEPEST_FORMULA = 6
 
 
-@rule(op.Dropout("x"))
+@drop_dropout(op.Dropout("x"))
 def dropout_operator(b: Builder, x: TensorInfo, root: OperationInfo) -> list[TensorInfo] | None:
     training = root.optional_input(2)
     if training is not None and training.constant is None:  # The caller decides.
@@ -35,7 +35,7 @@ def dropout_operator(b: Builder, x: TensorInfo, root: OperationInfo) -> list[Ten
     return [x, b.full(b.Shape(x), True, dtypes.BOOL)]
 
 
-@rule(op.Mul(_SCALED, _MASK) | op.Where(_KEPT, _SCALED, "dropped"), shared=True)
+@drop_dropout(op.Mul(_SCALED, _MASK) | op.Where(_KEPT, _SCALED, "dropped"), shared=True)
 def spelled_out_dropout(
     b: Builder,
     root: OperationInfo,
@@ -86,11 +86,3 @@ def _is_enlarged(x: TensorInfo, result: TensorInfo) -> bool:
     if x.shape is None or result.shape is None:
         return False
     return x.rank != result.rank or any(before == 1 != after for before, after in zip(x.shape, result.shape))
-
-
-simplification(
-    "drop_dropout",
-    "Remove dropout: the operator, and TensorFlow's random masks",
-    dropout_operator,
-    spelled_out_dropout,
-)

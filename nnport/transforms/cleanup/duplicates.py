@@ -6,13 +6,15 @@ from nnport.ir import Constant, OperationInfo, TensorInfo, UGraph
 from nnport.ir.graph import CORE
 from nnport.ir.ops import families
 from nnport.ir.rewriting import replace
-from nnport.transforms.registry import simplification
+from nnport.transforms.registry import sweep
 
 # The only Identity that is left gives an output its name.
 _NEVER_MERGED = families.RANDOM | {"Identity"}
 
 
+@sweep()
 def merge_duplicates(graph: UGraph) -> int:
+    """Share equal constants and repeated computations"""
     return _merge_constants(graph) + _merge_operations(graph)
 
 
@@ -50,6 +52,3 @@ def _what_it_computes(operation: OperationInfo) -> Hashable:
     commutes = operation.kind in families.COMMUTATIVE and len(operation.inputs) == 2
     inputs = frozenset(operation.inputs) if commutes else operation.inputs
     return operation.kind, inputs, len(operation.outputs), frozenset(operation.attrs.items())
-
-
-simplification("merge_duplicates", "Share equal constants and repeated computations", sweep=merge_duplicates)

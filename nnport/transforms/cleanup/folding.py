@@ -6,14 +6,17 @@ from nnport.errors import InvalidOperation
 from nnport.ir import Builder, OperationInfo, TensorInfo, shapes
 from nnport.ir.graph import CORE
 from nnport.ir.patterns import op
-from nnport.ir.rewriting import rule
-from nnport.transforms.registry import simplification
+from nnport.transforms.registry import rules
 
+fold_constants = rules(
+    "fold_constants",
+    "Compute what depends only on constants and known shapes, and resolve an If with a constant condition",
+)
 # An Identity of a constant is how a graph outputs one.
 _KEPT = frozenset({"DequantizeLinear", "Identity"})
 
 
-@rule(None)
+@fold_constants(None)
 def constant_operation(b: Builder, root: OperationInfo) -> TensorInfo | list[TensorInfo] | None:
     result = root.output
     if result.elements is not None and shapes.is_static(result.elements) and root.kind not in _KEPT:
@@ -30,14 +33,6 @@ def constant_operation(b: Builder, root: OperationInfo) -> TensorInfo | list[Ten
     return results if results[0].constant is not None else None
 
 
-@rule(op.If(op.constant("condition")))
+@fold_constants(op.If(op.constant("condition")))
 def constant_condition(b: Builder, condition: TensorInfo, root: OperationInfo) -> list[TensorInfo]:
     return b.inline(root.attrs["then_branch" if condition.value.item() else "else_branch"], [])
-
-
-simplification(
-    "fold_constants",
-    "Compute what depends only on constants and known shapes, and resolve an If with a constant condition",
-    constant_operation,
-    constant_condition,
-)

@@ -6,14 +6,17 @@ from nnport.ir.analysis.pieces import Piece, piece, slices, spans
 from nnport.ir.ops import families
 from nnport.ir.ops.steps import END, START
 from nnport.ir.patterns import op
-from nnport.ir.rewriting import rule
 from nnport.transforms.layout.reshapes import any_reshape
-from nnport.transforms.registry import simplification
+from nnport.transforms.registry import rules
 
+merge_indexing = rules(
+    "merge_indexing",
+    "Merge or cancel neighbouring Slices, Splits and Concats, and the reshapes and casts around a Gather",
+)
 _MOST_PARTS = 64  # Or a long chain of Concats would be rebuilt at every link, and a wide one read for every reader.
 
 
-@rule(op.Slice(op.Slice("x").named("inner")), shared=True)
+@merge_indexing(op.Slice(op.Slice("x").named("inner")), shared=True)
 def slice_of_slice(b: Builder, x: TensorInfo, inner: OperationInfo, root: OperationInfo) -> TensorInfo | None:
     taken = slices(inner)
     for axis, later in slices(root).items():
@@ -33,7 +36,7 @@ def _parts(concat: OperationInfo) -> dict[tuple[int, int], TensorInfo]:
     return dict(zip(spans(parts, concat.attrs["axis"]), parts))
 
 
-@rule(op[{"Slice", "Split"}](op.Concat().named("joined")), shared=True)
+@merge_indexing(op[{"Slice", "Split"}](op.Concat().named("joined")), shared=True)
 def part_of_concat(b: Builder, joined: OperationInfo, root: OperationInfo) -> list[TensorInfo | None] | None:
     axis, parts = joined.attrs["axis"], _parts(joined)
     if root.kind == "Split":
@@ -42,7 +45,7 @@ def part_of_concat(b: Builder, joined: OperationInfo, root: OperationInfo) -> li
     return [parts.get((found.start, found.stop))] if found and found.axis == axis else None
 
 
-@rule(op.Gather(op.Concat().named("stack"), op.constant("index")), shared=True)
+@merge_indexing(op.Gather(op.Concat().named("stack"), op.constant("index")), shared=True)
 def element_of_stack(b: Builder, stack: OperationInfo, index: TensorInfo, root: OperationInfo) -> TensorInfo | None:
     axis = stack.attrs["axis"]
     if index.shape != () or root.attrs["axis"] != axis:
@@ -52,7 +55,7 @@ def element_of_stack(b: Builder, stack: OperationInfo, index: TensorInfo, root: 
     return b.Squeeze(part, [axis]) if part and part.made_by(*families.RESHAPES) else None
 
 
-@rule(op.Concat())
+@merge_indexing(op.Concat())
 def concat_of_pieces(b: Builder, root: OperationInfo) -> TensorInfo | None:
     if (first := piece(root.input(0))) is None or not same_shape(first.source, root.output):
         return None
@@ -61,7 +64,7 @@ def concat_of_pieces(b: Builder, root: OperationInfo) -> TensorInfo | None:
     return first.source if all(piece(part) == Piece(first.source, axis, *span) for part, span in places) else None
 
 
-@rule(op.Concat())
+@merge_indexing(op.Concat())
 def concat_of_concat(b: Builder, root: OperationInfo) -> list[TensorInfo] | None:
     parts: list[TensorInfo] = []
     for part in root.reads():
@@ -70,7 +73,7 @@ def concat_of_concat(b: Builder, root: OperationInfo) -> list[TensorInfo] | None
     return b.repeat(root, parts) if len(root.inputs) < len(parts) <= _MOST_PARTS else None
 
 
-@rule(any_reshape(op.Gather("x", op.constant("index")).named("gather")))
+@merge_indexing(any_reshape(op.Gather("x", op.constant("index")).named("gather")))
 def reshape_of_gather(
     b: Builder, x: TensorInfo, index: TensorInfo, gather: OperationInfo, root: OperationInfo
 ) -> list[TensorInfo] | None:
@@ -81,22 +84,9 @@ def reshape_of_gather(
     return results if shapes.same(results[0].shape, root.output.shape) else None
 
 
-@rule(op.Gather("x", op.Cast("indices")), shared=True)
+@merge_indexing(op.Gather("x", op.Cast("indices")), shared=True)
 def cast_of_indices(b: Builder, x: TensorInfo, indices: TensorInfo, root: OperationInfo) -> list[TensorInfo] | None:
     """Gather takes int32 and int64 alike."""
     loop = root.graph.parent
     counts_iterations = loop is not None and loop.kind == "Loop" and indices is root.graph.inputs[0]
     return b.repeat(root, [x, indices]) if indices.dtype == dtypes.INT32 or counts_iterations else None
-
-
-simplification(
-    "merge_indexing",
-    "Merge or cancel neighbouring Slices, Splits and Concats, and the reshapes and casts around a Gather",
-    slice_of_slice,
-    part_of_concat,
-    element_of_stack,
-    concat_of_pieces,
-    concat_of_concat,
-    reshape_of_gather,
-    cast_of_indices,
-)

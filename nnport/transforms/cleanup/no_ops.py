@@ -7,9 +7,9 @@ from nnport.ir.analysis.operands import fits_into, same_shape
 from nnport.ir.analysis.values import filling, lower_bound
 from nnport.ir.ops import families
 from nnport.ir.patterns import op, uniform_value
-from nnport.ir.rewriting import rule
-from nnport.transforms.registry import simplification
+from nnport.transforms.registry import rules
 
+remove_no_ops = rules("remove_no_ops", "Remove Identity, and other operations that leave their input as it is")
 _REDUCTIONS_THAT_KEEP_ONE_ELEMENT = {"ReduceMax", "ReduceMean", "ReduceMin", "ReduceProd", "ReduceSum"}
 _NEUTRAL = {"Add": 0, "And": 1, "Div": 1, "Mul": 1, "Or": 0, "Pow": 1, "Sub": 0, "Xor": 0}
 _IDEMPOTENT = {"Ceil", "Floor", "Round", "Sign"}
@@ -19,46 +19,46 @@ def _if_same_shape(x: TensorInfo, root: OperationInfo) -> TensorInfo | None:
     return x if same_shape(x, root.output) else None
 
 
-@rule(op.Identity("x"))
+@remove_no_ops(op.Identity("x"))
 def identity(b: Builder, x: TensorInfo) -> TensorInfo:
     return x
 
 
-@rule(op[families.RESHAPES | _REDUCTIONS_THAT_KEEP_ONE_ELEMENT | {"Expand", "Tile"}]("x"))
+@remove_no_ops(op[families.RESHAPES | _REDUCTIONS_THAT_KEEP_ONE_ELEMENT | {"Expand", "Tile"}]("x"))
 def unchanged_shape(b: Builder, x: TensorInfo, root: OperationInfo) -> TensorInfo | None:
     return _if_same_shape(x, root)
 
 
-@rule(op[{"Concat", "Max", "Mean", "Min", "Split", "Sum", "Clip"}]())
+@remove_no_ops(op[{"Concat", "Max", "Mean", "Min", "Split", "Sum", "Clip"}]())
 def one_to_one(b: Builder, root: OperationInfo) -> TensorInfo | None:
     alone = len(root.outputs) == 1 and (len(root.inputs) == 1 or root.kind == "Split")
     return root.input(0) if alone else None
 
 
-@rule(op.Slice("x"))
+@remove_no_ops(op.Slice("x"))
 def whole_slice(b: Builder, x: TensorInfo, root: OperationInfo) -> TensorInfo | None:
     steps = root.optional_input(4)
     return _if_same_shape(x, root) if steps is None or min(steps.ints, default=1) > 0 else None
 
 
-@rule(op.Gather("x", op.constant("indices")).named("gather"))
+@remove_no_ops(op.Gather("x", op.constant("indices")).named("gather"))
 def whole_gather(b: Builder, x: TensorInfo, indices: TensorInfo, gather: OperationInfo) -> TensorInfo | None:
     size = x.size(gather.attrs["axis"])
     return x if indices.shape == (size,) and indices.ints == list(range(size)) else None
 
 
-@rule(op.Pad("x", op.constant("pads")))
+@remove_no_ops(op.Pad("x", op.constant("pads")))
 def no_padding(b: Builder, x: TensorInfo, pads: TensorInfo) -> TensorInfo | None:
     return None if any(pads.ints) else x
 
 
-@rule(op[{"AveragePool", "MaxPool"}]("x"))
+@remove_no_ops(op[{"AveragePool", "MaxPool"}]("x"))
 def unit_pool(b: Builder, x: TensorInfo, root: OperationInfo) -> TensorInfo | None:
     attrs = root.attrs
     return x if {*attrs["kernel_shape"], *attrs["strides"]} == {1} and not any(attrs.get("pads", ())) else None
 
 
-@rule(op.Resize("x"))
+@remove_no_ops(op.Resize("x"))
 def unit_resize(b: Builder, x: TensorInfo, root: OperationInfo) -> TensorInfo | None:
     if root.attrs["coordinate_transformation_mode"] in ("tf_crop_and_resize", "tf_half_pixel_for_nn"):
         return None
@@ -67,23 +67,23 @@ def unit_resize(b: Builder, x: TensorInfo, root: OperationInfo) -> TensorInfo | 
     return _if_same_shape(x, root) if root.attrs["keep_aspect_ratio_policy"] == "stretch" else None
 
 
-@rule(op.Concat())
+@remove_no_ops(op.Concat())
 def empty_parts(b: Builder, root: OperationInfo) -> list[TensorInfo] | None:
     parts = [part for part in root.reads() if part.dims[root.attrs["axis"]] != 0]
     return b.repeat(root, parts) if 0 < len(parts) < len(root.inputs) else None
 
 
-@rule(op[_NEUTRAL]("x", "operand"))
+@remove_no_ops(op[_NEUTRAL]("x", "operand"))
 def neutral_operand(b: Builder, x: TensorInfo, operand: TensorInfo, root: OperationInfo) -> TensorInfo | None:
     return x if filling(operand) == _NEUTRAL[root.kind] and fits_into(operand, x) else None
 
 
-@rule(op.Where(1, "x", "other") | op.Where(0, "other", "x") | op.Where("other", "x", "x"))
+@remove_no_ops(op.Where(1, "x", "other") | op.Where(0, "other", "x") | op.Where("other", "x", "x"))
 def decided_choice(b: Builder, x: TensorInfo, root: OperationInfo) -> TensorInfo | None:
     return _if_same_shape(x, root)
 
 
-@rule(op.If())
+@remove_no_ops(op.If())
 def equal_branches(b: Builder, root: OperationInfo) -> list[TensorInfo | None]:
     """A result for which both branches hand on the same tensor, as they do once dropout is gone from one."""
     first, second = ([_handed_on(result) for result in branch.outputs] for branch in root.subgraphs)
@@ -95,27 +95,27 @@ def _handed_on(result: TensorInfo) -> TensorInfo | None:
     return None if copy is None or copy.input(0).producer in copy.graph.operations else copy.input(0)
 
 
-@rule(op.Not(op.Not("x")) | op.Neg(op.Neg("x")), shared=True)
+@remove_no_ops(op.Not(op.Not("x")) | op.Neg(op.Neg("x")), shared=True)
 def double_negation(b: Builder, x: TensorInfo) -> TensorInfo:
     return x
 
 
-@rule(op[_IDEMPOTENT]("x"))
+@remove_no_ops(op[_IDEMPOTENT]("x"))
 def repeated(b: Builder, x: TensorInfo, root: OperationInfo) -> TensorInfo | None:
     return x if x.made_by(root.kind) else None
 
 
-@rule(op[{"Abs", "Relu"}]("x"))
+@remove_no_ops(op[{"Abs", "Relu"}]("x"))
 def never_negative(b: Builder, x: TensorInfo) -> TensorInfo | None:
     return x if lower_bound(x) >= 0 else None
 
 
-@rule(op.Where(op.Not("condition"), "first", "second"), shared=True)
+@remove_no_ops(op.Where(op.Not("condition"), "first", "second"), shared=True)
 def negated_choice(b: Builder, condition: TensorInfo, first: TensorInfo, second: TensorInfo) -> TensorInfo:
     return b.Where(condition, second, first)
 
 
-@rule(op[{"GRU", "LSTM", "RNN"}]())
+@remove_no_ops(op[{"GRU", "LSTM", "RNN"}]())
 def zero_states(b: Builder, root: OperationInfo) -> list[TensorInfo] | None:
     """States start at zero by themselves, and exporters go to some length to build zeros of the batch's size."""
     inputs = [
@@ -124,7 +124,7 @@ def zero_states(b: Builder, root: OperationInfo) -> list[TensorInfo] | None:
     return None if tuple(inputs) == root.inputs else b.repeat(root, inputs)
 
 
-@rule(op[{"Conv", "ConvTranspose", "Gemm"}]("x", "weights", "bias"))
+@remove_no_ops(op[{"Conv", "ConvTranspose", "Gemm"}]("x", "weights", "bias"))
 def zero_bias(
     b: Builder, x: TensorInfo, weights: TensorInfo, bias: TensorInfo, root: OperationInfo
 ) -> list[TensorInfo] | None:
@@ -133,7 +133,7 @@ def zero_bias(
     return b.repeat(root, [x, weights]) if all(filling(each) == 0 for each in stored) else None
 
 
-@rule(op.Cast("x"))
+@remove_no_ops(op.Cast("x"))
 def needless_cast(b: Builder, x: TensorInfo, root: OperationInfo) -> TensorInfo | None:
     """A cast to the same type, or of the result of a cast that lost nothing."""
     wanted = root.output.dtype
@@ -154,28 +154,3 @@ def _holds_all_of(wide: DType, narrow: DType) -> bool:
         return False
     rounds = narrow.kind in "iu" and wide.kind == "f" and narrow.itemsize >= wide.itemsize
     return bool(np.can_cast(narrow, wide)) and not rounds
-
-
-simplification(
-    "remove_no_ops",
-    "Remove Identity, and other operations that leave their input as it is",
-    identity,
-    unchanged_shape,
-    one_to_one,
-    whole_slice,
-    whole_gather,
-    no_padding,
-    unit_pool,
-    unit_resize,
-    empty_parts,
-    neutral_operand,
-    decided_choice,
-    equal_branches,
-    double_negation,
-    repeated,
-    never_negative,
-    negated_choice,
-    zero_states,
-    zero_bias,
-    needless_cast,
-)

@@ -8,19 +8,21 @@ from nnport.errors import NotKnown
 from nnport.ir import Builder, Dim, OperationInfo, TensorInfo, dtypes, shapes
 from nnport.ir.ops import families
 from nnport.ir.patterns import op
-from nnport.ir.rewriting import rule
 from nnport.transforms.layout.reshapes import inferred_dim, reshape_to
-from nnport.transforms.registry import simplification
+from nnport.transforms.registry import rules
 
+simplify_shapes = rules(
+    "simplify_shapes", "Replace computed shapes by constants with 0 and -1, or by the shortest computation"
+)
 _MOST_STEPS = 32
 
 
-@rule(op.Reshape("x", "target"))
+@simplify_shapes(op.Reshape("x", "target"))
 def computed_target(b: Builder, x: TensorInfo, target: TensorInfo, root: OperationInfo) -> TensorInfo | None:
     return None if target.constant is not None else reshape_to(b, x, root.output.dims, inferred_dim(root))
 
 
-@rule(op.Resize("x"))
+@simplify_shapes(op.Resize("x"))
 def computed_sizes(b: Builder, x: TensorInfo, root: OperationInfo) -> list[TensorInfo] | None:
     """Scales need no Shape, and mean the same as sizes where single precision holds them exactly."""
     sizes, attrs = root.optional_input(3), root.attrs
@@ -39,7 +41,7 @@ def _ratio(after: Dim, before: Dim) -> float | None:
     return whole if isinstance(whole, int) else None
 
 
-@rule(op[families.RESHAPES | {"Cast", "Concat", "Gather", "Slice", "Where"}]("x"))
+@simplify_shapes(op[families.RESHAPES | {"Cast", "Concat", "Gather", "Slice", "Where"}]("x"))
 def sizes_by_detour(b: Builder, x: TensorInfo, root: OperationInfo) -> TensorInfo | None:
     """Sizes are gathered straight from a Shape, not by way of scalars, other orders or int32."""
     result = root.output
@@ -89,12 +91,3 @@ def _shapes_behind(vector: TensorInfo) -> dict[object, TensorInfo]:
         else:
             pending += tensor.producer.reads()
     return sources
-
-
-simplification(
-    "simplify_shapes",
-    "Replace computed shapes by constants with 0 and -1, or by the shortest computation",
-    computed_target,
-    computed_sizes,
-    sizes_by_detour,
-)

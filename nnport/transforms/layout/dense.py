@@ -4,12 +4,14 @@ from nnport.ir import Builder, OperationInfo, TensorInfo, shapes
 from nnport.ir.analysis.quantization import is_per_tensor, stored_weights
 from nnport.ir.ops import families
 from nnport.ir.patterns import op
-from nnport.ir.rewriting import rule
 from nnport.transforms.layout.permutations import is_sorted
 from nnport.transforms.layout.pointwise import replay, way_to
 from nnport.transforms.layout.reshapes import inferred_dim, reshape_to
-from nnport.transforms.registry import simplification
+from nnport.transforms.registry import rules
 
+fold_transposes = rules(
+    "fold_transposes", "Fold a transpose into the Gather or dense layer after it, across a flatten too"
+)
 _WEIGHTS_AT = {"Gemm": 1, "MatMul": 1, "MatMulInteger": 1, "QLinearMatMul": 3}
 
 
@@ -37,7 +39,7 @@ def _reordered(b: Builder, weights: TensorInfo, axis: int, sizes: tuple[int, ...
     return b.reshape(moved, *weights.sizes)
 
 
-@rule(op[_WEIGHTS_AT]("features"))
+@fold_transposes(op[_WEIGHTS_AT]("features"))
 def transpose_before_dense(b: Builder, features: TensorInfo, root: OperationInfo) -> list[TensorInfo] | None:
     way = way_to(features, through_reshapes=True)
     step = way[0].input(0).made_by("Transpose") if way else None
@@ -60,7 +62,7 @@ def transpose_before_dense(b: Builder, features: TensorInfo, root: OperationInfo
     return b.repeat(root, [x, *root.inputs[1:position], weights, *root.inputs[position + 1 :]])
 
 
-@rule(op.Gemm())
+@fold_transposes(op.Gemm())
 def transpose_before_gemm(b: Builder, root: OperationInfo) -> list[TensorInfo] | None:
     for index, flag in enumerate(["transA", "transB"]):
         if (transpose := root.input(index).made_by("Transpose")) and transpose.attrs.get("perm") == (1, 0):
@@ -69,7 +71,7 @@ def transpose_before_gemm(b: Builder, root: OperationInfo) -> list[TensorInfo] |
     return None
 
 
-@rule(op.Gather(op.Transpose("x").named("transpose"), "index"), shared=True)
+@fold_transposes(op.Gather(op.Transpose("x").named("transpose"), "index"), shared=True)
 def transpose_before_gather(
     b: Builder, x: TensorInfo, index: TensorInfo, transpose: OperationInfo, root: OperationInfo
 ) -> TensorInfo | None:
@@ -79,12 +81,3 @@ def transpose_before_gather(
     others = list(transpose.attrs["perm"])
     axis = others.pop(root.attrs["axis"])
     return b.Gather(x, index, axis=axis) if is_sorted(others) else None
-
-
-simplification(
-    "fold_transposes",
-    "Fold a transpose into the Gather or dense layer after it, across a flatten too",
-    transpose_before_dense,
-    transpose_before_gemm,
-    transpose_before_gather,
-)

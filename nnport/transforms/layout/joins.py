@@ -8,13 +8,15 @@ from nnport.ir import Builder, OperationInfo, TensorInfo, UGraph, shapes
 from nnport.ir.analysis.pieces import piece
 from nnport.ir.ops import families
 from nnport.ir.patterns import op
-from nnport.ir.rewriting import replace, rule
+from nnport.ir.rewriting import replace
 from nnport.transforms.layout.pointwise import replay, way_to
 from nnport.transforms.layout.reshapes import inferred_dim, reshape_to
-from nnport.transforms.registry import simplification
+from nnport.transforms.registry import rules, sweep
+
+share_transposes = rules("share_transposes", "Transpose a detector's heads once, after their Concat")
 
 
-@rule(op.Concat(axis=1))
+@share_transposes(op.Concat(axis=1))
 def detection_heads(b: Builder, root: OperationInfo) -> TensorInfo | None:
     """Feature maps that each go channels-last and are cut into rows of boxes can be joined while channels-first."""
     heads = []
@@ -46,10 +48,9 @@ def detection_heads(b: Builder, root: OperationInfo) -> TensorInfo | None:
     return replay(b, pointwise[0], reshape_to(b, joined, dims, dims[1] if infers else None))
 
 
-simplification("share_transposes", "Transpose a detector's heads once, after their Concat", detection_heads)
-
-
+@sweep()
 def share_slices(graph: UGraph) -> int:
+    """Make one Split of the Slices that divide a tensor among them"""
     groups: dict[tuple[UGraph, TensorInfo, int], dict[int, OperationInfo]] = defaultdict(dict)
     for cut in graph.find("Slice"):
         with contextlib.suppress(NotKnown):
@@ -73,10 +74,9 @@ def _split_for_slices(by_start: dict[int, OperationInfo], axis: int) -> bool:
     return True
 
 
-simplification("share_slices", "Make one Split of the Slices that divide a tensor among them", sweep=share_slices)
-
-
+@sweep()
 def share_reshapes(graph: UGraph) -> int:
+    """Reshape a tensor once before it is unstacked, not each step after"""
     return sum(_split_without_reshapes(split) for split in graph.find("Split"))
 
 
@@ -101,8 +101,3 @@ def _split_without_reshapes(split: OperationInfo) -> bool:
         for reshape in old.consumers:
             replace(reshape, new)
     return True
-
-
-simplification(
-    "share_reshapes", "Reshape a tensor once before it is unstacked, not each step after", sweep=share_reshapes
-)

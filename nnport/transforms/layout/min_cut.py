@@ -19,9 +19,7 @@ class Hyperedge(NamedTuple):
 
 def source_side(hyperedges: Sequence[Hyperedge]) -> Set[Hashable] | None:
     """The smallest source side of a minimum cut, which keeps the old layout; None if keeping all is as cheap."""
-    hyperedges = [
-        edge for edge in hyperedges if len(edge.members) > 1 and not (SOURCE in edge.members and SINK in edge.members)
-    ]
+    hyperedges = [edge for edge in hyperedges if len(edge.members) > 1 and not edge.members >= {SOURCE, SINK}]
     saving = sum(edge.cost for edge in hyperedges if SINK in edge.members)
     if not any(SOURCE in edge.members for edge in hyperedges):
         return {SOURCE} if saving else None

@@ -11,11 +11,14 @@ from nnport.ir.analysis.operands import same_shape, sole_producer
 from nnport.ir.analysis.quantization import is_per_tensor
 from nnport.ir.ops import families
 from nnport.ir.patterns import op
-from nnport.ir.rewriting import rule
 from nnport.transforms.layout.permutations import reshape_labels
 from nnport.transforms.layout.reshapes import any_reshape, inferred_dim, reshape_to
-from nnport.transforms.registry import simplification
+from nnport.transforms.registry import rules
 
+move_reshapes = rules(
+    "move_reshapes",
+    "Bring two reshapes together across elementwise operations, dense layers and Pad, so that they become one",
+)
 _LONGEST_WAY = 8
 _WITH_PARAMETERS = frozenset({"Clip", "DequantizeLinear", "QuantizeLinear"})
 _LAYER = op[{"Conv", "ConvTranspose", "Gemm"}]()
@@ -79,7 +82,7 @@ def _formula(result: TensorInfo) -> list[OperationInfo] | None:
     return None if pending else list(dict.fromkeys(reversed(steps)))
 
 
-@rule(any_reshape(op.tensor("x", op[_POINTWISE]())))
+@move_reshapes(any_reshape(op.tensor("x", op[_POINTWISE]())))
 def reshapes_around_pointwise(b: Builder, x: TensorInfo, root: OperationInfo) -> TensorInfo | None:
     dims = root.output.dims
     if (steps := _formula(x)) is None:
@@ -95,7 +98,7 @@ def reshapes_around_pointwise(b: Builder, x: TensorInfo, root: OperationInfo) ->
     return moved[x]
 
 
-@rule(any_reshape("result"))
+@move_reshapes(any_reshape("result"))
 def reshapes_around_dense(b: Builder, result: TensorInfo, root: OperationInfo) -> TensorInfo | None:
     """A MatMul takes any number of leading axes, which exporters merge for it and restore afterwards."""
     way = way_to(result) if len(result.uses) == 1 else []
@@ -116,13 +119,13 @@ def reshapes_around_dense(b: Builder, result: TensorInfo, root: OperationInfo) -
     return replay(b, way, b.Add(y, _alongside(b, bias, layer.output.dims, root.output.dims)) if bias else y)
 
 
-@rule(op[families.UNARY - {"Identity"} | {"Clip"}](any_reshape(op.tensor("x", _LAYER)).named("reshape")))
+@move_reshapes(op[families.UNARY - {"Identity"} | {"Clip"}](any_reshape(op.tensor("x", _LAYER)).named("reshape")))
 def activation_after_reshape(b: Builder, x: TensorInfo, reshape: OperationInfo, root: OperationInfo) -> TensorInfo:
     """Runtimes fuse an activation only with a layer that it touches."""
     return replay(b, [root, reshape], x)
 
 
-@rule(any_reshape(op.Pad("x", op.constant("pads")).named("pad")))
+@move_reshapes(any_reshape(op.Pad("x", op.constant("pads")).named("pad")))
 def reshapes_around_pad(
     b: Builder, x: TensorInfo, pads: TensorInfo, pad: OperationInfo, root: OperationInfo
 ) -> list[TensorInfo] | None:
@@ -140,13 +143,3 @@ def reshapes_around_pad(
     if shapes.product(dims) != shapes.product(x.dims):
         return None
     return b.repeat(pad, [reshape_to(b, earlier.input(0), tuple(dims)), moved.reshape(-1), *pad.inputs[2:]])
-
-
-simplification(
-    "move_reshapes",
-    "Bring two reshapes together across elementwise operations, dense layers and Pad, so that they become one",
-    reshapes_around_pointwise,
-    reshapes_around_dense,
-    activation_after_reshape,
-    reshapes_around_pad,
-)

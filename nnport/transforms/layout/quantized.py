@@ -8,11 +8,14 @@ from nnport.ir import Builder, OperationInfo, TensorInfo, dtypes
 from nnport.ir.analysis.quantization import is_per_tensor, stored_weights, undoes, zero_point
 from nnport.ir.ops.families import SELECTIONS
 from nnport.ir.patterns import op
-from nnport.ir.rewriting import rule
 from nnport.transforms.layout.permutations import Permutation
 from nnport.transforms.layout.reshapes import any_reshape
-from nnport.transforms.registry import simplification
+from nnport.transforms.registry import rules
 
+simplify_quantization = rules(
+    "simplify_quantization",
+    "Rearrange quantized tensors as integers, and remove round trips and clips that change nothing",
+)
 _DEQUANTIZED = op.DequantizeLinear("x").named("dequantize")
 _layer = op[{"AveragePool", "Conv", "ConvTranspose", "Gemm", "MatMul", "MaxPool"}]
 
@@ -38,24 +41,24 @@ def reshape_weights(b: Builder, dequantize: OperationInfo, sizes: tuple[int, ...
     return b.repeat(dequantize, [b.reshape(values, *sizes), *parameters], axis=axis)[0]
 
 
-@rule(op.Transpose("weights"))
+@simplify_quantization(op.Transpose("weights"))
 def transpose_of_weights(b: Builder, weights: TensorInfo, root: OperationInfo) -> TensorInfo | None:
     dequantize = stored_weights(weights)
     return transpose_weights(b, dequantize, root.attrs["perm"]) if dequantize else None
 
 
-@rule(any_reshape("weights"))
+@simplify_quantization(any_reshape("weights"))
 def reshape_of_weights(b: Builder, weights: TensorInfo, root: OperationInfo) -> TensorInfo | None:
     dequantize = stored_weights(weights)
     return reshape_weights(b, dequantize, root.output.sizes) if dequantize else None
 
 
-@rule(op.QuantizeLinear(_DEQUANTIZED), shared=True)
+@simplify_quantization(op.QuantizeLinear(_DEQUANTIZED), shared=True)
 def round_trip(b: Builder, x: TensorInfo, dequantize: OperationInfo, root: OperationInfo) -> TensorInfo | None:
     return x if undoes(root, dequantize) else None
 
 
-@rule(op.QuantizeLinear(op[SELECTIONS - {"Split"}](_DEQUANTIZED).named("move")), shared=True)
+@simplify_quantization(op.QuantizeLinear(op[SELECTIONS - {"Split"}](_DEQUANTIZED).named("move")), shared=True)
 def round_trip_around_move(
     b: Builder, x: TensorInfo, dequantize: OperationInfo, move: OperationInfo, root: OperationInfo
 ) -> list[TensorInfo] | None:
@@ -65,7 +68,7 @@ def round_trip_around_move(
     return b.repeat(move, [x, *move.inputs[1:]])
 
 
-@rule(_layer(any_reshape(_DEQUANTIZED).named("reshape")), shared=True)
+@simplify_quantization(_layer(any_reshape(_DEQUANTIZED).named("reshape")), shared=True)
 def reshape_after_dequantizing(
     b: Builder, x: TensorInfo, dequantize: OperationInfo, reshape: OperationInfo, root: OperationInfo
 ) -> list[TensorInfo] | None:
@@ -76,7 +79,7 @@ def reshape_after_dequantizing(
     return b.repeat(root, [x, *root.inputs[1:]])
 
 
-@rule(op.QuantizeLinear(any_reshape(op.tensor("x", _layer())).named("reshape")))
+@simplify_quantization(op.QuantizeLinear(any_reshape(op.tensor("x", _layer())).named("reshape")))
 def reshape_before_quantizing(
     b: Builder, x: TensorInfo, reshape: OperationInfo, root: OperationInfo
 ) -> list[TensorInfo] | None:
@@ -85,7 +88,7 @@ def reshape_before_quantizing(
     return b.repeat(reshape, [*b.repeat(root, [x, *root.inputs[1:]]), *reshape.inputs[1:]])
 
 
-@rule(op.QuantizeLinear(op[{"Clip", "Relu"}]("x").named("clip"), op.constant("scale")))
+@simplify_quantization(op.QuantizeLinear(op[{"Clip", "Relu"}]("x").named("clip"), op.constant("scale")))
 def clip_before_saturation(
     b: Builder, x: TensorInfo, clip: OperationInfo, scale: TensorInfo, root: OperationInfo
 ) -> list[TensorInfo] | None:
@@ -98,16 +101,3 @@ def clip_before_saturation(
     first, last = np.rint(bounds / scale.value.reshape(())) + zero_point(root)
     limits = np.iinfo(root.output.dtype)
     return b.repeat(root, [x, *root.inputs[1:]]) if first <= limits.min and last >= limits.max else None
-
-
-simplification(
-    "simplify_quantization",
-    "Rearrange quantized tensors as integers, and remove round trips and clips that change nothing",
-    transpose_of_weights,
-    reshape_of_weights,
-    round_trip,
-    round_trip_around_move,
-    reshape_after_dequantizing,
-    reshape_before_quantizing,
-    clip_before_saturation,
-)

@@ -10,11 +10,15 @@ from nnport.transforms.layout.movers import MOVERS, Move, operand_count
 from nnport.transforms.layout.permutations import Permutation, is_sorted, moves_only_ones, permuted
 from nnport.transforms.layout.quantized import reshape_weights, transpose_weights
 from nnport.transforms.layout.regions import Region, broadcasts_as_it_is, is_weights, perm_of
-from nnport.transforms.registry import simplification
+from nnport.transforms.registry import sweep
 
 
+@sweep()
 def remove_transposes(graph: UGraph) -> int:
-    """Try the regions on both sides of each transpose, each once, and count those that changed."""
+    """Remove transposes over the whole graph by changing the layout of the operations between them
+
+    Try the regions on both sides of each transpose, each once, and count those that changed.
+    """
     changed = 0
     tried: set[tuple[TensorInfo, Permutation]] = set()
     for transpose in graph.find("Transpose"):
@@ -95,10 +99,3 @@ def _transposed(b: Builder, x: TensorInfo, perm: Permutation) -> TensorInfo:
     users = reversed(x.uses) if x.constant is None else ()
     existing = (user.output for user, _ in users if perm_of(user, b.graph) == perm)
     return next(existing, None) or b.Transpose(x, perm=perm)
-
-
-simplification(
-    "remove_transposes",
-    "Remove transposes over the whole graph by changing the layout of the operations between them",
-    sweep=remove_transposes,
-)

@@ -7,9 +7,9 @@ from nnport.ir import Builder, Dim, OperationInfo, Shape, TensorInfo, shapes
 from nnport.ir.ops import families
 from nnport.ir.ops.shape_rules import contents
 from nnport.ir.patterns import op
-from nnport.ir.rewriting import rule
-from nnport.transforms.registry import simplification
+from nnport.transforms.registry import rules
 
+merge_reshapes = rules("merge_reshapes", "Turn a chain of Reshape, Flatten, Squeeze and Unsqueeze into one, or none")
 any_reshape = op[families.RESHAPES]
 
 
@@ -71,27 +71,18 @@ def reshape_to(b: Builder, x: TensorInfo, dims: Shape, inferred: Dim = None) -> 
     return result
 
 
-@rule(any_reshape(any_reshape("x")), shared=True)
+@merge_reshapes(any_reshape(any_reshape("x")), shared=True)
 def reshape_of_reshape(b: Builder, x: TensorInfo, root: OperationInfo) -> TensorInfo:
     return reshape_to(b, x, root.output.dims, inferred_dim(root))
 
 
-@rule(op.Reshape(any_reshape("x"), "target", allowzero=1), shared=True)
+@merge_reshapes(op.Reshape(any_reshape("x"), "target", allowzero=1), shared=True)
 def computed_reshape_of_reshape(b: Builder, x: TensorInfo, target: TensorInfo) -> TensorInfo:
     return b.Reshape(x, target, allowzero=1)
 
 
-@rule(any_reshape(op[families.REDUCTIONS]().named("reduction")))
+@merge_reshapes(any_reshape(op[families.REDUCTIONS]().named("reduction")))
 def reshape_of_reduction(b: Builder, reduction: OperationInfo, root: OperationInfo) -> list[TensorInfo] | None:
     """A reduction can keep or drop the reduced axes itself."""
     results = b.repeat(reduction, keepdims=1 - reduction.attrs["keepdims"])
     return results if shapes.same(results[0].shape, root.output.shape) else None
-
-
-simplification(
-    "merge_reshapes",
-    "Turn a chain of Reshape, Flatten, Squeeze and Unsqueeze into one, or none",
-    reshape_of_reshape,
-    computed_reshape_of_reshape,
-    reshape_of_reduction,
-)

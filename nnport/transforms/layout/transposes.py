@@ -2,20 +2,24 @@
 
 from nnport.ir import Builder, OperationInfo, TensorInfo
 from nnport.ir.patterns import op
-from nnport.ir.rewriting import rule
 from nnport.transforms.layout.permutations import is_reshape, is_sorted, lowest_terms, moves_only_ones, permuted
 from nnport.transforms.layout.reshapes import any_reshape, inferred_dim, reshape_to
-from nnport.transforms.registry import simplification
+from nnport.transforms.registry import rules
 
+merge_transposes = rules("merge_transposes", "Turn a chain of transposes into one, or none")
+shrink_transposes = rules(
+    "shrink_transposes",
+    "Make a Reshape of a transpose that moves only 1s, and give one between reshapes the lowest rank",
+)
 _TRANSPOSED = op.Transpose("x").named("inner")
 
 
-@rule(op.Transpose("x"))
+@merge_transposes(op.Transpose("x"))
 def transpose_in_order(b: Builder, x: TensorInfo, root: OperationInfo) -> TensorInfo | None:
     return x if "perm" in root.attrs and is_sorted(root.attrs["perm"]) else None
 
 
-@rule(op.Transpose(_TRANSPOSED), shared=True)
+@merge_transposes(op.Transpose(_TRANSPOSED), shared=True)
 def transpose_of_transpose(b: Builder, x: TensorInfo, inner: OperationInfo, root: OperationInfo) -> TensorInfo | None:
     if "perm" not in inner.attrs or "perm" not in root.attrs:
         return None
@@ -23,13 +27,13 @@ def transpose_of_transpose(b: Builder, x: TensorInfo, inner: OperationInfo, root
     return x if is_sorted(perm) else b.Transpose(x, perm=perm)
 
 
-@rule(any_reshape(_TRANSPOSED), shared=True)
+@merge_transposes(any_reshape(_TRANSPOSED), shared=True)
 def reshape_of_transpose(b: Builder, x: TensorInfo, inner: OperationInfo, root: OperationInfo) -> TensorInfo | None:
     needless = moves_only_ones(x.dims, inner.attrs["perm"])
     return reshape_to(b, x, root.output.dims, inferred_dim(root)) if needless else None
 
 
-@rule(op[{"Shape", "Size"}](_TRANSPOSED), shared=True)
+@merge_transposes(op[{"Shape", "Size"}](_TRANSPOSED), shared=True)
 def shape_of_transpose(b: Builder, x: TensorInfo, inner: OperationInfo, root: OperationInfo) -> TensorInfo | None:
     if root.kind == "Size":
         return b.Size(x)
@@ -38,23 +42,13 @@ def shape_of_transpose(b: Builder, x: TensorInfo, inner: OperationInfo, root: Op
     return b.Gather(b.Shape(x), list(inner.attrs["perm"][root.attrs["start"] : root.attrs.get("end")]))
 
 
-simplification(
-    "merge_transposes",
-    "Turn a chain of transposes into one, or none",
-    transpose_in_order,
-    transpose_of_transpose,
-    reshape_of_transpose,
-    shape_of_transpose,
-)
-
-
-@rule(op.Transpose("x"))
+@shrink_transposes(op.Transpose("x"))
 def transpose_of_ones(b: Builder, x: TensorInfo, root: OperationInfo) -> TensorInfo | None:
     dims = x.dims
     return reshape_to(b, x, permuted(dims, root.attrs["perm"])) if is_reshape(dims, root.attrs["perm"]) else None
 
 
-@rule(any_reshape(op.Transpose(op.tensor("split", any_reshape("x"))).named("transpose")))
+@shrink_transposes(any_reshape(op.Transpose(op.tensor("split", any_reshape("x"))).named("transpose")))
 def transpose_between_reshapes(
     b: Builder, x: TensorInfo, split: TensorInfo, transpose: OperationInfo, root: OperationInfo
 ) -> TensorInfo | None:
@@ -64,11 +58,3 @@ def transpose_between_reshapes(
     if len(dims) > 1:
         x = b.Transpose(reshape_to(b, x, dims), perm=perm)
     return reshape_to(b, x, root.output.dims, inferred_dim(root))
-
-
-simplification(
-    "shrink_transposes",
-    "Make a Reshape of a transpose that moves only 1s, and give one between reshapes the lowest rank",
-    transpose_of_ones,
-    transpose_between_reshapes,
-)

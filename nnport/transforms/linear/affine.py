@@ -10,9 +10,9 @@ from nnport.ir import Array, Builder, DType, OperationInfo, TensorInfo
 from nnport.ir.analysis.operands import fits_into, sole_producer
 from nnport.ir.ops import families
 from nnport.ir.patterns import op
-from nnport.ir.rewriting import rule
-from nnport.transforms.registry import simplification
+from nnport.transforms.registry import rules
 
+merge_scale_shift = rules("merge_scale_shift", "Turn a chain of constant scales and shifts into one of each")
 AFFINE = frozenset({"Add", "BatchNormalization", "Div", "Mul", "Neg", "Sub"})
 
 _LARGEST_OPERAND = 1 << 18
@@ -104,7 +104,7 @@ def _is_rounded(tensor: TensorInfo) -> bool:
     return False
 
 
-@rule(op[AFFINE]())
+@merge_scale_shift(op[AFFINE]())
 def affine_chain(b: Builder, root: OperationInfo) -> TensorInfo | None:
     """Two scales or two shifts are one, any three steps are two, and a BatchNormalization takes in its neighbours."""
     if not any(each is not None and each.producer and each.producer.kind in AFFINE for each in root.inputs):
@@ -136,20 +136,11 @@ def batch_normalization(b: Builder, step: Affine) -> TensorInfo:
     return b.BatchNormalization(step.x, *[each.astype(step.x.dtype) for each in vectors], epsilon=epsilon)
 
 
-@rule(op.Add("x", op.Neg("y")))
+@merge_scale_shift(op.Add("x", op.Neg("y")))
 def adding_the_negative(b: Builder, x: TensorInfo, y: TensorInfo) -> TensorInfo:
     return b.Sub(x, y)
 
 
-@rule(op.Mul("x", op.Reciprocal("y")))
+@merge_scale_shift(op.Mul("x", op.Reciprocal("y")))
 def times_the_reciprocal(b: Builder, x: TensorInfo, y: TensorInfo, root: OperationInfo) -> TensorInfo | None:
     return None if _is_rounded(root.output) else b.Div(x, y)
-
-
-simplification(
-    "merge_scale_shift",
-    "Turn a chain of constant scales and shifts into one of each",
-    affine_chain,
-    adding_the_negative,
-    times_the_reciprocal,
-)

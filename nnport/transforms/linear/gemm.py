@@ -5,10 +5,12 @@ import math
 from nnport.ir import Builder, OperationInfo, TensorInfo
 from nnport.ir.analysis.operands import fits_into, sole_producer
 from nnport.ir.patterns import op
-from nnport.ir.rewriting import rule
 from nnport.transforms.linear.affine import as_affine
-from nnport.transforms.registry import simplification
+from nnport.transforms.registry import rules
 
+fuse_gemm = rules(
+    "fuse_gemm", "Make one Gemm of MatMul and Add, and of two dense layers whose product has fewer weights"
+)
 _dense = op[{"Gemm", "MatMul"}]
 
 
@@ -16,7 +18,7 @@ def _is_matrix_product(layer: OperationInfo) -> bool:
     return layer.input(0).rank == layer.input(1).rank == 2 and layer.output.dtype.kind == "f"
 
 
-@rule(op.Add(_dense("x", "weights").named("layer"), "bias"))
+@fuse_gemm(op.Add(_dense("x", "weights").named("layer"), "bias"))
 def bias_after_product(
     b: Builder, x: TensorInfo, weights: TensorInfo, bias: TensorInfo, layer: OperationInfo, root: OperationInfo
 ) -> TensorInfo | None:
@@ -25,14 +27,13 @@ def bias_after_product(
     if bias is layer.output or not fits_into(bias, layer.output):
         return None
     stored = weights.made_by("DequantizeLinear")
-    if stored and (
-        stored.attrs["block_size"] or (x.made_by("DequantizeLinear") and not bias.made_by("DequantizeLinear"))
-    ):
+    has_float_bias = x.made_by("DequantizeLinear") and not bias.made_by("DequantizeLinear")
+    if stored and (stored.attrs["block_size"] or has_float_bias):
         return None  # Runtimes have integer kernels for such a MatMul, but not for such a Gemm.
     return b.Gemm(x, weights, bias, **layer.attrs | {"beta": 1.0})
 
 
-@rule(op[{"BatchNormalization", "Sub"}](op.MatMul("x", "weights").named("layer")))
+@fuse_gemm(op[{"BatchNormalization", "Sub"}](op.MatMul("x", "weights").named("layer")))
 def shift_after_product(
     b: Builder, x: TensorInfo, weights: TensorInfo, layer: OperationInfo, root: OperationInfo
 ) -> list[TensorInfo] | None:
@@ -42,7 +43,7 @@ def shift_after_product(
     return b.repeat(root, [b.Gemm(x, weights), *root.inputs[1:]])
 
 
-@rule(_dense(_dense("x", op.constant("first")).named("inner"), op.constant("second")))
+@fuse_gemm(_dense(_dense("x", op.constant("first")).named("inner"), op.constant("second")))
 def product_of_products(
     b: Builder, x: TensorInfo, first: TensorInfo, second: TensorInfo, inner: OperationInfo, root: OperationInfo
 ) -> TensorInfo | None:
@@ -73,12 +74,3 @@ def _weights(b: Builder, layer: OperationInfo) -> TensorInfo:
 def _bias(b: Builder, layer: OperationInfo) -> TensorInfo | None:
     bias = layer.optional_input(2)
     return bias and b.Mul(bias, layer.attrs["beta"])
-
-
-simplification(
-    "fuse_gemm",
-    "Make one Gemm of MatMul and Add, and of two dense layers whose product has fewer weights",
-    bias_after_product,
-    shift_after_product,
-    product_of_products,
-)

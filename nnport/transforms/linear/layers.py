@@ -6,11 +6,13 @@ from nnport.ir import Array, Builder, OperationInfo, TensorInfo, shapes
 from nnport.ir.analysis.operands import sole_producer
 from nnport.ir.ops import families
 from nnport.ir.patterns import op
-from nnport.ir.rewriting import rule
 from nnport.transforms.layout.pointwise import replay
 from nnport.transforms.linear.affine import AFFINE, Affine, as_affine, is_in_range, is_moderate
-from nnport.transforms.registry import simplification
+from nnport.transforms.registry import rules
 
+fold_scale_shift = rules(
+    "fold_scale_shift", "Fold biases, constant scales and BatchNormalization into convolutions and dense layers"
+)
 _LAYERS = frozenset({"Conv", "ConvTranspose", "Gemm", "MatMul"})
 
 
@@ -64,7 +66,7 @@ def _per_channel_of(step: Affine, result: TensorInfo, axis: int) -> Affine | Non
     return step.along(places.index(place)) if place in places else None
 
 
-@rule(op[AFFINE]())
+@fold_scale_shift(op[AFFINE]())
 def affine_after_layer(b: Builder, root: OperationInfo) -> TensorInfo | None:
     x = next((tensor for tensor in root.reads() if tensor.constant is None), None)
     layer = sole_producer(x, *_LAYERS, *families.RESHAPES) if x else None
@@ -81,7 +83,7 @@ def affine_after_layer(b: Builder, root: OperationInfo) -> TensorInfo | None:
     return result and replay(b, reshapes, result)
 
 
-@rule(op[_LAYERS](op[AFFINE]().named("before"), op.constant("weights")))
+@fold_scale_shift(op[_LAYERS](op[AFFINE]().named("before"), op.constant("weights")))
 def affine_before_layer(
     b: Builder, before: OperationInfo, weights: TensorInfo, root: OperationInfo
 ) -> TensorInfo | None:
@@ -106,11 +108,3 @@ def _response(layer: OperationInfo, weights: Array, levels: Array) -> Array:
     groups = layer.attrs["group"]
     grouped = weights.reshape(groups, len(weights) // groups, weights.shape[1], -1)
     return np.asarray(np.einsum("goik,gi->go", grouped, levels.reshape(groups, -1))).reshape(-1)
-
-
-simplification(
-    "fold_scale_shift",
-    "Fold biases, constant scales and BatchNormalization into convolutions and dense layers",
-    affine_after_layer,
-    affine_before_layer,
-)

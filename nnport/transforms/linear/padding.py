@@ -6,19 +6,21 @@ from nnport.ir import Builder, OperationInfo, TensorInfo
 from nnport.ir.analysis.quantization import is_per_tensor, undoes, zero_point
 from nnport.ir.analysis.values import lower_bound
 from nnport.ir.patterns import op
-from nnport.ir.rewriting import rule
-from nnport.transforms.registry import simplification
+from nnport.transforms.registry import rules
 
+fold_padding = rules(
+    "fold_padding", "Fold a Pad into the convolution or pool after it, where its value changes nothing"
+)
 _window = op[{"AveragePool", "Conv", "MaxPool"}]
 _PAD = op.Pad("x", mode="constant").named("pad")
 
 
-@rule(_window(_PAD), shared=True)
+@fold_padding(_window(_PAD), shared=True)
 def pad_before_window(b: Builder, x: TensorInfo, pad: OperationInfo, root: OperationInfo) -> list[TensorInfo] | None:
     return _with_padding(b, root, x, pad, _fill(pad))
 
 
-@rule(_window(op.DequantizeLinear(_PAD).named("dequantize")), shared=True)
+@fold_padding(_window(op.DequantizeLinear(_PAD).named("dequantize")), shared=True)
 def integer_pad_before_window(
     b: Builder, x: TensorInfo, pad: OperationInfo, dequantize: OperationInfo, root: OperationInfo
 ) -> list[TensorInfo] | None:
@@ -27,7 +29,7 @@ def integer_pad_before_window(
     return _with_padding(b, root, b.repeat(dequantize, [x, *dequantize.inputs[1:]])[0], pad, 0)
 
 
-@rule(_window(op.DequantizeLinear(op.QuantizeLinear(_PAD).named("quantize")).named("dequantize")), shared=True)
+@fold_padding(_window(op.DequantizeLinear(op.QuantizeLinear(_PAD).named("quantize")).named("dequantize")), shared=True)
 def quantized_pad_before_window(
     b: Builder,
     x: TensorInfo,
@@ -71,12 +73,3 @@ def _with_padding(
     lowest = float(np.finfo(x.dtype).min) if x.dtype.kind == "f" else -np.inf
     never_wins = fill <= max(lower_bound(x), lowest) and len(window.outputs) == 1
     return b.repeat(window, inputs, pads=pads.tolist()) if never_wins else None
-
-
-simplification(
-    "fold_padding",
-    "Fold a Pad into the convolution or pool after it, where its value changes nothing",
-    pad_before_window,
-    integer_pad_before_window,
-    quantized_pad_before_window,
-)

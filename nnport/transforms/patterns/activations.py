@@ -20,9 +20,12 @@ from nnport.ir.analysis.algebra import (
 )
 from nnport.ir.analysis.operands import fits_into, is_fusable, sole_producer
 from nnport.ir.patterns import op
-from nnport.ir.rewriting import rule
-from nnport.transforms.registry import simplification
+from nnport.transforms.registry import rules
 
+fuse_activations = rules(
+    "fuse_activations",
+    "Arithmetic that spells Clip, LeakyRelu, PRelu, HardSigmoid, HardSwish, Swish, Mish or Gelu becomes that operator",
+)
 _CLAMPS = ("Clip", "Max", "Min", "Relu")
 _CURVES = ("Clip", "Erf", "Erfc", "HardSigmoid", "Sigmoid", "Tanh")
 _GELU_SLOPE = math.sqrt(2 / math.pi)
@@ -56,7 +59,7 @@ def _clamp(operation: OperationInfo | None) -> Clamp | None:
     return Clamp(x, limit, math.inf) if operation.kind == "Max" else Clamp(x, -math.inf, limit)
 
 
-@rule(op[_CLAMPS]())
+@fuse_activations(op[_CLAMPS]())
 def merge_clamps(b: Builder, root: OperationInfo) -> TensorInfo | None:
     if not is_fusable(root.output) or (outer := _clamp(root)) is None:
         return None
@@ -85,7 +88,7 @@ def _hard_sigmoid(b: Builder, ramp: Line) -> TensorInfo:
     return b.HardSigmoid(ramp.x, alpha=float(np.float32(ramp.scale)), beta=float(np.float32(ramp.offset)))
 
 
-@rule(op.Clip())
+@fuse_activations(op.Clip())
 def clipped_line(b: Builder, root: OperationInfo) -> TensorInfo | None:
     """clip(a * x + b, 0, 1)"""
     if not is_fusable(root.output) or (found := _ramp(root)) is None:
@@ -130,7 +133,7 @@ def _makes_up_for(whole: Product, height: float) -> bool:
     return math.isclose(whole.coefficient * height, 1, rel_tol=1e-2)
 
 
-@rule(op["Mul", "Div"]())
+@fuse_activations(op["Mul", "Div"]())
 def gated_product(b: Builder, root: OperationInfo) -> TensorInfo | None:
     """x times a gate that depends on x, or a Clip scaled down to [0, 1], wherever in a product the numbers stand."""
     if not is_fusable(root.output):
@@ -201,7 +204,7 @@ def _rectifier(b: Builder, bent: _Bent | None) -> TensorInfo | None:
     return b.LeakyRelu(bent.x, alpha=slope.item(0)) if slope.item(0) else b.Relu(bent.x)
 
 
-@rule(op["Add", "Max", "Min", "Sub"]())
+@fuse_activations(op["Add", "Max", "Min", "Sub"]())
 def two_slopes(b: Builder, root: OperationInfo) -> TensorInfo | None:
     """Whatever has slope 1 above zero and another below: relu(x) - a * relu(-x), max(a * x, x) and their like."""
     if not is_fusable(root.output) or len(root.inputs) != 2 or root.input(0).constant or root.input(1).constant:
@@ -209,7 +212,7 @@ def two_slopes(b: Builder, root: OperationInfo) -> TensorInfo | None:
     return _rectifier(b, _bend(root, DEPTH // 2 + 1))
 
 
-@rule(
+@fuse_activations(
     op.Where(op["Greater", "GreaterOrEqual"]("x", 0), "positive", "negative")
     | op.Where(op["Less", "LessOrEqual"]("x", 0), "negative", "positive")
 )
@@ -221,18 +224,6 @@ def chosen_slopes(b: Builder, x: TensorInfo, positive: TensorInfo, negative: Ten
     return _rectifier(b, below._replace(above=1.0)) if below.x is x else None
 
 
-@rule(op.Reciprocal(op.Add(op.Exp(op.Neg("x")), 1)) | op.Div(1, op.Add(op.Exp(op.Neg("x")), 1)))
+@fuse_activations(op.Reciprocal(op.Add(op.Exp(op.Neg("x")), 1)) | op.Div(1, op.Add(op.Exp(op.Neg("x")), 1)))
 def logistic(b: Builder, x: TensorInfo) -> TensorInfo | None:
     return b.Sigmoid(x) if is_fusable(x) else None
-
-
-simplification(
-    "fuse_activations",
-    "Arithmetic that spells Clip, LeakyRelu, PRelu, HardSigmoid, HardSwish, Swish, Mish or Gelu becomes that operator",
-    merge_clamps,
-    clipped_line,
-    gated_product,
-    two_slopes,
-    chosen_slopes,
-    logistic,
-)

@@ -7,9 +7,12 @@ from nnport.ir.analysis.algebra import DEPTH, with_number
 from nnport.ir.analysis.operands import sole_producer
 from nnport.ir.analysis.pieces import bare
 from nnport.ir.patterns import op, uniform_value
-from nnport.ir.rewriting import rule
-from nnport.transforms.registry import simplification
+from nnport.transforms.registry import rules
 
+count_loops = rules(
+    "count_loops",
+    "A while loop that counts up to a limit gets a trip count, and a list that it fills becomes a scan output",
+)
 _INDEX_TYPES = (dtypes.INT32, dtypes.INT64)
 
 
@@ -77,7 +80,7 @@ def _holds_at_first(start: TensorInfo, limit: TensorInfo, tested: Sequence[tuple
     return any(other is limit and first.constant == start.constant for first, other in tested)
 
 
-@rule(op.Loop())
+@count_loops(op.Loop())
 def trip_count(b: Builder, root: OperationInfo) -> list[TensorInfo] | None:
     body: UGraph = root.attrs["body"]
     counters, most = _counters(root, body), root.optional_input(0)
@@ -132,7 +135,7 @@ def _written_row(before: TensorInfo, after: TensorInfo, body: UGraph, count: int
     return row if is_write and row.rank == before.rank and row.dims[0] == 1 else None
 
 
-@rule(op.Loop(op.constant("count")))
+@count_loops(op.Loop(op.constant("count")))
 def recorded_lists(b: Builder, root: OperationInfo, count: TensorInfo) -> list[TensorInfo] | None:
     body: UGraph = root.attrs["body"]
     if not is_counted(root) or (length := count.ints[0]) < 1:
@@ -159,11 +162,3 @@ def recorded_lists(b: Builder, root: OperationInfo, count: TensorInfo) -> list[T
 
 def _carried(loop: OperationInfo) -> list[TensorInfo]:
     return [loop.input(position) for position in range(2, len(loop.inputs))]
-
-
-simplification(
-    "count_loops",
-    "A while loop that counts up to a limit gets a trip count, and a list that it fills becomes a scan output",
-    trip_count,
-    recorded_lists,
-)

@@ -4,8 +4,9 @@ from nnport.ir import Builder, OperationInfo, TensorInfo
 from nnport.ir.ops.expansions.ctc import NO_CLASS
 from nnport.ir.ops.shape_rules import contents
 from nnport.ir.patterns import Pattern, op, uniform_value
-from nnport.ir.rewriting import rule
-from nnport.transforms.registry import simplification
+from nnport.transforms.registry import rules
+
+fuse_ctc_decoder = rules("fuse_ctc_decoder", "CTCGreedyDecoder and SparseToDense become one dense decoder")
 
 
 def _cast(pattern: Pattern) -> Pattern:
@@ -18,7 +19,7 @@ _VALUES = op.GatherND(_DECODER, _INDICES, batch_dims=0)
 _SHAPE = op.Concat("batch", op.tensor("longest", op.ReduceMax(_DECODER.output(1))))
 
 
-@rule(
+@fuse_ctc_decoder(
     op.ScatterND(op.Expand("fill", _cast(_SHAPE)), _cast(_INDICES), _VALUES | op.Cast(_VALUES), reduction="none"),
     shared=True,
 )
@@ -31,6 +32,3 @@ def dense_decoder(
     classes = b.Slice(classes, [0], longest, [1])
     values = b.cast(classes, fill.dtype)
     return values if uniform_value(fill) == NO_CLASS else b.Where(b.Equal(classes, NO_CLASS), fill, values)
-
-
-simplification("fuse_ctc_decoder", "CTCGreedyDecoder and SparseToDense become one dense decoder", dense_decoder)

@@ -14,10 +14,10 @@ from nnport.ir.ops import kernels
 from nnport.ir.ops.families import RESHAPES, UNARY
 from nnport.ir.ops.steps import END
 from nnport.ir.patterns import op
-from nnport.ir.rewriting import rule
 from nnport.transforms.layout.pointwise import replay
-from nnport.transforms.registry import simplification
+from nnport.transforms.registry import rules
 
+fuse_dilated_conv = rules("fuse_dilated_conv", "SpaceToBatch, Conv and BatchToSpace become one dilated Conv")
 _REARRANGING = RESHAPES | {"Transpose"}
 _QUANTIZERS = frozenset({"DequantizeLinear", "QuantizeLinear"})
 _LONGEST_CHAIN = 24
@@ -99,7 +99,7 @@ def _sum_of_elements(tensor: TensorInfo, value: Callable[[TensorInfo], Any]) -> 
     return None
 
 
-@rule(op.BatchToSpace("result", op.constant("block"), "crops"))
+@fuse_dilated_conv(op.BatchToSpace("result", op.constant("block"), "crops"))
 def dilated_conv(b: Builder, result: TensorInfo, block: TensorInfo, crops: TensorInfo) -> TensorInfo | None:
     convolved, after = _chain(result, _REARRANGING | _QUANTIZERS | UNARY | {"Clip"}, shared=False)
     conv = sole_producer(convolved, "Conv")
@@ -141,6 +141,3 @@ def dilated_conv(b: Builder, result: TensorInfo, block: TensorInfo, crops: Tenso
     before, after = ([step for step in chain if step.kind not in _REARRANGING] for chain in (before, after))
     y = replay(b, after, b.repeat(conv, [replay(b, before, x), *conv.inputs[1:]], **changed)[0])
     return b.Transpose(b.Squeeze(y, added) if added else y, perm=channels_last)
-
-
-simplification("fuse_dilated_conv", "SpaceToBatch, Conv and BatchToSpace become one dilated Conv", dilated_conv)

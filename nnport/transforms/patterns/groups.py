@@ -6,11 +6,12 @@ from nnport.ir import Builder, OperationInfo, TensorInfo
 from nnport.ir.analysis.operands import sole_producer
 from nnport.ir.analysis.pieces import Piece, piece
 from nnport.ir.patterns import op
-from nnport.ir.rewriting import rule
-from nnport.transforms.registry import simplification
+from nnport.transforms.registry import rules
+
+fuse_grouped_conv = rules("fuse_grouped_conv", "Split, parallel convolutions and Concat become one grouped convolution")
 
 
-@rule(op.Concat(op["Conv", "ConvTranspose"]("part", op.constant("weights")).named("first"), axis=1))
+@fuse_grouped_conv(op.Concat(op["Conv", "ConvTranspose"]("part", op.constant("weights")).named("first"), axis=1))
 def grouped_conv(
     b: Builder, root: OperationInfo, first: OperationInfo, part: TensorInfo, weights: TensorInfo
 ) -> TensorInfo | None:
@@ -31,8 +32,3 @@ def grouped_conv(
     bias = b.Concat(*[each or zeros for each in biases], axis=0) if any(biases) else None
     joined = b.Concat(*[conv.input(1) for conv in convs], axis=0)
     return b.repeat(first, [start.source, joined, bias], group=count * first.attrs["group"])[0]
-
-
-simplification(
-    "fuse_grouped_conv", "Split, parallel convolutions and Concat become one grouped convolution", grouped_conv
-)

@@ -10,10 +10,14 @@ from nnport.ir.analysis.algebra import Product, number, product, terms
 from nnport.ir.analysis.operands import fits_into, is_fusable, same_shape, sole_producer
 from nnport.ir.analysis.statistics import Statistic, holds, is_centred, scaled_statistic, unwrapped
 from nnport.ir.ops.families import RESHAPES
+from nnport.ir.ops.steps import moved
 from nnport.ir.patterns import op, uniform_value
-from nnport.ir.rewriting import rule
-from nnport.transforms.registry import simplification
+from nnport.transforms.registry import rules
 
+fuse_normalization = rules(
+    "fuse_normalization",
+    "Means and roots that spell a layer, instance or RMS normalization become that operator, with its scale and bias",
+)
 _NORMS = ("InstanceNormalization", "LayerNormalization", "RMSNormalization")
 
 
@@ -65,14 +69,13 @@ def _normalized(b: Builder, spread: _Spread) -> TensorInfo | None:
     elif kind == "Variance" and x.rank > 2 and covers(2, x.rank):
         y = per_instance(x)
     elif of_images and covers(1, x.rank - 1):
-        channels_first = (0, x.rank - 1, *range(1, x.rank - 1))
-        y = b.Transpose(per_instance(b.Transpose(x, perm=channels_first)), perm=shapes.inverse(channels_first))
+        y = moved(b, per_instance(moved(b, x, -1, 1)), 1, -1)
     else:
         return None
     return spread.rest.times(b, y)
 
 
-@rule(op["Mul", "Div"]())
+@fuse_normalization(op["Mul", "Div"]())
 def divided_by_spread(b: Builder, root: OperationInfo) -> TensorInfo | None:
     """(x - mean) / sqrt(variance + epsilon), or x / sqrt(mean(x²) + epsilon)"""
     if not is_fusable(root.output) or (spread := _spread(product(root.output))) is None:
@@ -84,7 +87,7 @@ def divided_by_spread(b: Builder, root: OperationInfo) -> TensorInfo | None:
     return None
 
 
-@rule(op["Add", "Sub"]())
+@fuse_normalization(op["Add", "Sub"]())
 def scaled_then_shifted(b: Builder, root: OperationInfo) -> TensorInfo | None:
     """x * k + (beta - mean * k), with k = gamma / sqrt(variance + epsilon), as TensorFlow and Keras spell it."""
     if not is_fusable(root.output) or root.input(0).constant or root.input(1).constant:
@@ -110,7 +113,7 @@ def scaled_then_shifted(b: Builder, root: OperationInfo) -> TensorInfo | None:
     return y
 
 
-@rule(op["Add", "Mul"](op[_NORMS]().named("norm"), op.constant("operand")))
+@fuse_normalization(op["Add", "Mul"](op[_NORMS]().named("norm"), op.constant("operand")))
 def into_scale_and_bias(b: Builder, root: OperationInfo, norm: OperationInfo, operand: TensorInfo) -> TensorInfo | None:
     x, scale, bias = norm.input(0), norm.input(1), norm.optional_input(2)
     if len(norm.outputs) > 1 or scale.constant is None or (bias and bias.constant is None) or not fits_into(operand, x):
@@ -127,7 +130,7 @@ def into_scale_and_bias(b: Builder, root: OperationInfo, norm: OperationInfo, op
     return b.repeat(norm, [x, scale, b.Add(bias, operand) if bias else operand])[0]
 
 
-@rule(op[RESHAPES](op[_NORMS](op[RESHAPES]("x")).named("norm")))
+@fuse_normalization(op[RESHAPES](op[_NORMS](op[RESHAPES]("x")).named("norm")))
 def between_reshapes(b: Builder, root: OperationInfo, norm: OperationInfo, x: TensorInfo) -> TensorInfo | None:
     """Keras folds the leading axes into one, so that FusedBatchNorm's statistics are those of a layer."""
     bias = norm.optional_input(2)
@@ -139,13 +142,3 @@ def between_reshapes(b: Builder, root: OperationInfo, norm: OperationInfo, x: Te
             kind = b.RMSNormalization if norm.kind == "RMSNormalization" else b.LayerNormalization
             return kind(x, np.ones(sizes, x.dtype), axis=axis, epsilon=norm.attrs["epsilon"])
     return None
-
-
-simplification(
-    "fuse_normalization",
-    "Means and roots that spell a layer, instance or RMS normalization become that operator, with its scale and bias",
-    divided_by_spread,
-    scaled_then_shifted,
-    into_scale_and_bias,
-    between_reshapes,
-)

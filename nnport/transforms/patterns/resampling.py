@@ -9,10 +9,14 @@ from nnport.ir import Builder, Dim, OperationInfo, Shape, TensorInfo, shapes
 from nnport.ir.analysis.operands import is_fusable
 from nnport.ir.ops.families import RESHAPES
 from nnport.ir.patterns import op, uniform_value
-from nnport.ir.rewriting import rule
 from nnport.transforms.layout.permutations import lowest_terms
-from nnport.transforms.registry import simplification
+from nnport.transforms.registry import rules
 
+fuse_upsampling = rules(
+    "fuse_upsampling",
+    "Pixels that are repeated by Tile, Expand or a Mul by ones between reshapes become a nearest-neighbour Resize",
+)
+fuse_pixel_shuffle = rules("fuse_pixel_shuffle", "A Reshape, Transpose and Reshape become DepthToSpace or SpaceToDepth")
 _NEAREST = {"mode": "nearest", "coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
 
 
@@ -52,7 +56,7 @@ def _split_repeats(before: Shape, repeated: Shape, merged: Shape) -> tuple[list[
 _REPEATED = op.Mul("x", op.constant("ones")) | op["Expand", "Tile"]("x") | op.Concat("x", "x").named("copies")
 
 
-@rule(op.Reshape(op.tensor("repeated", _REPEATED)))
+@fuse_upsampling(op.Reshape(op.tensor("repeated", _REPEATED)))
 def repeated_pixels(
     b: Builder,
     root: OperationInfo,
@@ -91,7 +95,7 @@ def _whole_scales(resize: OperationInfo) -> list[int] | None:
     return scales.ints
 
 
-@rule(op.Resize(op.Resize("x", **_NEAREST).named("first"), **_NEAREST))
+@fuse_upsampling(op.Resize(op.Resize("x", **_NEAREST).named("first"), **_NEAREST))
 def merge_upsamplings(b: Builder, root: OperationInfo, first: OperationInfo, x: TensorInfo) -> TensorInfo | None:
     """Keras repeats the rows, and then the columns."""
     early, late = _whole_scales(first), _whole_scales(root)
@@ -100,15 +104,7 @@ def merge_upsamplings(b: Builder, root: OperationInfo, first: OperationInfo, x: 
     return _nearest(b, x, scales)
 
 
-simplification(
-    "fuse_upsampling",
-    "Pixels that are repeated by Tile, Expand or a Mul by ones between reshapes become a nearest-neighbour Resize",
-    repeated_pixels,
-    merge_upsamplings,
-)
-
-
-@rule(op.Reshape(op.Transpose(op.Reshape("x")).named("transpose")))
+@fuse_pixel_shuffle(op.Reshape(op.Transpose(op.Reshape("x")).named("transpose")))
 def pixel_shuffle(b: Builder, root: OperationInfo, transpose: OperationInfo, x: TensorInfo) -> TensorInfo | None:
     y = root.output
     if not is_fusable(x) or x.rank != 4 or y.rank != 4 or x.size(1) == y.size(1) or not x.size(1) * y.size(1):
@@ -128,8 +124,3 @@ def pixel_shuffle(b: Builder, root: OperationInfo, transpose: OperationInfo, x: 
     if found == lowest_terms((batch, channels, block, block, height, width), (0, 1, 4, 2, 5, 3)):
         return b.DepthToSpace(x, blocksize=block, mode="CRD")
     return None
-
-
-simplification(
-    "fuse_pixel_shuffle", "A Reshape, Transpose and Reshape become DepthToSpace or SpaceToDepth", pixel_shuffle
-)

@@ -7,7 +7,7 @@ from nnport.ir.analysis.algebra import DEPTH
 from nnport.ir.analysis.operands import is_fusable, sole_producer
 from nnport.ir.ops.families import ELEMENTWISE
 from nnport.ir.rewriting import replace
-from nnport.transforms.registry import simplification
+from nnport.transforms.registry import sweep
 
 Strides = tuple[int, ...]
 
@@ -78,7 +78,9 @@ def _move_up(conv: OperationInfo, strides: Strides) -> list[OperationInfo]:
     return b.created
 
 
+@sweep()
 def propagate_strides(graph: UGraph) -> int:
+    """The stride of a 1x1 Conv moves up through elementwise operators into the Conv before it"""
     pending, moves = graph.find("Conv"), 0
     while pending:
         operation = pending.pop()
@@ -86,10 +88,3 @@ def propagate_strides(graph: UGraph) -> int:
             pending += taken
             moves += 1
     return moves
-
-
-simplification(
-    "propagate_strides",
-    "The stride of a 1x1 Conv moves up through elementwise operators into the Conv before it",
-    sweep=propagate_strides,
-)

@@ -40,13 +40,9 @@ class Half:
             for user, index in uses:
                 reader = copy.operations[user]
                 if reader.graph not in casts:  # The builder would fold this Cast.
-                    b, stored = (
-                        Builder(reader.graph, reader.origin),
-                        TensorInfo(user.input(index).name, constant=halved),
-                    )
-                    cast = b.Cast(TensorInfo("", *stored.type), to=dtypes.FLOAT32)
-                    b.created[-1].set_input(0, stored)
-                    casts[reader.graph] = cast
+                    b = Builder(reader.graph, reader.origin)
+                    casts[reader.graph] = b.Cast(TensorInfo("", halved.dtype, halved.shape), to=dtypes.FLOAT32)
+                    b.created[-1].set_input(0, b.constant(halved, name=user.input(index).name))
                 reader.set_input(index, casts[reader.graph])
         return copy.graph
 

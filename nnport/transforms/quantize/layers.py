@@ -1,7 +1,6 @@
 """The operations that have weights, each seen as matrices with a row for each output channel."""
 
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -97,7 +96,7 @@ def find_layers(graph: UGraph) -> list[Layer]:
     """Those with finite float32 weights, first to last."""
     layers = [
         Layer(operation, index, axis)
-        for operation in _in_order(graph)
+        for operation in graph.walk(in_order=True)
         for index, axis in weight_places(operation)
         if _holds_weights(operation.input(index))
     ]
@@ -127,10 +126,3 @@ def _holds_weights(tensor: TensorInfo) -> bool:
     if tensor.constant is None or tensor.dtype != dtypes.FLOAT32 or tensor.rank < 2 or not tensor.constant.size:
         return False
     return bool(np.isfinite(tensor.value).all())
-
-
-def _in_order(graph: UGraph) -> Iterator[OperationInfo]:
-    for operation in graph.topological_order():
-        yield operation
-        for subgraph in operation.subgraphs:
-            yield from _in_order(subgraph)

@@ -24,7 +24,7 @@ _SAMPLES_PER_LAYER = 16
 _TOLERABLE_ERROR = 0.05
 _FLOAT_WORK, _FLOAT_WEIGHTS = 0.2, 0.03
 _LEAST_GAIN = 0.1  # The share of the squared error that spending all of that must promise to remove.
-_INTEGER_LAYERS = ("ConvInteger", "MatMulInteger", "QLinearConv", "QLinearMatMul", "DequantizePacked", "MatMulNBits")
+_INTEGER_LAYERS = ("ConvInteger", "MatMulInteger", "QLinearConv", "QLinearMatMul", "MatMulNBits")
 
 
 class Quantizer(Protocol):
@@ -133,9 +133,8 @@ def _measure(quantizer: Quantizer, bench: Bench, outcome: Quantization, by_layer
     if by_layer or is_too_large:
         with progress.step("Measuring each layer's error", len(chosen)) as advance:
             for part, name in enumerate(quantizer.names):
-                outcome.layers.append(
-                    LayerError(name, bench.error(quantizer.build([part]), _SAMPLES_PER_LAYER).measured)
-                )
+                alone = bench.error(quantizer.build([part]), _SAMPLES_PER_LAYER)
+                outcome.layers.append(LayerError(name, alone.measured))
                 advance()
     if limit is not None and is_too_large:
         chosen = _most_within(limit, error, sorted(chosen, key=lambda part: -outcome.layers[part].error))

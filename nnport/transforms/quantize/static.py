@@ -13,6 +13,7 @@ from nnport.errors import NnportError
 from nnport.ir import Array, Builder, Constant, OperationInfo, TensorInfo, UGraph
 from nnport.ir.analysis.operands import sole_consumer
 from nnport.ir.analysis.quantization import QuantParams
+from nnport.ir.analysis.traversal import source_of
 from nnport.transforms.quantize import rounding
 from nnport.transforms.quantize.bench import Bench
 from nnport.transforms.quantize.copies import Copy
@@ -47,7 +48,7 @@ class Static(WeightsOnly):
         integer = [new for old, new in zip(layers, self.layers) if old in integer]
         self._placement = Placement(self.graph, scheme, {layer.operation for layer in integer})
         histograms, moments = self._calibrate(integer, bench)
-        self._qparams = {x: _qparams(x, histogram, scheme.activations) for x, histogram in histograms.items()}
+        self._qparams = {x: _calibrated(x, histogram, scheme.activations) for x, histogram in histograms.items()}
         self.work = {layer: _multiplications(layer, histograms) for layer in integer}
         self._float_results = self._cheap_ends()
         self._fitted: dict[Layer, _Fitted] = {}
@@ -95,29 +96,28 @@ class Static(WeightsOnly):
         copy, layers = Copy(self.graph), [self.layers[part] for part in sorted(chosen)]
         integer = {layer.operation for layer in layers if layer in self._fitted}
         placement = Placement(self.graph, self.scheme, integer, self._float_results)
-        all_qparams = {tensor: self._qparams[placement.moved_from.get(tensor, tensor)] for tensor in placement.tensors}
+        by_tensor = {tensor: self._qparams[placement.moved_from.get(tensor, tensor)] for tensor in placement.tensors}
         readers = {copy.operations[each] for each in placement.readers}
-        for tensor, qparams in all_qparams.items():
+        for tensor, qparams in by_tensor.items():
             kernel = placement.kernels.get(tensor)
             _quantize_tensor(copy.graph, copy.tensors[tensor], qparams, kernel and copy.operations[kernel], readers)
         for layer in layers:
             if layer in self._fitted:
-                _quantize_layer(copy.operations[layer.operation], layer.axis, self._fitted[layer], all_qparams[layer.x])
+                _quantize_layer(copy.operations[layer.operation], layer.axis, self._fitted[layer], by_tensor[layer.x])
             else:
                 self.quantize(layer, copy.operations[layer.operation])
         copy.graph.prune()
         return copy.graph
 
 
-def _qparams(tensor: TensorInfo, histogram: Histogram, dtype: str) -> QuantParams:
+def _calibrated(tensor: TensorInfo, histogram: Histogram, dtype: str) -> QuantParams:
     reader = sole_consumer(tensor)
     low, high = _SATURATION.get(reader.kind if reader else "", (-math.inf, math.inf))
     clamp = tensor.made_by("Clip", "Min")
     if clamp and (ceiling := clamp.optional_input(2 if clamp.kind == "Clip" else 1)) and ceiling.constant:
         high = min(high, max(0.0, float(ceiling.value.min())))
-    while transpose := tensor.made_by("Transpose"):
-        tensor = transpose.input(0)
-    low, high = histogram.best_range(low, high, _HEADROOM if tensor.producer else 1)  # An input's is usually fixed.
+    headroom = _HEADROOM if source_of(tensor, ["Transpose"]).producer else 1  # An input's range is usually fixed.
+    low, high = histogram.best_range(low, high, headroom)
     scale = max((high - low) / STEPS, 1e-12)
     return QuantParams(Constant.of(scale, np.float32), Constant.of(round(-low / scale) + np.iinfo(dtype).min, dtype))
 

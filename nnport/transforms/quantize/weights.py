@@ -52,9 +52,8 @@ class Dynamic(WeightsOnly):
         b, rounded = Builder(operation.graph, operation.origin), self.nearest(layer, for_integer_kernels=True)
         x = operation.input(0)
         earlier = (each for each in x.consumers if each.kind == "DynamicQuantizeLinear" and each.graph is b.graph)
-        integers, scale, zero = next((each.outputs for each in earlier), ()) or b.apply(
-            "DynamicQuantizeLinear", [x], outputs=3
-        )
+        shared = next((each.outputs for each in earlier), ())
+        integers, scale, zero = shared or b.apply("DynamicQuantizeLinear", [x], outputs=3)
         weights = rounded.integers if layer.axis else b.Transpose(rounded.integers)
         product = b.cast(b.MatMulInteger(integers, weights, zero), dtypes.FLOAT32)
         result, bias = b.Mul(product, b.Mul(scale, rounded.scales)), operation.optional_input(2)

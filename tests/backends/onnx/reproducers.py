@@ -42,7 +42,7 @@ REPRODUCERS = {
         at=RACING,
         feeds=[[np.zeros((2, 64), "f"), np.ones((len(RACING), 64), "f")]] * 3,
         want=[[np.float32([[len(RACING)] * 64, [0] * 64])]] * 3,
-    ),
+    )._replace(is_race=True),
     "exponent_type": by_reference("g (float[4] x) => (float[4] y) { y = Pow(x, n) }", floats(4), n=np.uint32(3)),
     "early_float64_clip": by_reference(
         "g (double[4] x) => (double[4] y) { y = Clip(x, low) }", floats(4, dtype="f8"), 11, low=np.float64(0.1)

@@ -11,7 +11,8 @@ from onnx.backend.test.loader import load_model_tests
 import nnport
 from nnport.ir import Builder
 from nnport.ir.ops import families
-from nnport.ir.ops.registry import EXPANSIONS, expand
+from nnport.ir.ops.registry import EXPANSIONS, expand, expand_operation
+from nnport.ir.rewriting import replace
 from tests.harness import load_onnx
 
 OPERATORS = sorted({each.name for each in onnx.defs.get_all_schemas() if not each.domain} - families.RANDOM)
@@ -91,7 +92,11 @@ def check_expansion(name, model, inputs, outputs, path):
                 values.update(zip(op.outputs, expand(b, op.kind, arguments, op.attrs, len(op.outputs))))
             else:
                 values.update(zip(op.outputs, b.repeat(op, arguments)))
-        nnport.save(b.finish(*map(values.get, graph.outputs), names=[each.name for each in graph.outputs]), path)
+        expanded = b.finish(*map(values.get, graph.outputs), names=[each.name for each in graph.outputs])
+        for op in list(expanded.walk()):  # A branch may hold a simpler form of the operator.
+            if op.kind == model.graph.node[0].op_type and op.graph is not expanded:
+                replace(op, expand_operation(Builder(op.graph), op))
+        nnport.save(expanded, path)
         feeds = {port.name: value for port, value in zip(model.graph.input, inputs)}
         for got, want in zip(load_onnx(path, optimize=False)(feeds), outputs, strict=True):
             _assert_agrees(got, want, name)

@@ -23,7 +23,7 @@ def _make_all_unsigned(model: UGraph, *, opset: int | None = None) -> None:
 @workaround(stage="activations", remedy=_make_all_unsigned)
 def moved_signed_quantization(model: UGraph, *, opset: int | None = None) -> bool:
     """From opset 21 on, a model does not load once the quantization of int8 values is moved across a Reshape."""
-    found = integer_kernels.all_qparams(model)
+    found = integer_kernels.qparams_in(model)
     needs_21 = any(dtypes.bits(each.zero_point.dtype) in (2, 4, 16) or each.block_size for each in found)
     rises = model.opsets.get("", 0) < _OUTPUT_TYPE_OPSET and (opset >= _OUTPUT_TYPE_OPSET if opset else needs_21)
     return rises and any(each.zero_point.dtype == np.int8 for each in found)

@@ -4,9 +4,12 @@ from nnport.backends.openvino.layers import LayerBuilder, map_directly, maps
 from nnport.ir import TensorInfo, dtypes
 
 map_directly({
+    "Elu": "Elu",
     "HardSwish": "HSwish",
+    "LogSoftmax": "LogSoftmax",
     "Mish": "Mish",
     "Sigmoid": "Sigmoid",
+    "Softmax": "SoftMax",
     "Softplus": "SoftPlus",
     "Softsign": "SoftSign",
     "Tanh": "Tanh",
@@ -24,24 +27,17 @@ def leaky_relu(b: LayerBuilder, x: TensorInfo, *, alpha: float) -> TensorInfo:
 
 
 @maps("PRelu")
-def prelu(b: LayerBuilder, x: TensorInfo, slope: TensorInfo) -> TensorInfo:
+def prelu(b: LayerBuilder, x: TensorInfo, slope: TensorInfo) -> TensorInfo | None:
     if x.shape is None or slope.shape is None or not dtypes.is_float(x.dtype):
-        return b.Where(b.Less(x, 0), b.Mul(x, slope), x)
+        return None
     if slope.rank < x.rank:  # OpenVINO would lay a vector along the channels.
         slope = b.Unsqueeze(slope, list(range(x.rank - slope.rank)))
     return b.layer("PReLU", x, slope)
 
 
-@maps("Elu")
-def elu(b: LayerBuilder, x: TensorInfo, *, alpha: float) -> TensorInfo:
-    return b.layer("Elu", x, alpha=alpha)
-
-
 @maps("Celu")
-def celu(b: LayerBuilder, x: TensorInfo, *, alpha: float) -> TensorInfo:
-    if alpha == 1:
-        return b.Elu(x)
-    return b.Where(b.Less(x, 0), b.Mul(b.Sub(b.Exp(b.Div(x, alpha)), 1), alpha), x)
+def celu(b: LayerBuilder, x: TensorInfo, *, alpha: float) -> TensorInfo | None:
+    return b.Elu(x) if alpha == 1 else None
 
 
 @maps("Selu")
@@ -64,13 +60,3 @@ def hard_sigmoid(b: LayerBuilder, x: TensorInfo, *, alpha: float, beta: float) -
     if abs(alpha - 1 / 6) < 1e-7 and beta == 0.5:
         return b.layer("HSigmoid", x)
     return b.layer("HardSigmoid", x, b.constant(alpha, x.dtype), b.constant(beta, x.dtype))
-
-
-@maps("Softmax")
-def softmax(b: LayerBuilder, x: TensorInfo, *, axis: int) -> TensorInfo:
-    return b.layer("SoftMax", x, axis=axis)
-
-
-@maps("LogSoftmax")
-def log_softmax(b: LayerBuilder, x: TensorInfo, *, axis: int) -> TensorInfo:
-    return b.layer("LogSoftmax", x, axis=axis)

@@ -10,6 +10,7 @@ from nnport.backends.openvino.ranks import is_uneven
 from nnport.errors import Unsupported
 from nnport.ir import Builder, OperationInfo, TensorInfo, UGraph, dtypes
 from nnport.ir.analysis.traversal import upstream
+from nnport.ir.ops.steps import moved
 
 _ENDLESS = -1
 _NEVER_IN_PLACE = frozenset({"Conv", "Gemm", "MatMul", "Shape"})
@@ -110,8 +111,5 @@ def scan(
         if backward:
             results[index] = b.Slice(results[index], [-1], [-(2**31)], [0], [-1])
     for index, axis in enumerate(scan_output_axes, len(initial)):
-        if axis:
-            perm = list(range(1, results[index].rank))
-            perm.insert(axis % results[index].rank, 0)
-            results[index] = b.Transpose(results[index], perm=perm)
+        results[index] = moved(b, results[index], 0, axis) if axis else results[index]
     return results

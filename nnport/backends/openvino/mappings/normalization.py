@@ -7,23 +7,17 @@ import numpy as np
 from nnport.backends.openvino.layers import LayerBuilder, maps
 from nnport.backends.openvino.mappings.pooling import spatial_axes
 from nnport.errors import Unsupported
-from nnport.ir import Operand, TensorInfo, dtypes
+from nnport.ir import Operand, TensorInfo
+from nnport.ir.ops.expansions.normalization import affine
+from nnport.ir.ops.registry import expand_operation
 
 
 def _normalized(b: LayerBuilder, x: TensorInfo, axes: Operand, epsilon: float, mode: str = "INSIDE_SQRT") -> TensorInfo:
     return b.layer("MVN", x, axes, eps=epsilon, normalize_variance=True, eps_mode=mode)
 
 
-def _affine(b: LayerBuilder, x: TensorInfo, scale: TensorInfo, shift: TensorInfo | None) -> TensorInfo:
-    if scale.constant is None or np.any(scale.value != 1):
-        x = b.Mul(x, b.cast(scale, x.dtype))
-    if shift is not None and (shift.constant is None or np.any(shift.value != 0)):
-        x = b.Add(x, b.cast(shift, x.dtype))
-    return x
-
-
 def per_channel(b: LayerBuilder, x: TensorInfo, scale: TensorInfo, shift: TensorInfo) -> TensorInfo:
-    return _affine(b, x, *[b.Reshape(vector, [1, -1] + [1] * (x.rank - 2)) for vector in (scale, shift)])
+    return affine(b, x, *[b.Reshape(vector, [1, -1] + [1] * (x.rank - 2)) for vector in (scale, shift)])
 
 
 @maps("BatchNormalization")
@@ -47,14 +41,8 @@ def layer_normalization(
     b: LayerBuilder, x: TensorInfo, scale: TensorInfo, shift: TensorInfo | None = None, *, axis: int, epsilon: float
 ) -> list[TensorInfo]:
     axes = list(range(axis, 0 if axis < 0 else x.rank))
-    y = _affine(b, _normalized(b, x, axes, epsilon), scale, shift)
-    if not b.wants(1) and not b.wants(2):
-        return [y]
-    x = b.cast(x, dtypes.FLOAT32)
-    mean = b.ReduceMean(x, axes)
-    deviation = b.Sub(x, mean)
-    inverse = b.Reciprocal(b.Sqrt(b.Add(b.ReduceMean(b.Mul(deviation, deviation), axes), epsilon)))
-    return [y, *[b.cast(new, old.dtype) for new, old in zip((mean, inverse), b.op.outputs[1:])]]
+    y = affine(b, _normalized(b, x, axes, epsilon), scale, shift)
+    return [y, *expand_operation(b, b.op)[1:]] if b.wants(1) or b.wants(2) else [y]
 
 
 @maps("GroupNormalization")
@@ -70,12 +58,9 @@ def mean_variance_normalization(b: LayerBuilder, x: TensorInfo, *, axes: tuple[i
 
 
 @maps("LpNormalization")
-def lp_normalization(b: LayerBuilder, x: TensorInfo, *, axis: int, p: int) -> TensorInfo:
+def lp_normalization(b: LayerBuilder, x: TensorInfo, *, axis: int, p: int) -> TensorInfo | None:
     tiny = float(np.finfo(np.float32).tiny)  # Only so that a vector of zeros stays one.
-    if p == 2:
-        return b.layer("NormalizeL2", x, [axis], eps=tiny, eps_mode="max")
-    norm = b.ReduceL1(x, [axis])
-    return b.Div(x, b.Where(b.Equal(norm, 0), 1, norm))
+    return b.layer("NormalizeL2", x, [axis], eps=tiny, eps_mode="max") if p == 2 else None
 
 
 @maps("LRN")

@@ -8,8 +8,9 @@ import math
 
 import numpy as np
 
-from nnport.backends.openvino.layers import LayerBuilder, maps
-from nnport.ir import Array, DType, OperationInfo, TensorInfo, TensorType, dtypes
+from nnport.backends.openvino.layers import LayerBuilder, convert, maps
+from nnport.ir import Array, DType, OperationInfo, TensorInfo, dtypes
+from nnport.ir.analysis.operands import is_single
 from nnport.ir.analysis.quantization import as_stored
 from nnport.ir.ops.registry import expand
 from nnport.ir.ops.steps import plus
@@ -17,7 +18,7 @@ from nnport.ir.ops.steps import plus
 
 def _spread(b: LayerBuilder, parameter: TensorInfo, x: TensorInfo, axis: int, block_size: int) -> TensorInfo:
     """A scale or a zero point in a shape that broadcasts against the data."""
-    if parameter.shape is not None and all(dim == 1 for dim in parameter.shape):
+    if is_single(parameter):
         return parameter if parameter.shape == () else b.reshape(parameter)
     if block_size:
         positions = b.Range(0, b.reshape(b.dim(x, axis)), 1)
@@ -38,16 +39,10 @@ def _widened(b: LayerBuilder, x: TensorInfo, dtype: DType) -> TensorInfo:
     return b.cast(x, dtype) if x.constant is None else b.constant(x.value.astype(dtype))
 
 
-def _limits(dtype: DType) -> tuple[int, int]:
-    levels = 1 << dtypes.bits(dtype)
-    lowest = 0 if dtype.type.__name__.startswith("u") else -levels // 2
-    return lowest, lowest + levels - 1
-
-
 def _float_range(b: LayerBuilder, op: OperationInfo, integers: DType) -> list[Array]:
     """What the least and the greatest integer stand for."""
     scale, zero = parameters_of(b, op, dtypes.FLOAT64)
-    return [(limit - (0 if zero is None else zero.value)) * scale.value for limit in _limits(integers)]
+    return [(limit - (0 if zero is None else zero.value)) * scale.value for limit in dtypes.limits(integers)]
 
 
 def _is_plain(op: OperationInfo, integers: DType) -> bool:
@@ -90,7 +85,7 @@ def quantize_linear(
 ) -> TensorInfo:
     dtype = b.op.output.dtype
     if _fits_fake_quantize(b.op):
-        return b.cast(_fake_quantize(b, b.op, [np.asarray(limit) for limit in _limits(dtype)]), dtype)
+        return b.cast(_fake_quantize(b, b.op, [np.asarray(limit) for limit in dtypes.limits(dtype)]), dtype)
     return b.Cast(_levels(b, b.op), to=dtype, saturate=b.op.attrs["saturate"])
 
 
@@ -100,7 +95,7 @@ def _levels(b: LayerBuilder, quantize: OperationInfo) -> TensorInfo:
     scaled, dtype = b.Div(b.cast(quantize.input(0), dtypes.FLOAT32), scale), quantize.output.dtype
     if not dtypes.is_integer(dtype):
         return plus(b, scaled, zero)
-    return b.Clip(plus(b, b.Round(scaled), zero), *_limits(dtype))
+    return b.Clip(plus(b, b.Round(scaled), zero), *dtypes.limits(dtype))
 
 
 @maps("DequantizeLinear")
@@ -119,8 +114,8 @@ def dequantize_linear(b: LayerBuilder, x: TensorInfo, *parameters: TensorInfo) -
     scale, zero = parameters_of(b, b.op, dtype)
     if zero is not None and _is_signed_data(b, x):
         # The integer kernels take a zero point only with unsigned data, which the runtime makes of a FakeQuantize.
-        bounds = [np.asarray(each, dtype) for each in (*_limits(x.dtype), *_float_range(b, b.op, x.dtype))]
-        return b.layer("FakeQuantize", as_floats(b, x, dtype), *bounds, levels=256)
+        bounds = [np.asarray(each, dtype) for each in (*dtypes.limits(x.dtype), *_float_range(b, b.op, x.dtype))]
+        return b.layer("FakeQuantize", convert(b, x, dtype), *bounds, levels=256)
     return dequantized(b, x, scale, zero)
 
 
@@ -138,23 +133,17 @@ def _in_blocks(b: LayerBuilder, x: TensorInfo) -> TensorInfo | None:
     dtype, zero = b.op.output.dtype, b.op.optional_input(2)
     blocks = b.reshape(x, *x.sizes[:axis], -1, size, *x.sizes[axis + 1 :])
     scale = b.Unsqueeze(_widened(b, b.op.input(1), dtype), [axis + 1])
-    zero = zero and as_floats(b, b.Unsqueeze(zero, [axis + 1]), dtype)
+    zero = zero and convert(b, b.Unsqueeze(zero, [axis + 1]), dtype)
     return b.reshape(dequantized(b, blocks, scale, zero), *x.sizes)
 
 
 def dequantized(b: LayerBuilder, x: TensorInfo, scale: TensorInfo, zero: TensorInfo | None) -> TensorInfo:
     # An int32 bias is folded: as floats it takes no more room.
-    floats = b.cast(x, scale.dtype) if x.dtype == dtypes.INT32 else as_floats(b, x, scale.dtype)
+    floats = b.cast(x, scale.dtype) if x.dtype == dtypes.INT32 else convert(b, x, scale.dtype)
     return b.Mul(floats if zero is None else b.Sub(floats, zero), scale)
-
-
-def as_floats(b: LayerBuilder, x: TensorInfo, dtype: DType) -> TensorInfo:
-    """A cast that leaves a constant as it is stored."""
-    return b.layer("Convert", x, like=x.type._replace(dtype=dtype), destination_type=dtype)
 
 
 @maps("MatMulInteger", "ConvInteger")
 def integer_product(b: LayerBuilder, x: TensorInfo, weights: TensorInfo, *zeros: TensorInfo | None) -> TensorInfo:
     """The expansion, on weights that the runtime widens, so that the file holds them in 8 bits."""
-    wide = b.layer("Convert", weights, like=TensorType(dtypes.INT32, weights.shape), destination_type=dtypes.INT32)
-    return expand(b, b.op.kind, [x, wide, *zeros], b.op.attrs)[0]
+    return expand(b, b.op.kind, [x, convert(b, weights, dtypes.INT32), *zeros], b.op.attrs)[0]

@@ -4,9 +4,10 @@ import math
 import zlib
 from collections.abc import Sequence
 
-from nnport.backends.openvino.layers import LayerBuilder, maps, scalar
+from nnport.backends.openvino.layers import LayerBuilder, maps
 from nnport.ir import DType, TensorInfo, TensorType, dtypes
 from nnport.ir.ops.shape_rules import contents
+from nnport.ir.ops.versions.arithmetic import dropout_by_random_numbers
 
 
 def _uniform(b: LayerBuilder, shape: TensorInfo, low: float, high: float, stream: int = 1) -> TensorInfo:
@@ -41,12 +42,4 @@ def multinomial(b: LayerBuilder, logits: TensorInfo, *, dtype: DType, sample_siz
     return b.ReduceSum(b.cast(b.GreaterOrEqual(draws, b.Unsqueeze(bounds, [1])), dtype), [2], keepdims=0)
 
 
-@maps("Dropout")
-def dropout(
-    b: LayerBuilder, x: TensorInfo, ratio: TensorInfo | None = None, training: TensorInfo | None = None
-) -> list[TensorInfo]:
-    if training is None or scalar(training) is False:
-        return [x, b.full(b.Shape(x), True, dtypes.BOOL)]
-    dropped = b.Where(training, b.cast(ratio or b.constant(0.5), dtypes.FLOAT32), 0)
-    mask = b.GreaterOrEqual(_uniform(b, b.Shape(x), 0, 1), dropped)
-    return [b.Where(mask, b.Div(x, b.cast(b.Sub(1, dropped), x.dtype)), 0), mask]
+maps("Dropout")(lambda b, *_: dropout_by_random_numbers(b, b.op))

@@ -5,6 +5,7 @@ import math
 from nnport.backends.openvino.layers import LayerBuilder, maps
 from nnport.backends.openvino.mappings.shapes import sizes_without
 from nnport.ir import TensorInfo, TensorType, dtypes
+from nnport.ir.ops import steps
 
 _ON_BOOLEANS = {"ReduceMax": "ReduceLogicalOr", "ReduceMin": "ReduceLogicalAnd"}
 _OF_NOTHING = {"ReduceMax": -math.inf, "ReduceMin": math.inf}
@@ -33,8 +34,7 @@ def reduce(
 
 @maps("CumSum")
 def cumulative_sum(b: LayerBuilder, x: TensorInfo, axis: TensorInfo, *, exclusive: int, reverse: int) -> TensorInfo:
-    axis = axis if axis.shape == () else b.reshape(axis)
-    return b.layer("CumSum", x, axis, exclusive=bool(exclusive), reverse=bool(reverse))
+    return b.layer("CumSum", x, steps.scalar(b, axis), exclusive=bool(exclusive), reverse=bool(reverse))
 
 
 def _top(b: LayerBuilder, x: TensorInfo, k: TensorInfo, axis: int, largest: bool, like: TensorType) -> list[TensorInfo]:

@@ -1,7 +1,7 @@
 """Fourier transforms."""
 
 from nnport.backends.openvino.layers import LayerBuilder, maps
-from nnport.ir import Builder, TensorInfo, shapes
+from nnport.ir import TensorInfo, shapes
 
 
 @maps("DFT")
@@ -13,10 +13,10 @@ def fourier_transform(
     *,
     inverse: int,
     onesided: int,
-) -> TensorInfo:
+) -> TensorInfo | None:
     real = x.size(-1) == 1
-    if axis is not None and axis.constant is None:
-        return _along_any_axis(b, x, length, axis)
+    if axis is not None and axis.constant is None:  # The layers need to know it.
+        return None
     axes = b.constant([shapes.positive_axis(axis.ints[0] if axis else -2, x.rank)])
     lengths = length and b.vector(length)
     dims = b.op.output.shape or (None,) * x.rank
@@ -29,18 +29,3 @@ def fourier_transform(
         return b.Unsqueeze(b.layer("IRDFT", x, axes, lengths, like=like._replace(shape=dims[:-1])), [-1])
     y = b.layer("IDFT" if inverse else "DFT", x, axes, lengths, like=like._replace(shape=(None,) * x.rank))
     return b.Slice(y, [0], b.Add(b.Div(b.Gather(b.Shape(y), axes), 2), 1), axes) if onesided else y
-
-
-def _along_any_axis(b: LayerBuilder, x: TensorInfo, length: TensorInfo | None, axis: TensorInfo) -> TensorInfo:
-    """The CPU plugin needs to know the axis, so each possible one gets a branch."""
-    index = b.Mod(b.reshape(axis), x.rank)
-
-    def transform(inner: Builder, first: int) -> list[TensorInfo]:
-        def here(branch: Builder) -> list[TensorInfo]:
-            return branch.repeat(b.op, [x, length, first])
-
-        if first == x.rank - 2:
-            return here(inner)
-        return inner.branch(inner.Equal(index, first), here, lambda branch: transform(branch, first + 1))
-
-    return transform(b, 0)[0]

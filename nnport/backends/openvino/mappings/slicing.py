@@ -1,9 +1,11 @@
 """Cutting, joining, padding, gathering and scattering."""
 
-from nnport.backends.openvino.layers import LayerBuilder, maps, scalar
+from nnport.backends.openvino.layers import LayerBuilder, maps
 from nnport.backends.openvino.mappings.arithmetic import is_narrow
 from nnport.backends.openvino.ranks import require_rank
 from nnport.ir import TensorInfo, TensorType, dtypes
+from nnport.ir.ops.versions.indexing import scattered_mean
+from nnport.ir.ops.versions.shaping import wrap_by_gathering
 
 _REDUCTIONS = {"none": "none", "add": "sum", "mul": "prod", "max": "max", "min": "min", "mean": "mean"}
 
@@ -50,30 +52,16 @@ def pad(
     axes: TensorInfo | None = None,
     *,
     mode: str,
-) -> TensorInfo:
+) -> TensorInfo | None:
+    if mode == "wrap":
+        return wrap_by_gathering(b, b.op)
     sides = b.apply("Split", [pads], {"num_outputs": 2}, 2)
     if axes is not None:
         zeros = b.full(b.Shape(b.Shape(x)), 0, dtypes.INT64)
         sides = [b.ScatterElements(zeros, axes, side) for side in sides]
-    if mode == "wrap":
-        return _wrapped(b, x, *sides)
     if value is not None and value.shape != ():
         value = b.reshape(value)
     return b.layer("Pad", x, *sides, value if mode == "constant" else None, pad_mode=mode)
-
-
-def _wrapped(b: LayerBuilder, x: TensorInfo, before: TensorInfo, after: TensorInfo) -> TensorInfo:
-    """Negative pads cut first; what is left then repeats."""
-    x = b.Pad(x, b.Min(b.Concat(before, after, axis=0), 0)) if _may_be_negative(before, after) else x
-    for axis in range(x.rank):
-        size, (low, high) = b.reshape(b.dim(x, axis)), [b.Max(b.Gather(side, axis), 0) for side in (before, after)]
-        if scalar(low) != 0 or scalar(high) != 0:
-            x = b.Gather(x, b.Mod(b.Range(b.Neg(low), b.Add(size, high), 1), size), axis=axis)
-    return x
-
-
-def _may_be_negative(*tensors: TensorInfo) -> bool:
-    return any(each.constant is None or (each.value < 0).any() for each in tensors)
 
 
 @maps("Gather")
@@ -102,7 +90,7 @@ def scatter_elements(
     b: LayerBuilder, x: TensorInfo, indices: TensorInfo, updates: TensorInfo, *, axis: int, reduction: str
 ) -> TensorInfo:
     if reduction == "mean" and dtypes.is_integer(x.dtype):  # OpenVINO would round towards zero.
-        return _scattered_mean(b, x, indices, updates)
+        return scattered_mean(b, b.op, dtypes.INT32 if is_narrow(x) else x.dtype)
     how = _REDUCTIONS[reduction]
     return b.layer("ScatterElementsUpdate", x, indices, updates, axis, reduction=how, use_init_val=True)
 
@@ -112,28 +100,14 @@ def scatter_nd(
     b: LayerBuilder, x: TensorInfo, indices: TensorInfo, updates: TensorInfo, *, reduction: str
 ) -> TensorInfo:
     if reduction == "mean":
-        return _scattered_mean(b, x, indices, updates)
+        return scattered_mean(b, b.op, dtypes.INT32 if is_narrow(x) else x.dtype)
     return b.layer("ScatterNDUpdate", x, indices, updates, reduction=_REDUCTIONS[reduction])
-
-
-def _scattered_mean(b: LayerBuilder, x: TensorInfo, indices: TensorInfo, updates: TensorInfo) -> TensorInfo:
-    wide = dtypes.INT32 if is_narrow(x) else x.dtype
-    ones = [b.full(b.Shape(each), 1, wide) for each in (x, updates)]
-    (total,) = b.repeat(b.op, [b.cast(x, wide), indices, b.cast(updates, wide)], reduction="add")
-    (count,) = b.repeat(b.op, [ones[0], indices, ones[1]], reduction="add")
-    return b.cast(b.Div(b.Sub(total, b.Mod(total, count)) if dtypes.is_integer(wide) else total, count), x.dtype)
 
 
 @maps("NonZero")
 def non_zero(b: LayerBuilder, x: TensorInfo) -> TensorInfo:
     # The runtime drops a Convert in front of the layer, even one that truncates.
     return b.layer("NonZero", b.cast(x, dtypes.BOOL), output_type=dtypes.INT64)
-
-
-@maps("Compress")
-def compress(b: LayerBuilder, x: TensorInfo, condition: TensorInfo, *, axis: int | None = None) -> TensorInfo:
-    indices = b.Squeeze(b.NonZero(condition), [0])
-    return b.Gather(b.reshape(x, -1), indices) if axis is None else b.Gather(x, indices, axis=axis)
 
 
 @maps("ReverseSequence")

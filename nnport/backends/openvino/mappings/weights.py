@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from nnport.backends.openvino.layers import LayerBuilder
-from nnport.backends.openvino.mappings.quantization import as_floats, dequantized, parameters_of
+from nnport.backends.openvino.layers import LayerBuilder, convert
+from nnport.backends.openvino.mappings.quantization import dequantized, parameters_of
 from nnport.backends.openvino.quantized_moves import dequantization_of
 from nnport.ir import Array, Constant, TensorInfo, dtypes
 from nnport.ir.analysis.quantization import qparams_of
@@ -20,7 +20,7 @@ def rearranged(b: LayerBuilder, weights: TensorInfo, move: Callable[[TensorInfo]
     if source is None or source.input(0).constant is None or source.attrs.get("block_size"):
         return move(weights)
     if source.kind == "Cast":
-        return as_floats(b, move(source.input(0)), weights.dtype)
+        return convert(b, move(source.input(0)), weights.dtype)
     scale, zero = [move(each) if each and each.shape else each for each in parameters_of(b, source, weights.dtype)]
     assert scale is not None
     return dequantized(b, move(source.input(0)), scale, zero)

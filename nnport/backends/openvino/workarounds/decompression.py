@@ -59,9 +59,7 @@ def quantized_recurrent_weights(scaling: OperationInfo) -> bool:
 @_in_floats
 def unsigned_convolution_weights(scaling: OperationInfo) -> bool:
     """Integer convolutions take only int8, and only those that are not transposed turn to floats for a zero point."""
-    layers = {user.op_type for user, _ in _final_uses(scaling, *neighbours.WEIGHTED, "DeformableConvolution")} - {
-        "MatMul"
-    }
+    layers = {user.op_type for user, _ in _final_uses(scaling, *neighbours.CONVOLUTIONS, "DeformableConvolution")}
     if is_made_by(scaling.input(0), "Subtract"):
         return any(layer.endswith("BackpropData") for layer in layers)
     return bool(layers) and (stored := _stored(scaling.input(0))) is not None and stored.dtype == dtypes.UINT8

@@ -12,11 +12,8 @@ from nnport.ir.rewriting import Replacement
 @barrier_after("Broadcast")
 def arithmetic_before_broadcast(op: OperationInfo) -> bool:
     """Arithmetic moves in front of a Broadcast, and a size of 0 becomes 1."""
-    return (
-        op.input(1).constant is None
-        and len(op.output.uses) == 1
-        and op.output.consumers[0].op_type in neighbours.ARITHMETIC
-    )
+    is_dynamic = op.input(1).constant is None
+    return is_dynamic and len(op.output.uses) == 1 and op.output.consumers[0].op_type in neighbours.ARITHMETIC
 
 
 @barrier_after("Erf", "Tanh")
@@ -67,9 +64,8 @@ def axes_dropped_between_transposes(op: OperationInfo) -> bool:
 def new_axis_before_reduction(op: OperationInfo) -> bool:
     """A reduction that keeps its axes moves in front of new ones, which then land in other places."""
     adds_axes = shapes.is_static(op.input(0).shape) and op.input(0).rank < op.output.rank and _keeps_proper_axes(op)
-    return adds_axes and any(
-        user.attrs.get("keep_dims") for user in consumers_through(op.output, neighbours.REDUCTIONS)
-    )
+    users = consumers_through(op.output, neighbours.REDUCTIONS)
+    return adds_axes and any(user.attrs.get("keep_dims") for user in users)
 
 
 def _keeps_proper_axes(op: OperationInfo) -> bool:

@@ -12,9 +12,10 @@ from nnport.backends.openvino.workarounds.remedies import (
     on_operators,
 )
 from nnport.ir import Builder, OperationInfo, TensorInfo, dtypes
-from nnport.ir.analysis.traversal import reachable, source_of
+from nnport.ir.analysis.traversal import source_of
 from nnport.ir.ops import families
 from nnport.ir.rewriting import Replacement
+from nnport.ir.search import reachable
 
 EXACT_IN_FLOAT32 = 2**24
 _COUNTERS = frozenset({"ArgMax", "ArgMin", "NonMaxSuppression", "NonZero", "Shape", "Size"})
@@ -55,7 +56,7 @@ def integer_range(x: TensorInfo) -> tuple[int, int] | None:
     source = x.producer.input(0) if x.producer and x.producer.op_type in ("Cast", "Convert") else x
     if source.dtype == dtypes.BOOL:
         return 0, 1
-    return (np.iinfo(source.dtype).min, np.iinfo(source.dtype).max) if is_narrow(source) else None
+    return dtypes.limits(source.dtype) if is_narrow(source) else None
 
 
 def _is_count(x: TensorInfo) -> bool:
@@ -70,9 +71,8 @@ def narrow_integers_saturate(b: Builder, op: OperationInfo) -> Replacement:
     """Integers of 8 and 16 bits saturate where they should wrap, and their quotient is rounded to the nearest."""
     if not is_narrow(op.input(0)):
         return None
-    return b.cast(
-        b.repeat(op, [b.cast(x, dtypes.INT32) if is_narrow(x) else x for x in op.reads()])[0], op.output.dtype
-    )
+    (wide,) = b.repeat(op, [b.cast(x, dtypes.INT32) if is_narrow(x) else x for x in op.reads()])
+    return b.cast(wide, op.output.dtype)
 
 
 @on_operators("Cast")

@@ -75,12 +75,8 @@ def shrinking_slice(b: LayerBuilder, op: OperationInfo) -> Replacement:
 def broadcast_adds_axes(b: LayerBuilder, op: OperationInfo) -> Replacement:
     """A Broadcast to a constant shape may be dropped, and its new axes with it."""
     x, target = op.reads()
-    if (
-        target.constant is None
-        or x.shape is None
-        or x.rank >= target.size(0)
-        or not (x.rank or set(target.ints) == {1})
-    ):
+    adds_axes = target.constant is not None and x.shape is not None and x.rank < target.size(0)
+    if not adds_axes or not (x.rank or set(target.ints) == {1}):
         return None
     return b.layer("Broadcast", b.Unsqueeze(x, list(range(target.size(0) - x.rank))), target, mode="bidirectional")
 

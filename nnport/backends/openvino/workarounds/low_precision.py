@@ -55,22 +55,15 @@ def normalized_integers(op: OperationInfo) -> bool:
 def gather_displaces_scales(gather: OperationInfo) -> bool:
     """Where a Gather changes the rank, a scale for each channel lands on another axis."""
     x, indices = gather.reads()[:2]
-    has_one_scale = (
-        x.producer is not None and x.producer.op_type == "FakeQuantize" and not neighbours.reads_a_vector(x.producer)
-    )
+    has_one_scale = x.producer and is_made_by(x, "FakeQuantize") and not neighbours.reads_a_vector(x.producer)
     return len(indices.shape or ()) != 1 and not has_one_scale
 
 
 @_in_floats(*neighbours.REDUCTIONS)
 def scaled_rows_before_reduction(op: OperationInfo) -> bool:
     """Moved behind a reduction of rank 3, a vector is laid along the wrong axis."""
-    before, rank = op.input(0).producer, len(op.input(0).shape or ())
-    return (
-        rank == 3
-        and before is not None
-        and before.op_type in neighbours.ARITHMETIC
-        and neighbours.reads_a_vector(before)
-    )
+    before = op.input(0).producer if len(op.input(0).shape or ()) == 3 else None
+    return before is not None and before.op_type in neighbours.ARITHMETIC and neighbours.reads_a_vector(before)
 
 
 @_in_floats("GroupConvolution")
@@ -128,14 +121,10 @@ def _misplaced_offsets(op: OperationInfo) -> dict[int, tuple[int, ...]]:
 @barrier_after("FakeQuantize")
 def factors_after_quantization(op: OperationInfo) -> bool:
     """The factors after a FakeQuantize join it, and the layer before it takes them for one per channel."""
-    x = before_chain(op.input(0))
+    x, after = before_chain(op.input(0)), post_ops(op.output)
     if is_made_by(x, "MatMul"):
-        return any(
-            each.op_type in ("Divide", "Multiply") and neighbours.varies_by_row(each) for each in post_ops(op.output)
-        )
-    return is_made_by(x, "Convolution", "GroupConvolution") and any(
-        map(neighbours.varies_in_space, post_ops(op.output))
-    )
+        return any(each.op_type in ("Divide", "Multiply") and neighbours.varies_by_row(each) for each in after)
+    return is_made_by(x, "Convolution", "GroupConvolution") and any(map(neighbours.varies_in_space, after))
 
 
 @barrier_after("Convert")

@@ -11,7 +11,7 @@ import numpy as np
 
 from nnport.backends import x86
 from nnport.backends.openvino import neighbours
-from nnport.backends.openvino.layers import LayerBuilder
+from nnport.backends.openvino.layers import LayerBuilder, convert
 from nnport.backends.openvino.neighbours import (
     is_constant,
     is_made_by,
@@ -20,8 +20,8 @@ from nnport.backends.openvino.workarounds.remedies import (
     on_layers,
     without_scale,
 )
-from nnport.ir import Array, Builder, Constant, OperationInfo, TensorInfo, TensorType, dtypes
-from nnport.ir.analysis.traversal import reachable
+from nnport.ir import Array, Builder, Constant, OperationInfo, TensorInfo, dtypes
+from nnport.ir.search import reachable
 
 # The runtime hands these the integers, and scales their result.
 _KEEP_INTEGERS = neighbours.DATA_MOVEMENT | {
@@ -35,9 +35,8 @@ _without_vnni = functools.partial(on_layers, stage="overflow", processor=x86.NO_
 def _quantized_factors(op: OperationInfo) -> list[int]:
     """Their positions, if a layer would multiply integers by integers."""
     factors = [index for index, x in enumerate(op.reads()) if _quantizations(x)]
-    return (
-        [] if len(factors) < 2 or (op.op_type in neighbours.WEIGHTED and _is_for_a_zero_point(op.input(1))) else factors
-    )
+    has_zero_point = op.op_type in neighbours.WEIGHTED and _is_for_a_zero_point(op.input(1))
+    return [] if len(factors) < 2 or has_zero_point else factors
 
 
 def _quantizations(x: TensorInfo) -> list[OperationInfo]:
@@ -105,14 +104,11 @@ def _split(op: OperationInfo) -> None:
     assert weights.producer is not None
     scale, wide = weights.producer.input(1), stored.type._replace(dtype=dtypes.INT32)
 
-    def converted(tensor: TensorInfo, like: TensorType) -> TensorInfo:
-        return b.layer("Convert", tensor, like=like, destination_type=like.dtype)
-
     def product(part: TensorInfo, factor: float) -> TensorInfo:
-        floats = converted(converted(part, stored.type), weights.type)
+        floats = convert(b, convert(b, part, stored.dtype), weights.dtype)
         return b.layer(op.op_type, x, b.layer("Multiply", floats, b.Mul(scale, factor), like=weights.type), **op.attrs)
 
-    whole = converted(stored, wide)
+    whole = convert(b, stored, wide.dtype)
     low = b.layer("FloorMod", whole, np.int32(4), like=wide)
     twice_high = b.layer("Divide", b.layer("Subtract", whole, low, like=wide), np.int32(2), like=wide)
     total = b.layer("Add", product(twice_high, 2), product(b.layer("Add", low, low, like=wide), 0.5))

@@ -117,18 +117,15 @@ def quantized_extreme(op: OperationInfo) -> bool:
 def vector_after_reduction(op: OperationInfo) -> bool:
     """A vector after a reduction of rank 3, or after a quantized one that drops axes, is laid along the wrong axis."""
     x, y = op.input(0), op.output
-    return (x.rank == 3 or (y.rank < x.rank and _is_quantized(y))) and any(
-        map(neighbours.reads_a_vector, _fused_with(y))
-    )
+    is_misread = x.rank == 3 or (y.rank < x.rank and _is_quantized(y))
+    return is_misread and any(map(neighbours.reads_a_vector, _fused_with(y)))
 
 
 @_barrier(*neighbours.REDUCTIONS)
 def vector_widens_reduction(op: OperationInfo) -> bool:
     """A reduction's result of dynamic size keeps that size, though a vector after it widens it."""
-    y = op.output
-    return not shapes.is_static(y.shape) and any(
-        neighbours.reads_a_vector(each) and neighbours.is_wider(each, y) for each in _fused_with(y)
-    )
+    with_vectors = filter(neighbours.reads_a_vector, _fused_with(op.output))
+    return not shapes.is_static(op.output.shape) and any(neighbours.is_wider(each, op.output) for each in with_vectors)
 
 
 def _is_quantized(y: TensorInfo) -> bool:

@@ -10,6 +10,7 @@ from nnport.converter.conversion.editing import samplewise
 from nnport.converter.conversion.editing.plan import Plan
 from nnport.errors import InvalidOperation, NnportError, NotKnown, UsageError
 from nnport.ir import Builder, Dim, OperationInfo, TensorInfo, TensorType, UGraph, shapes
+from nnport.ir.builder import rebuilt
 from nnport.ir.ops import families, shape_rules
 from nnport.ir.ops.registry import EXPANSIONS, expand_operation
 from nnport.ir.rewriting import apply_rules, rule
@@ -53,9 +54,7 @@ def with_batch(graph: UGraph, batch: Dim, axes: dict[TensorInfo, int]) -> UGraph
         freed = _Rebatching(fixed.pop()).run(graph, axes)
         axes = {new: axes[old] for old, new in zip(graph.inputs, freed.inputs) if old in axes}
         graph = freed
-    b = Builder(graph.empty_like())
-    results = b.inline(graph, [b.input(tensor.name, *_with_batch(tensor, axes, batch)) for tensor in graph.inputs])
-    return b.finish(*results, names=[tensor.name for tensor in graph.outputs])
+    return rebuilt(graph, lambda tensor: _with_batch(tensor, axes, batch))
 
 
 @rule(None)

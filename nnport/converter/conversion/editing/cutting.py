@@ -19,7 +19,7 @@ _KINDS = {"f": "float", "fp": "float", "i": "int", "u": "uint"}
 
 def cut(graph: UGraph, options: Options, type_of: Callable[[TensorInfo], TensorType]) -> None:
     """`type_of` works out an inner tensor's type from the operations before it."""
-    if options.inputs or options.outputs or options.freeze:
+    if options.cuts:
         _choose(graph, options, type_of)
     if options.freeze_defaults:
         freeze_defaults(graph)

@@ -4,7 +4,8 @@ import re
 import string
 
 from nnport.errors import NnportError, UsageError
-from nnport.ir import TensorInfo
+from nnport.ir import OperationInfo, TensorInfo
+from nnport.ir.analysis.traversal import uses_through
 from nnport.ir.ops import families
 
 _KEEP_AXES = families.ELEMENTWISE | {"DequantizeLinear", "Pad", "QuantizeLinear", "Resize", "Slice", "SpaceToBatch"}
@@ -67,17 +68,14 @@ def _axes_of_size(tensor: TensorInfo, count: int) -> set[int]:
 
 
 def _axes_convolved_over(start: TensorInfo) -> set[int]:
-    found, seen = set(), {start}
-    pending = [(start, tuple(range(start.rank)))]  # A tensor, and the axis of `start` that each of its axes is.
-    while pending:
-        tensor, axes = pending.pop()
-        for user, index in tensor.uses:
-            if user.op_type in _CHANNELS_SECOND and index == 0:
-                found.add(axes[1])
-            elif user.kind in _KEEP_AXES | {"Transpose"} and user.output not in seen:
-                seen.add(user.output)
-                if len(user.output.shape or ()) == len(axes):
-                    pending.append(
-                        (user.output, tuple(axes[axis] for axis in user.attrs.get("perm", range(len(axes)))))
-                    )
-    return found
+    origins = {start: tuple(range(start.rank))}  # For each tensor, the axis of `start` that each of its axes is.
+
+    def passes(user: OperationInfo, index: int) -> bool:
+        keeps_axes = user.kind in _KEEP_AXES | {"Transpose"} and len(user.output.shape or ()) == start.rank
+        if keeps_axes:
+            axes = origins[user.input(index)]
+            origins.setdefault(user.output, tuple(axes[axis] for axis in user.attrs.get("perm", range(start.rank))))
+        return keeps_axes
+
+    layers = (user for user, index in uses_through(start, passes) if user.op_type in _CHANNELS_SECOND and index == 0)
+    return {origins[layer.input(0)][1] for layer in layers}

@@ -70,8 +70,7 @@ def plan_for(graph: UGraph, options: Options) -> Plan:
     types = cutting.input_types(graph, options)
     for port in plan.inputs:
         port.dtype = types.get(port.tensor, port.dtype)
-    was_cut = options.inputs or options.outputs or options.freeze
-    inputs = _Ports([port for port in plan.inputs if port.tensor.uses or not was_cut], "input")
+    inputs = _Ports([port for port in plan.inputs if port.tensor.uses or not options.cuts], "input")
     outputs = _Ports(plan.outputs, "output")
     _plan_layouts(inputs, outputs, options)
     for port, mean in _values_by_port(inputs, options.mean_values, "--mean-values"):

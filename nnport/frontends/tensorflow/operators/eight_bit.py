@@ -4,8 +4,6 @@ import functools
 import math
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from nnport.errors import InvalidOperation
 from nnport.frontends.lowering.vectors import scalar
 from nnport.frontends.registry import lowerings
@@ -30,12 +28,8 @@ class _Coded(NamedTuple):
     high: TensorInfo
 
 
-def _limits(dtype: DType) -> tuple[int, int]:
-    return int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)
-
-
 def _saturated(b: Builder, codes: TensorInfo, dtype: DType) -> TensorInfo:
-    first, last = _limits(dtype)
+    first, last = dtypes.limits(dtype)
     return b.cast(b.Clip(codes, first, min(last, _HIGHEST_INT32)), dtype)
 
 
@@ -49,7 +43,7 @@ def _scale(b: Builder, low: TensorInfo, high: TensorInfo, dtype: DType) -> Tenso
 
 def _zero(b: Builder, low: TensorInfo, high: TensorInfo, dtype: DType) -> TensorInfo:
     """The code of 0.0, as a float, which may lie outside the type."""
-    return b.Sub(_limits(dtype)[0], round_half_away(b, b.Mul(low, _scale(b, low, high, dtype))))
+    return b.Sub(dtypes.limits(dtype)[0], round_half_away(b, b.Mul(low, _scale(b, low, high, dtype))))
 
 
 def _encoded(b: Builder, x: TensorInfo, low: TensorInfo, high: TensorInfo, dtype: DType) -> TensorInfo:
@@ -88,7 +82,7 @@ def quantize(
     axis: int = -1,
     ensure_minimum_range: float = 0.01,
 ) -> list[TensorInfo]:
-    first, last = _limits(T)
+    first, last = dtypes.limits(T)
     least = b.Mul(b.Max(b.Max(b.Abs(low), b.Abs(high)), 1), ensure_minimum_range)
     low = b.Min(low, 0)
     high = b.Max(b.Max(high, b.Add(low, least)), 0)
@@ -116,7 +110,7 @@ def dequantize(
     axis: int = -1,
     dtype: DType = dtypes.FLOAT32,
 ) -> TensorInfo:
-    first, last = _limits(x.dtype)
+    first, last = dtypes.limits(x.dtype)
     low, high, codes = along_axis(b, low, x, axis), along_axis(b, high, x, axis), b.cast(x, dtypes.FLOAT32)
     match mode:
         case "MIN_FIRST":
@@ -142,7 +136,7 @@ def requantize(b: Builder, *inputs: TensorInfo, out_type: DType) -> list[TensorI
     """Unlike the other operators, this one does not round the new range's start to a step."""
     _, low, high = _coded(b, inputs[0], *inputs[3:])
     scaled = b.Mul(b.Sub(_decoded(b, _coded(b, *inputs[:3])), low), _scale(b, low, high, out_type))
-    return [_saturated(b, b.Add(round_half_up(b, scaled), _limits(out_type)[0]), out_type), low, high]
+    return [_saturated(b, b.Add(round_half_up(b, scaled), dtypes.limits(out_type)[0]), out_type), low, high]
 
 
 @lowers("QuantizeDownAndShrinkRange")
@@ -157,7 +151,7 @@ def _operands(b: Builder, inputs: tuple[TensorInfo, ...]) -> tuple[_Coded, _Code
 
 def _with_product_range(b: Builder, product: TensorInfo, x: _Coded, y: _Coded) -> list[TensorInfo]:
     step = b.Mul(_step(b, x.low, x.high, x.codes.dtype), _step(b, y.low, y.high, y.codes.dtype))
-    return [b.cast(product, dtypes.INT32), *(b.Mul(step, end) for end in _limits(dtypes.INT32))]
+    return [b.cast(product, dtypes.INT32), *(b.Mul(step, end) for end in dtypes.limits(dtypes.INT32))]
 
 
 @lowers("QuantizedMatMul")

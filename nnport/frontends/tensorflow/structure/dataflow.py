@@ -10,6 +10,7 @@ from nnport.frontends.tensorflow.graph_def import TENSORFLOW
 from nnport.frontends.tensorflow.structure import cases, editing, guards, scheduling
 from nnport.frontends.tensorflow.structure.guards import Context
 from nnport.ir import Constant, OperationInfo, TensorInfo, UGraph
+from nnport.ir.search import postorder
 
 
 def structure(graph: UGraph) -> None:
@@ -149,7 +150,7 @@ def _part_of(body: UGraph, result: TensorInfo) -> UGraph:
     def producers(operation: OperationInfo) -> list[OperationInfo]:
         return [t.producer for t in operation.reads() if t.producer is not None and t.producer.graph is body]
 
-    return editing.copied(body.inputs, scheduling.ordered(filter(None, [result.producer]), producers), [result])
+    return editing.copied(body.inputs, postorder(filter(None, [result.producer]), producers), [result])
 
 
 def _exits(switch: OperationInfo) -> list[OperationInfo]:

@@ -10,6 +10,7 @@ from nnport.errors import NnportError
 from nnport.frontends.tensorflow.graph_def import AFTER, MOST_DEPTH
 from nnport.frontends.tensorflow.structure import editing, scheduling
 from nnport.ir import OperationInfo, TensorInfo, UGraph
+from nnport.ir.search import postorder
 
 SWITCH = ("Switch", "RefSwitch")
 MERGE = ("Merge", "RefMerge")
@@ -64,7 +65,7 @@ class Guards:
             back_edges = NEXT_ITERATION if operation.op_type in MERGE else ()
             return [each for each in predecessors(operation) if each.op_type not in back_edges]
 
-        for operation in scheduling.ordered(graph.operations, forward):
+        for operation in postorder(graph.operations, forward):
             self._visit(operation)
 
     def of(self, tensor: TensorInfo) -> Context | None:

@@ -1,7 +1,9 @@
 """What makes a While a counted loop: its counters, their limits, and the lists that get one element each time."""
 
-from nnport.frontends.tensorflow.structure import editing, scheduling
+from nnport.frontends.tensorflow.structure import editing
 from nnport.ir import OperationInfo, TensorInfo, UGraph
+from nnport.ir.analysis.traversal import uses_through
+from nnport.ir.search import reachable
 
 # The position of a write's list. Its index is always the second input.
 _WRITES = {"TensorListSetItem": 0, "TensorArrayWriteV2": 3, "TensorArrayWriteV3": 3}
@@ -39,11 +41,8 @@ def limits(cond: UGraph, counting: list[int]) -> list[tuple[int, TensorInfo]]:
 
 
 def _is_invariant(tensor: TensorInfo, cond: UGraph) -> bool:
-    def inside(tensors: list[TensorInfo]) -> list[OperationInfo]:
-        return [each.producer for each in tensors if each.producer is not None and each.producer.graph is cond]
-
-    steps = scheduling.reached(inside([tensor]), lambda operation: inside(operation.reads()))
-    reads = {tensor, *[each for operation in steps for each in operation.reads()]}
+    reads = set(reachable([tensor], lambda x: x.producer.reads() if x.producer and x.producer.graph is cond else ()))
+    steps = [each.producer for each in reads if each.producer and each.producer.graph is cond]
     return reads.isdisjoint(cond.inputs) and not any(each.subgraphs or "Random" in each.op_type for each in steps)
 
 
@@ -64,11 +63,8 @@ def recordings(body: UGraph, counting: list[int]) -> dict[int, int]:
 
 def _readers(tensor: TensorInfo) -> list[tuple[OperationInfo, int]]:
     """The uses of a value, past the operations that only pass it on."""
-    readers, pending = [], [tensor]
-    while pending:
-        for user, index in pending.pop().uses:
-            if user.op_type in editing.PASS_THROUGH and index == 0:
-                pending.append(user.output)
-            else:
-                readers.append((user, index))
-    return readers
+
+    def passes(user: OperationInfo, index: int) -> bool:
+        return user.op_type in editing.PASS_THROUGH and index == 0
+
+    return [use for use in uses_through(tensor, passes) if not passes(*use)]

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from nnport.frontends.tensorflow.structure import editing
 from nnport.frontends.tensorflow.structure.variables import State
 from nnport.ir import TensorInfo, UGraph
+from nnport.ir.search import reachable
 
 
 def trim(graph: UGraph, states: Sequence[State]) -> list[State]:
@@ -26,11 +27,7 @@ def trim(graph: UGraph, states: Sequence[State]) -> list[State]:
             for result, *returned in zip(operation.outputs, *[branch.outputs for branch in operation.subgraphs]):
                 needs[result] += [operation.input(0), *returned]
 
-    live, pending = set[TensorInfo](), graph.outputs
-    while pending:
-        if (tensor := pending.pop()) not in live:
-            live.add(tensor)
-            pending += needs[tensor] if tensor in needs or tensor.producer is None else tensor.producer.reads()
+    live = set(reachable(graph.outputs, lambda x: needs[x] if x in needs or not x.producer else x.producer.reads()))
     for operation in compound:
         editing.keep_results(operation, [index for index, result in enumerate(operation.outputs) if result in live])
     return [state for state in states if state.variable.output in live]

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeAlias
 
 from nnport.errors import NnportError
 from nnport.frontends.tensorflow.graph_def import AFTER
-from nnport.frontends.tensorflow.structure import editing, scheduling
+from nnport.frontends.tensorflow.structure import editing
 from nnport.ir import Constant, OperationInfo, TensorInfo, UGraph, dtypes
 
 VARIABLES = ("VarHandleOp", "Variable", "VariableV2")
@@ -133,8 +133,7 @@ class _Rewriting:
 
     def _thread_through(self, operation: OperationInfo, values: Values) -> None:
         """A variable that a subgraph assigns becomes one more result, and in a loop one more input."""
-        nested = scheduling.with_nested(operation)
-        assigned = list(dict.fromkeys(self.targets[each] for each in nested if each in self.targets))
+        assigned = list(dict.fromkeys(self.targets[each] for each in operation.with_nested() if each in self.targets))
         is_loop = operation.op_type in editing.LOOPS
         for graph in operation.subgraphs:
             inner = values | ({variable: TensorInfo() for variable in assigned} if is_loop else {})

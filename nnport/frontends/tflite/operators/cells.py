@@ -10,6 +10,7 @@ from nnport.frontends.tflite import quantization
 from nnport.frontends.tflite.activations import activate
 from nnport.ir import Builder, OperationInfo, TensorInfo
 from nnport.ir.analysis.quantization import QuantParams
+from nnport.ir.ops.steps import plus
 
 _GATES = ("input", "forget", "cell", "output")
 _GATE_SCALE = 2.0**-12  # Without layer normalization, the integer kernel sums each gate in an int16 of this scale.
@@ -31,8 +32,7 @@ class Cell:
 
     def weighted(self, b: Builder, x: TensorInfo, auxiliary: TensorInfo | None) -> TensorInfo:
         """The inputs' share, which can be computed for all steps at once."""
-        total = times(b, x, self.weights)
-        total = total if self.bias is None else b.Add(total, self.bias)
+        total = plus(b, times(b, x, self.weights), self.bias)
         if auxiliary is not None and self.auxiliary_weights is not None:
             total = b.Add(total, times(b, auxiliary, self.auxiliary_weights))
         return total

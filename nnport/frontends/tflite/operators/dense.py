@@ -9,7 +9,7 @@ from nnport.frontends.tflite.operators.shared import lowers, tensorflow
 from nnport.frontends.tflite.weights import of_embedding
 from nnport.ir import Builder, OperationInfo, TensorInfo, dtypes, shapes
 from nnport.ir.analysis.quantization import QuantParams
-from nnport.ir.ops.steps import trailing
+from nnport.ir.ops.steps import plus, trailing
 
 _MOST_ROTATED = 1 << 20
 
@@ -31,8 +31,7 @@ def fully_connected(
     if x.shape is not None and len(x.shape) == 2 and (keep_num_dims or shapes.same(x.shape[1:], weights.dims[1:])):
         return b.Gemm(x, weights, bias, transB=1)
     if keep_num_dims and not x.made_by("DequantizeLinear"):
-        y = b.MatMul(x, b.Transpose(weights, perm=(1, 0)))
-        return y if bias is None else b.Add(y, bias)
+        return plus(b, b.MatMul(x, b.Transpose(weights, perm=(1, 0))), bias)
     # Runtimes have an integer kernel for Gemm with its bias, but none for MatMul and Add.
     y = b.Gemm(b.reshape(x, -1, b.dim(weights, 1)), weights, bias, transB=1)
     return b.reshape(y, b.Shape(x, end=-1), b.dim(weights, 0)) if keep_num_dims else y

@@ -2,7 +2,6 @@
 
 import math
 
-from nnport.errors import InvalidOperation
 from nnport.ir import Builder, TensorInfo
 from nnport.ir.ops.registry import expands
 from nnport.ir.ops.steps import times, widened
@@ -51,10 +50,8 @@ def gelu(b: Builder, x: TensorInfo, *, approximate: str) -> TensorInfo:
     wide = widened(b, x)
     if approximate == "none":
         curve = b.Erf(b.Div(wide, math.sqrt(2)))
-    elif approximate == "tanh":
-        curve = b.Tanh(b.Mul(b.Add(wide, b.Mul(b.Pow(wide, 3), 0.044715)), math.sqrt(2 / math.pi)))
     else:
-        raise InvalidOperation(f"Gelu has no approximation {approximate!r}")
+        curve = b.Tanh(b.Mul(b.Add(wide, b.Mul(b.Pow(wide, 3), 0.044715)), math.sqrt(2 / math.pi)))
     return b.cast(b.Mul(b.Mul(wide, 0.5), b.Add(curve, 1)), x.dtype)
 
 

@@ -10,6 +10,7 @@ import onnx
 from nnport.errors import Unsupported
 from nnport.ir import Body, Builder, TensorInfo
 from nnport.ir.ops import protos, schemas
+from nnport.ir.ops.families import CONTROL_FLOW
 from nnport.ir.ops.registry import expands
 
 # These bodies are written at the core opset, so their nodes are core operations as they stand.
@@ -56,19 +57,11 @@ def _body(graph: onnx.GraphProto, enclosing: _Scope, outer: dict[str, Any]) -> B
 
 
 def _operation(b: Builder, op_type: str, inputs: list[Any], attrs: dict[str, Any], count: int) -> list[TensorInfo]:
-    match op_type:
-        case "Constant":
-            return [b.constant(*attrs.values())]
-        case "CastLike":
-            return [b.cast(inputs[0], inputs[1].dtype)]
-        case "If":
-            return b.branch(inputs[0], attrs["then_branch"], attrs["else_branch"])
-        case "Loop":
-            return b.loop(inputs[0], inputs[1], inputs[2:], attrs["body"])
-        case "Scan":
-            carried = len(inputs) - attrs.pop("num_scan_inputs")
-            return b.scan(inputs[:carried], inputs[carried:], attrs.pop("body"), **attrs)
-    return b.apply(op_type, inputs, attrs, count)
+    if op_type == "Constant":
+        return [b.constant(*attrs.values())]
+    if op_type == "CastLike":
+        return [b.cast(inputs[0], inputs[1].dtype)]
+    return b.control(op_type, inputs, attrs) if op_type in CONTROL_FLOW else b.apply(op_type, inputs, attrs, count)
 
 
 for _op_type in _OPERATORS:

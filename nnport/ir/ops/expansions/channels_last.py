@@ -5,6 +5,7 @@ from typing import Any
 
 from nnport.ir import Builder, OperationInfo, TensorInfo
 from nnport.ir.ops.registry import expands
+from nnport.ir.ops.steps import moved
 
 _WINDOWED = ("AveragePool", "Conv", "ConvTranspose", "GlobalAveragePool", "GlobalMaxPool", "MaxPool")
 TWINS = {kind: f"Nhwc{kind}" for kind in _WINDOWED}
@@ -12,19 +13,11 @@ TWINS = {kind: f"Nhwc{kind}" for kind in _WINDOWED}
 
 def wrap(b: Builder, op: OperationInfo) -> TensorInfo:
     """A core operation as its twin between Transposes."""
-    return _to_first(b, b.apply(TWINS[op.kind], [_to_last(b, op.input(0)), *op.inputs[1:]], op.attrs)[0])
+    return moved(b, b.apply(TWINS[op.kind], [moved(b, op.input(0), 1, -1), *op.inputs[1:]], op.attrs)[0], -1, 1)
 
 
 def _unwrap(kind: str, b: Builder, x: TensorInfo, *others: TensorInfo | None, **attrs: Any) -> TensorInfo:
-    return _to_last(b, b.apply(kind, [_to_first(b, x), *others], attrs)[0])
-
-
-def _to_first(b: Builder, x: TensorInfo) -> TensorInfo:
-    return b.Transpose(x, perm=(0, x.rank - 1, *range(1, x.rank - 1)))
-
-
-def _to_last(b: Builder, x: TensorInfo) -> TensorInfo:
-    return b.Transpose(x, perm=(0, *range(2, x.rank), 1))
+    return moved(b, b.apply(kind, [moved(b, x, -1, 1), *others], attrs)[0], 1, -1)
 
 
 for _kind, _twin in TWINS.items():

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from nnport.errors import Unsupported
 from nnport.ir import Builder, TensorInfo, dtypes
 from nnport.ir.ops import windows
 from nnport.ir.ops.registry import expands
@@ -120,8 +119,6 @@ def _taps(b: Builder, place: TensorInfo, mode: str) -> list[_Tap]:
     fraction = b.Sub(place, floor)
     if mode == "linear":
         return [(floor, b.Sub(1, fraction)), (b.Add(floor, 1), fraction)]
-    if mode != "cubic":
-        raise Unsupported(f"its mode {mode} is not supported")
     return [(b.Add(floor, k), _cubic_weight(b, b.Abs(b.Sub(fraction, k)), k in (0, 1))) for k in range(-1, 3)]
 
 

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from nnport.ir import Builder, TensorInfo, dtypes
+from nnport.ir.analysis.operands import is_single
 from nnport.ir.ops.expansions.microsoft import embed_layer_normalization
-from nnport.ir.ops.expansions.quantization import dequantized, is_single, quantized
+from nnport.ir.ops.expansions.quantization import dequantized, quantized
 from nnport.ir.ops.registry import expands
 from nnport.ir.ops.steps import END, moved, part, plus, refuse, scalar, times
 
@@ -170,11 +171,8 @@ def dynamic_lstm(
         state = [b.Gather(each, index) if each else zeros for each in (initial_h, initial_c)]
         projections = dynamic_matmul(b, x, w, w_scale, w_zero, offset)
         h, c, y = b.scan(state, [projections], step, scan_input_directions=[reverse])
-        return [
-            b.Unsqueeze(part(b, y, 0, -1, -END, -1) if reverse else y, [1]),
-            b.Unsqueeze(h, [0]),
-            b.Unsqueeze(c, [0]),
-        ]
+        y = part(b, y, 0, -1, -END, -1) if reverse else y
+        return [b.Unsqueeze(y, [1]), b.Unsqueeze(h, [0]), b.Unsqueeze(c, [0])]
 
     results = zip(*[run(index, reverse) for index, reverse in enumerate(backward)])
     return [b.Concat(*each, axis=axis) for each, axis in zip(results, (1, 0, 0))]

@@ -23,11 +23,11 @@ def _root_mean_square(b: Builder, x: TensorInfo, axes: Sequence[int], epsilon: f
     return b.Sqrt(b.Add(b.ReduceMean(b.Pow(x, 2), axes), epsilon))
 
 
-def _affine(b: Builder, x: TensorInfo, scale: TensorInfo, bias: TensorInfo | None = None) -> TensorInfo:
+def affine(b: Builder, x: TensorInfo, scale: TensorInfo, bias: TensorInfo | None = None) -> TensorInfo:
     """Less the steps that change nothing, as in a normalization that was fused without a scale of its own."""
     if scale.constant is None or not (scale.value == 1).all():
-        x = b.Mul(x, scale)
-    return x if bias is None or (bias.constant is not None and not bias.value.any()) else b.Add(x, bias)
+        x = b.Mul(x, b.cast(scale, x.dtype))
+    return x if bias is None or (bias.constant and not bias.value.any()) else b.Add(x, b.cast(bias, x.dtype))
 
 
 @expands("LayerNormalization")
@@ -46,7 +46,7 @@ def layer_normalization(
     mean = b.ReduceMean(wide, axes)
     centred = b.Sub(wide, mean)
     deviation = _root_mean_square(b, centred, axes, epsilon)
-    y = _affine(b, b.cast(b.Div(centred, deviation), x.dtype), scale, bias)
+    y = affine(b, b.cast(b.Div(centred, deviation), x.dtype), scale, bias)
     statistics = [mean, b.Reciprocal(deviation)] if outputs > 1 else []
     return [y, *[b.cast(each, protos.dtype_of(stash_type)) for each in statistics]]
 
@@ -57,7 +57,7 @@ def rms_normalization(
 ) -> TensorInfo:
     wide = _stashed(b, x, stash_type)
     normalized = b.Div(wide, _root_mean_square(b, wide, _axes_from(axis, x), epsilon))
-    return _affine(b, b.cast(normalized, scale.dtype), scale)
+    return affine(b, b.cast(normalized, scale.dtype), scale)
 
 
 def _standardized(b: Builder, x: TensorInfo, axes: Sequence[int], epsilon: float) -> TensorInfo:

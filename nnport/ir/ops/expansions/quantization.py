@@ -7,15 +7,12 @@ import numpy as np
 
 from nnport.errors import Unsupported
 from nnport.ir import Builder, DType, TensorInfo, dtypes
+from nnport.ir.analysis.operands import is_single
 from nnport.ir.ops import protos
 from nnport.ir.ops.registry import expands
 from nnport.ir.ops.steps import along, converted, count_to, plus, scalar, widened
 
 _EXACT_IN_FLOAT32 = 2**24
-
-
-def is_single(x: TensorInfo) -> bool:
-    return all(dim == 1 for dim in x.dims)
 
 
 def dequantized(b: Builder, x: TensorInfo, scale: TensorInfo, zero: TensorInfo | None, axis: int = 1) -> TensorInfo:
@@ -100,9 +97,7 @@ def quantize(
     y = b.cast(y, dtypes.FLOAT32)
     if not dtypes.is_integer(dtype):
         return b.Cast(plus(b, y, offset), to=dtype, saturate=saturate)
-    levels = 2 ** dtypes.bits(dtype)
-    lowest = 0 if dtype.name.startswith("u") else -levels // 2
-    return b.Cast(b.Clip(plus(b, b.Round(y), offset), lowest, lowest + levels - 1), to=dtype)
+    return b.Cast(b.Clip(plus(b, b.Round(y), offset), *dtypes.limits(dtype)), to=dtype)
 
 
 @expands("DynamicQuantizeLinear")

@@ -3,12 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from nnport.ir import Builder, TensorInfo, dtypes
 from nnport.ir.ops.registry import expands
 from nnport.ir.ops.shape_rules import contents
-from nnport.ir.ops.steps import along, count_to, scalar, size, trailing, widened
+from nnport.ir.ops.steps import along, count_to, round_half_up, scalar, size, trailing, widened
 
 
 def unchanged(x: TensorInfo, axes: Sequence[int], amounts: TensorInfo) -> list[bool]:
@@ -55,7 +53,7 @@ def resize(
         places = _places(b, length, factor, count, region, attrs["coordinate_transformation_mode"])
         y = _sampled(b, y, axis, places, factor, attrs)
         if rounds:
-            y = b.Clip(b.Floor(b.Add(y, 0.5)), np.iinfo(x.dtype).min, np.iinfo(x.dtype).max)
+            y = b.Clip(round_half_up(b, y), *dtypes.limits(x.dtype))
         if crops:
             beyond = along(b, b.Or(b.Less(places, 0), b.Greater(places, b.Sub(length, 1))), axis, x)
             outside = beyond if outside is None else b.Or(outside, beyond)

@@ -63,11 +63,11 @@ def dft(
 
     def from_axis(b: Builder, candidate: int) -> list[TensorInfo]:
         def here(b: Builder) -> list[TensorInfo]:
-            return [_transform(b, x, length, candidate, inverse, onesided)]
+            return [b.DFT(x, length, candidate, inverse=inverse, onesided=onesided)]
 
         if candidate == x.rank - 2:
             return here(b)
-        return b.branch(b.Equal(b.Mod(axis, x.rank), candidate), here, lambda b: from_axis(b, candidate + 1))
+        return b.branch(b.Equal(b.Mod(scalar(b, axis), x.rank), candidate), here, lambda b: from_axis(b, candidate + 1))
 
     return from_axis(b, 0)[0]
 

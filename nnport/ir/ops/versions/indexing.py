@@ -48,14 +48,17 @@ def scatter_without_means(node: Spelling) -> None:
 
 @decomposes("ScatterElements", "ScatterND", before=29)
 def mean_as_sum_over_count(b: Builder, op: OperationInfo) -> TensorInfo | None:
-    data, indices, updates = op.reads()
-    if op.attrs["reduction"] != "mean" or data.dtype in (dtypes.INT64, "uint64"):  # Their sums may overflow.
+    if op.attrs["reduction"] != "mean" or op.output.dtype in (dtypes.INT64, "uint64"):  # Their sums may overflow.
         return None
-    wide = dtypes.FLOAT64 if dtypes.is_float(data.dtype) else dtypes.INT64
+    return scattered_mean(b, op, dtypes.FLOAT64 if dtypes.is_float(op.output.dtype) else dtypes.INT64)
+
+
+def scattered_mean(b: Builder, op: OperationInfo, wide: dtypes.DType) -> TensorInfo:
+    data, indices, updates = op.reads()
     ones = [b.full(b.Shape(each), 1, wide) for each in (data, updates)]
     total = b.repeat(op, [b.cast(data, wide), indices, b.cast(updates, wide)], reduction="add")[0]
     count = b.repeat(op, [ones[0], indices, ones[1]], reduction="add")[0]
-    if wide == dtypes.INT64:
+    if dtypes.is_integer(wide):
         total = b.Sub(total, b.Mod(total, count))  # The mean of integers is rounded down.
     return b.cast(b.Div(total, count), data.dtype)
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from nnport.ir import dtypes, shapes
+from nnport.ir.analysis.operands import is_single
 from nnport.ir.builder import Builder
 from nnport.ir.constants import Constant
 from nnport.ir.graph import TensorInfo
@@ -14,23 +15,19 @@ from nnport.ir.ops.versions.rules import ALWAYS, Inexpressible, Spelling, respel
 _BOTH = ("DequantizeLinear", "QuantizeLinear")
 
 
-def _is_single(scale: TensorInfo | None) -> bool:
-    return scale is not None and scale.shape is not None and all(dim == 1 for dim in scale.shape)
-
-
 @upgrades(*_BOTH, before=ALWAYS)
 def one_block_is_the_whole_tensor(
     b: Builder, x: TensorInfo, *parameters: TensorInfo, op_type: str, **attrs: Any
 ) -> list[TensorInfo]:
     """Some quantizers give a single scale and a block size, in a shape that runtimes then refuse."""
-    if attrs.get("block_size") and _is_single(parameters[0]):
+    if attrs.get("block_size") and is_single(parameters[0]):
         return b.apply(op_type, [x, *[b.Reshape(each, []) for each in parameters]], attrs | {"block_size": 0})
     return b.apply(op_type, [x, *parameters], attrs)
 
 
 @respells(*_BOTH, before=13)
 def one_scale_for_the_tensor(node: Spelling) -> None:
-    if (scale := node.input(1)) is not None and scale.shape is not None and not _is_single(scale):
+    if (scale := node.input(1)) is not None and scale.shape is not None and not is_single(scale):
         raise Inexpressible(f"{node.op_type} with more than one scale")
     node.attrs["axis"] = None
 

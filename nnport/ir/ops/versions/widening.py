@@ -57,7 +57,7 @@ def in_wider_type(b: Builder, op: OperationInfo, usable: Callable[[DType], bool]
     results = b.repeat(op, inputs)
     if op.op_type in ("ReduceMax", "ReduceMin") and not dtypes.is_float(data.dtype):
         # Over no elements, these give the extreme of their type.
-        lowest, highest = (0, 1) if data.dtype == dtypes.BOOL else (np.iinfo(data.dtype).min, np.iinfo(data.dtype).max)
+        lowest, highest = (0, 1) if data.dtype == dtypes.BOOL else dtypes.limits(data.dtype)
         results = [b.Max(results[0], lowest) if op.op_type == "ReduceMax" else b.Min(results[0], highest)]
     return [b.cast(new, old.dtype) for old, new in zip(op.outputs, results)]
 

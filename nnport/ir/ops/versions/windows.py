@@ -21,12 +21,10 @@ def pool_without_dilations(node: Spelling) -> None:
 
 @decomposes("AveragePool", before=19)
 def dilated_average(b: Builder, op: OperationInfo) -> TensorInfo | None:
-    return average_by_convolving(b, op) if max(op.attrs["dilations"]) > 1 and "pads" in op.attrs else None
-
-
-def average_by_convolving(b: Builder, op: OperationInfo) -> TensorInfo:
     """Each window's sum over its count, both by a convolution with ones."""
     x, attrs = op.input(0), op.attrs
+    if max(attrs["dilations"]) == 1 or "pads" not in attrs:
+        return None
     spatial = len(attrs["kernel_shape"])
     before, after = attrs["pads"][:spatial], attrs["pads"][spatial:]
     reach = [_reach(op, axis) for axis in range(spatial)] if attrs["ceil_mode"] else after

@@ -12,7 +12,7 @@ from nnport.ir.analysis.values import filling
 from nnport.ir.rewriting import replace
 from nnport.transforms.patterns.recurrent.cells import GATES, Cell, cell_at
 from nnport.transforms.patterns.recurrent.gates import Weights
-from nnport.transforms.registry import simplification
+from nnport.transforms.registry import sweep
 
 
 def _inputs(cell: Cell) -> list[TensorInfo]:
@@ -133,7 +133,9 @@ def _joined(b: Builder, parts: list[TensorInfo], axis: int) -> TensorInfo:
     return b.Concat(*parts, axis=axis) if len(parts) > 1 else parts[0]
 
 
-def fuse_cells(graph: UGraph) -> int:
+@sweep()
+def fuse_recurrent_cells(graph: UGraph) -> int:
+    """An LSTM or GRU cell that is spelled in products and gates, or an unrolled chain of them, becomes one operator"""
     if not graph.find(*GATES):
         return 0
     cells = [cell for each in graph.find("Add", "Mul") if not each.domain and (cell := cell_at(each))]
@@ -145,10 +147,3 @@ def fuse_cells(graph: UGraph) -> int:
                 fuser.fuse(chain[:count])
             chain = chain[count:]
     return fuser.count
-
-
-simplification(
-    "fuse_recurrent_cells",
-    "An LSTM or GRU cell that is spelled in products and gates, or an unrolled chain of them, becomes one operator",
-    sweep=fuse_cells,
-)

@@ -9,12 +9,15 @@ from nnport.ir.ops.families import ELEMENTWISE
 from nnport.ir.ops.shape_rules import contents
 from nnport.ir.ops.steps import moved, part
 from nnport.ir.patterns import op
-from nnport.ir.rewriting import rule
 from nnport.transforms.patterns.counting import is_counted, is_fixed, past_iteration
 from nnport.transforms.patterns.recurrent.gates import NoCell, require
 from nnport.transforms.patterns.recurrent.stacks import RECURRENT
-from nnport.transforms.registry import simplification
+from nnport.transforms.registry import rules
 
+fuse_recurrent_loops = rules(
+    "fuse_recurrent_loops",
+    "A Loop that steps an LSTM or a GRU through a sequence becomes that operator on the whole sequence",
+)
 _FIRST_STATE = 5  # The position of initial_h among a recurrent operator's inputs.
 _MOST_OPERATIONS = 200  # In a body, which is read recursively.
 
@@ -130,11 +133,7 @@ class _Unroller:
         b, operation = self.b, tensor.producer
         if operation is None or self.is_fixed(tensor):
             raise NoCell(f"{tensor.label} is not computed from the sequence")
-        if (
-            operation.kind == "Gather"
-            and operation.input(1).rank == 0
-            and past_iteration(operation.input(1), self.body) == 0
-        ):
+        if operation.kind == "Gather" and not (at := operation.input(1)).rank and past_iteration(at, self.body) == 0:
             sequence = moved(b, self.fixed(operation.input(0)), operation.attrs["axis"], 0)
             return sequence if contents(self.count) == sequence.dims[:1] else part(b, sequence, 0, 0, self.count)
         if operation.kind == "Concat":
@@ -158,7 +157,7 @@ class _Unroller:
         return b.Add(y, self.fixed(bias)) if (bias := product.optional_input(2)) else y
 
 
-@rule(op.Loop())
+@fuse_recurrent_loops(op.Loop())
 def recurrent_loop(b: Builder, root: OperationInfo) -> list[TensorInfo | None] | None:
     body: UGraph = root.attrs["body"]
     if len(body.operations) > _MOST_OPERATIONS or not any(each.kind in RECURRENT for each in body.operations):
@@ -166,10 +165,3 @@ def recurrent_loop(b: Builder, root: OperationInfo) -> list[TensorInfo | None] |
     if not is_counted(root) or (root.input(0).constant is not None and root.input(0).ints[0] < 1):
         return None
     return _Unroller(b, root).results()
-
-
-simplification(
-    "fuse_recurrent_loops",
-    "A Loop that steps an LSTM or a GRU through a sequence becomes that operator on the whole sequence",
-    recurrent_loop,
-)

@@ -8,10 +8,10 @@ from nnport.ir.ops.families import RESHAPES
 from nnport.ir.ops.shape_rules import contents
 from nnport.ir.ops.steps import moved, part
 from nnport.ir.patterns import op
-from nnport.ir.rewriting import rule
 from nnport.transforms.layout.reshapes import inferred_dim, reshape_to
-from nnport.transforms.registry import simplification
+from nnport.transforms.registry import rules
 
+cancel_unstacking = rules("cancel_unstacking", "The steps of a sequence are not taken apart only to be joined again")
 RECURRENT = ("GRU", "LSTM", "RNN")
 
 
@@ -43,7 +43,7 @@ def _is_final_state(tensor: TensorInfo, every: TensorInfo) -> bool:
     return layer.attrs["direction"] == "forward" and not layer.attrs["layout"] and not layer.optional_input(4)
 
 
-@rule(op.Concat())
+@cancel_unstacking(op.Concat())
 def restacked(b: Builder, root: OperationInfo) -> TensorInfo | None:
     axis, count = root.attrs["axis"], len(root.inputs)
     if count < 2 or root.output.dims[axis] != count or (first := _row(root.input(0))) is None:
@@ -70,7 +70,7 @@ def restacked(b: Builder, root: OperationInfo) -> TensorInfo | None:
     return moved(b, with_unit_axes(b, source, source.dims, (count, *rest)), 0, axis)
 
 
-@rule(op.Gather("every", "index", axis=0) | op.Slice("every"))
+@cancel_unstacking(op.Gather("every", "index", axis=0) | op.Slice("every"))
 def last_step(b: Builder, root: OperationInfo, every: TensorInfo, index: TensorInfo | None = None) -> TensorInfo | None:
     """Only the last step of a recurrent operator's whole output is read, which is its final state."""
     layer = bare(every).made_by(*RECURRENT)
@@ -87,7 +87,7 @@ def last_step(b: Builder, root: OperationInfo, every: TensorInfo, index: TensorI
     return with_unit_axes(b, final, final.dims, root.output.dims) if is_last else None
 
 
-@rule(op[RESHAPES](op[RECURRENT]().named("layer")), shared=True)
+@cancel_unstacking(op[RESHAPES](op[RECURRENT]().named("layer")), shared=True)
 def only_step(b: Builder, root: OperationInfo, layer: OperationInfo) -> TensorInfo | None:
     """The whole output of a single step is the final state, which has one axis less."""
     if len(layer.outputs) < 2 or layer.output.dims[0] != 1 or not _is_final_state(layer.outputs[1], layer.output):
@@ -100,12 +100,3 @@ def _is_last(index: TensorInfo, length: shapes.Dim) -> bool:
         return index.ints[0] == -1 or index.ints[0] + 1 == length
     found = next((op.Sub("count", 1) | op.Cast(op.Sub("count", 1))).match(index, {}), None)
     return found is not None and contents(found["count"]) == (length,)
-
-
-simplification(
-    "cancel_unstacking",
-    "The steps of a sequence are not taken apart only to be joined again",
-    restacked,
-    last_step,
-    only_step,
-)

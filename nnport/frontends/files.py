@@ -1,7 +1,14 @@
-"""Which other files a model may name."""
+"""What a model's file starts with, and which other files it may name."""
 
 import os
 from pathlib import Path
+
+
+def head_of(path: Path) -> bytes:
+    if not path.is_file():
+        return b""
+    with path.open("rb") as file:
+        return file.read(4096)
 
 
 def lies_beside(model: Path, location: str) -> bool:
