@@ -88,6 +88,10 @@ class Lowering:
                 pending += self._tasks(subgraph.topological_order())
         return failures
 
+    def apply_plugins(self, graph: UGraph) -> None:
+        if self._plugins:
+            self.run(graph, lambda op: False)
+
     def builder(self, op: OperationInfo) -> Builder:
         return Builder(op.graph, op.origin)
 

@@ -365,7 +365,8 @@ class UGraph:
         return postorder(self.operations, self._producers)
 
     def _producers(self, operation: OperationInfo) -> list[Any]:
-        return [tensor.producer for tensor in operation.reads() if tensor.producer in self.operations]
+        tensors = operation.reads() if operation.subgraphs else operation.inputs
+        return [tensor.producer for tensor in tensors if tensor is not None and tensor.producer in self.operations]
 
     def walk(self, in_order: bool = False) -> Iterator[OperationInfo]:
         """Every operation, those of subgraphs too. Only `in_order` do producers come first."""

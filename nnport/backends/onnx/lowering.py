@@ -28,7 +28,7 @@ def lower(graph: UGraph, destination: Destination) -> UGraph:
     asked = destination.options.get("opset")
     if asked is not None and not OLDEST_OPSET <= asked <= CORE_OPSET:
         raise UsageError(f"The opset must be from {OLDEST_OPSET} to {CORE_OPSET}, not {asked}.")
-    Lowering(destination).run(graph, lambda op: False)  # Plugins' mappings.
+    Lowering(destination).apply_plugins(graph)
     work_around(graph, destination, "overflow")
     work_around(graph, destination, "activations")
     integer_kernels.prepare(graph, asked)

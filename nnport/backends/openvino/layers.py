@@ -70,6 +70,6 @@ def map_directly(table: dict[str, str], **fixed: Any) -> None:
     maps(*table)(mapping)
 
 
-def scalar(tensor: TensorInfo | None) -> Any:
+def scalar_value(tensor: TensorInfo | None) -> Any:
     """The value of a constant with one element; None for anything else."""
     return tensor.value.item() if tensor and tensor.constant is not None and tensor.constant.size == 1 else None

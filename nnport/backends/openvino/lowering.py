@@ -20,7 +20,7 @@ _UNTYPED = "the type of an input is not known"
 
 def lower(graph: UGraph, destination: Destination) -> UGraph:
     lowering, target = _ToLayers(destination), destination.target
-    lowering.run(graph, lambda op: False)  # Plugins' mappings.
+    lowering.apply_plugins(graph)
     settle_ranks(graph)
     unbounded = unbounded_inputs(graph)  # Before an expansion turns an index into arithmetic.
     # Expansions come first, so that the mappings see through them.

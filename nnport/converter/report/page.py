@@ -57,10 +57,6 @@ def _section(title: str, *parts: object) -> Markup:
     return tag("section", tag("h2", title), *parts)
 
 
-def _side_by_side(*sections: Markup) -> Markup:
-    return tag("div", *sections, class_="pair")
-
-
 def _verification(found: Verification | None) -> Iterator[Markup]:
     if found is None:
         return
@@ -115,13 +111,12 @@ def _interface(done: Conversion) -> Markup:
 
 def _operators(done: Conversion) -> Iterator[Markup]:
     sides = {"before": done.operators_before, "after": done.operators_after}
-    yield _side_by_side(
-        *[
-            _section(f"Operators {side}: {sum(counts.values())}", table(["Operator", "Count"], counts.items(), 1))
-            for side, counts in sides.items()
-            if counts
-        ]
-    )
+    sections = [
+        _section(f"Operators {side}: {sum(counts.values())}", table(["Operator", "Count"], counts.items(), 1))
+        for side, counts in sides.items()
+        if counts
+    ]
+    yield tag("div", *sections, class_="pair")
     if done.transforms:
         rows = [(name, getattr(TRANSFORMS.get(name), "summary", ""), n) for name, n in done.transforms.items()]
         yield _section("Transforms", table(["Transform", "What it does", "Changes"], rows, 2))

@@ -5,6 +5,7 @@ from typing import TypeAlias
 
 from nnport.ir import Builder, TensorInfo, dtypes, shapes
 from nnport.ir.ops import families
+from nnport.ir.ops.steps import scalar
 
 Entry: TypeAlias = int | TensorInfo  # A number, or a tensor of one element that holds it at run time.
 
@@ -32,18 +33,6 @@ def _are_static(tensors: list[TensorInfo]) -> bool:
     return all(shapes.is_static(tensor.shape) for tensor in tensors)
 
 
-def scalar(b: Builder, value: Entry, dtype: dtypes.DType = dtypes.INT64) -> TensorInfo:
-    """A number, or a tensor of one element, as a tensor of rank 0."""
-    if isinstance(value, int):
-        return b.constant(value, dtype)
-    return b.cast(value if value.shape == () else b.reshape(value), dtype)
-
-
-def positions(b: Builder, count: Entry, dtype: dtypes.DType = dtypes.INT64) -> TensorInfo:
-    """0, 1, ... up to the count."""
-    return b.cast(b.Range(0, scalar(b, count), 1), dtype)
-
-
 def rank_of(b: Builder, x: TensorInfo) -> TensorInfo:
     """The rank, as a vector of one int64."""
     return b.Shape(b.Shape(x)) if x.shape is None else b.vector(x.rank)
@@ -53,4 +42,4 @@ def filled(b: Builder, shape: TensorInfo, value: TensorInfo) -> TensorInfo:
     """A tensor that repeats one value."""
     if value.constant is not None and value.dtype != dtypes.STRING and value.dtype.kind != "c":
         return b.full(shape, value.value.item(), value.dtype)
-    return b.Expand(scalar(b, value, value.dtype), shape)
+    return b.Expand(scalar(b, value), shape)

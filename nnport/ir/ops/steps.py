@@ -33,8 +33,10 @@ def converted(b: Builder, x: TensorInfo, dtype: dtypes.DType) -> TensorInfo:
     return b.constant(Constant.derived(np.asarray, [x.constant], dtype, x.constant.shape))
 
 
-def scalar(b: Builder, x: TensorInfo) -> TensorInfo:
-    return x if x.shape == () else b.reshape(x)
+def scalar(b: Builder, value: TensorInfo | int, dtype: dtypes.DType | None = None) -> TensorInfo:
+    """A number, or a tensor of one element, as a tensor of rank 0."""
+    x = b.constant(value, dtype) if isinstance(value, int) else value if value.shape == () else b.reshape(value)
+    return x if dtype is None else b.cast(x, dtype)
 
 
 def size(b: Builder, x: TensorInfo, axis: int) -> TensorInfo:
@@ -42,8 +44,8 @@ def size(b: Builder, x: TensorInfo, axis: int) -> TensorInfo:
     return scalar(b, b.dim(x, axis))
 
 
-def count_to(b: Builder, end: TensorInfo) -> TensorInfo:
-    return b.Range(0, scalar(b, b.cast(end, dtypes.INT64)), 1)
+def count_to(b: Builder, end: TensorInfo | int, dtype: dtypes.DType = dtypes.INT64) -> TensorInfo:
+    return b.cast(b.Range(0, scalar(b, end, dtypes.INT64), 1), dtype)
 
 
 def positions(b: Builder, x: TensorInfo, axis: int) -> TensorInfo:

@@ -1,13 +1,13 @@
 """Attention, however it was spelled, as ScaledDotProductAttention."""
 
-from nnport.backends.openvino.layers import LayerBuilder, scalar
+from nnport.backends.openvino.layers import LayerBuilder, scalar_value
 from nnport.ir import TensorInfo, shapes
 from nnport.ir.analysis.operands import sole_producer
 
 
 def attention(b: LayerBuilder, weights: TensorInfo, value: TensorInfo) -> TensorInfo | None:
     """The product of the weights and the values, if the weights are a softmax of scaled and masked products."""
-    if (choice := sole_producer(weights, "Where")) and scalar(choice.input(1)) == 0:
+    if (choice := sole_producer(weights, "Where")) and scalar_value(choice.input(1)) == 0:
         blind, _, weights = choice.reads()
         by_rows = (blind.shape or ())[-1:] == (1,) and shapes.same(weights.shape, choice.output.shape)
         y = attention(b, weights, value) if by_rows else None
@@ -45,7 +45,7 @@ def _factors(b: LayerBuilder, scores: TensorInfo, value: TensorInfo) -> tuple[Te
 def _unscaled(x: TensorInfo) -> tuple[TensorInfo, float]:
     if scaling := sole_producer(x, "Mul", "Div"):
         for other, number in (scaling.reads(), scaling.reads()[::-1])[: 2 if scaling.kind == "Mul" else 1]:
-            if (factor := scalar(number)) and shapes.same(other.shape, x.shape):
+            if (factor := scalar_value(number)) and shapes.same(other.shape, x.shape):
                 return other, float(factor) if scaling.kind == "Mul" else 1 / float(factor)
     return x, 1
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nnport.backends.openvino.layers import LayerBuilder, add_layer, maps, scalar
+from nnport.backends.openvino.layers import LayerBuilder, add_layer, maps, scalar_value
 from nnport.backends.openvino.neighbours import before_reshapes
 from nnport.backends.openvino.ranks import is_uneven
 from nnport.errors import Unsupported
@@ -33,12 +33,12 @@ def loop(
     body: UGraph,
 ) -> list[TensorInfo]:
     condition = condition or b.constant(True)
-    if count is None or (scalar(count) or 0) >= 2**31 - 1:
+    if count is None or (scalar_value(count) or 0) >= 2**31 - 1:
         count, runs = b.constant(_ENDLESS), condition
     else:
-        runs = b.Greater(count, 0) if scalar(condition) else b.And(b.Greater(count, 0), condition)
+        runs = b.Greater(count, 0) if scalar_value(condition) else b.And(b.Greater(count, 0), condition)
         count = count if count.elements else b.Max(count, 0)
-    if scalar(runs) is None and not _must_run(b, count, condition, body):
+    if scalar_value(runs) is None and not _must_run(b, count, condition, body):
         results = _loop_layer(b, b.op, count, condition)
         # Without an iteration, the slices are those of the call before.
         return results[: len(initial)] + [b.Slice(each, [0], b.vector(count), [0]) for each in results[len(initial) :]]
@@ -54,7 +54,7 @@ def _must_run(b: LayerBuilder, count: TensorInfo, condition: TensorInfo, body: U
     carried, (again, *results) = body.inputs[2:], body.outputs
     read = set(upstream([again, *[result for index, result in enumerate(results) if b.wants(index)]]))
     unread = any(b.wants(index) and tensor not in read for index, tensor in enumerate(carried))
-    along_an_axis = count.elements and scalar(condition)
+    along_an_axis = count.elements and scalar_value(condition)
     return unread or (not along_an_axis and any(map(b.wants, range(len(carried), len(b.op.outputs)))))
 
 

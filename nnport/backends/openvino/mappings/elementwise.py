@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nnport.backends.openvino.layers import LayerBuilder, map_directly, maps, scalar
+from nnport.backends.openvino.layers import LayerBuilder, map_directly, maps, scalar_value
 from nnport.errors import Unsupported
 from nnport.ir import DType, TensorInfo, dtypes
 from nnport.ir.analysis.operands import sole_producer
@@ -42,7 +42,7 @@ def near_zero(b: LayerBuilder, x: TensorInfo) -> TensorInfo:
 
 @maps("Clip")
 def clip(b: LayerBuilder, x: TensorInfo, low: TensorInfo | None = None, high: TensorInfo | None = None) -> TensorInfo:
-    least, most = scalar(low), scalar(high)
+    least, most = scalar_value(low), scalar_value(high)
     if least is not None and most is not None and -np.inf < least <= most < np.inf and dtypes.is_float(x.dtype):
         return b.layer("Clamp", x, min=least, max=most)
     if low is not None and least != -np.inf:

@@ -18,11 +18,11 @@ def max_pool(b: LayerBuilder, x: TensorInfo, *, storage_order: int, **attrs: Any
     types = [b.op.output.type, TensorType(dtypes.INT64, b.op.output.shape)]
     y, indices = b.layers("MaxPool", [x], types, index_element_type=dtypes.INT64, axis=0, **_window(attrs))
     if storage_order and b.wants(1):
-        indices = b.Gather(b.reshape(positions(b, x, storage_order), -1), indices)
+        indices = b.Gather(b.reshape(flat_indices(b, x, storage_order), -1), indices)
     return [y, indices]
 
 
-def positions(b: Builder, x: TensorInfo, storage_order: int) -> TensorInfo:
+def flat_indices(b: Builder, x: TensorInfo, storage_order: int) -> TensorInfo:
     """The index that MaxPool gives each element."""
     perm = (0, 1, *range(2, x.rank)[:: -1 if storage_order else 1])
     return b.Transpose(b.reshape(b.Range(0, b.Size(x), 1), b.Gather(b.Shape(x), perm)), perm=perm)

@@ -13,16 +13,15 @@ from nnport.ir import Array, DType, OperationInfo, TensorInfo, dtypes
 from nnport.ir.analysis.operands import is_single
 from nnport.ir.analysis.quantization import as_stored
 from nnport.ir.ops.registry import expand
-from nnport.ir.ops.steps import plus
+from nnport.ir.ops.steps import count_to, plus, scalar
 
 
 def _spread(b: LayerBuilder, parameter: TensorInfo, x: TensorInfo, axis: int, block_size: int) -> TensorInfo:
     """A scale or a zero point in a shape that broadcasts against the data."""
     if is_single(parameter):
-        return parameter if parameter.shape == () else b.reshape(parameter)
+        return scalar(b, parameter)
     if block_size:
-        positions = b.Range(0, b.reshape(b.dim(x, axis)), 1)
-        return b.Gather(parameter, b.Div(positions, block_size), axis=axis)
+        return b.Gather(parameter, b.Div(count_to(b, b.dim(x, axis)), block_size), axis=axis)
     return b.Reshape(parameter, [-1 if each == axis else 1 for each in range(x.rank)])
 
 

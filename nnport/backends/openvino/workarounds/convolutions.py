@@ -7,7 +7,7 @@ import numpy as np
 from nnport.backends import x86
 from nnport.backends.openvino import neighbours
 from nnport.backends.openvino.layers import LayerBuilder
-from nnport.backends.openvino.mappings.pooling import positions
+from nnport.backends.openvino.mappings.pooling import flat_indices
 from nnport.backends.openvino.neighbours import before_chain, consumers_through, is_constant, is_made_by, post_ops
 from nnport.backends.openvino.workarounds.remedies import barrier_after, barrier_before, on_layers, on_operators
 from nnport.ir import Builder, OperationInfo, TensorInfo, UGraph, dtypes, shapes
@@ -142,5 +142,5 @@ def indices_with_dynamic_padding(b: Builder, op: OperationInfo) -> Replacement:
     x, pads = op.input(0), same_pads(b, op.input(0), op.attrs)
     lowest = -math.inf if dtypes.is_float(x.dtype) else np.iinfo(x.dtype).min
     y, indices = b.repeat(op, [b.Pad(x, pads, lowest)], auto_pad="VALID", storage_order=0, ceil_mode=0)
-    places = b.Pad(positions(b, x, op.attrs["storage_order"]), pads, mode="edge")
+    places = b.Pad(flat_indices(b, x, op.attrs["storage_order"]), pads, mode="edge")
     return [y, b.Gather(b.reshape(places, -1), indices)]

@@ -1,7 +1,7 @@
 """Elementwise and shape layers that the runtime fuses into something that computes other numbers, or fails."""
 
 from nnport.backends.openvino import neighbours
-from nnport.backends.openvino.layers import LayerBuilder, scalar
+from nnport.backends.openvino.layers import LayerBuilder, scalar_value
 from nnport.backends.openvino.neighbours import before_chain, consumers_through, is_made_by, post_ops
 from nnport.backends.openvino.workarounds.remedies import barrier_after, barrier_before, on_layers
 from nnport.ir import OperationInfo, shapes
@@ -20,7 +20,9 @@ def arithmetic_before_broadcast(op: OperationInfo) -> bool:
 def nearly_gelu(op: OperationInfo) -> bool:
     """A formula whose constants are only near a Gelu's becomes one."""
     after = list(post_ops(op.output))
-    adds_one = any(abs((scalar(x) or 0) - 1) < 0.01 for add in after[:1] if add.op_type == "Add" for x in add.reads())
+    adds_one = any(
+        abs((scalar_value(x) or 0) - 1) < 0.01 for add in after[:1] if add.op_type == "Add" for x in add.reads()
+    )
     return adds_one and any(each.op_type == "Multiply" for each in after)
 
 
@@ -50,7 +52,7 @@ def gather_from_new_axis(op: OperationInfo) -> bool:
     """An Unsqueeze is dropped together with a Gather of a list from its new axis."""
     y = op.output
     gathers = [user for user in y.consumers if user.op_type == "Gather" and user.input(0) is y]
-    return any(each.input(1).shape != () and y.dims[scalar(each.input(2))] == 1 for each in gathers)
+    return any(each.input(1).shape != () and y.dims[scalar_value(each.input(2))] == 1 for each in gathers)
 
 
 @barrier_after("Reshape")

@@ -5,7 +5,7 @@ import itertools
 
 import numpy as np
 
-from nnport.backends.openvino.layers import LayerBuilder, scalar
+from nnport.backends.openvino.layers import LayerBuilder, scalar_value
 from nnport.backends.openvino.mappings.arithmetic import divide, is_constant_beyond, is_narrow
 from nnport.backends.openvino.narrowing import WIDE_TYPES
 from nnport.backends.openvino.workarounds.remedies import (
@@ -123,20 +123,21 @@ def _refined_quotient(b: LayerBuilder, x: TensorInfo, y: TensorInfo) -> TensorIn
 def integer_power_in_floats(b: Builder, op: OperationInfo) -> Replacement:
     """Powers of integers are computed as float32, where products are exact, and wrap."""
     x, exponent = op.reads()
-    if not dtypes.is_integer(x.dtype) or dtypes.is_float(exponent.dtype) or scalar(exponent) not in range(1, 9):
+    if not dtypes.is_integer(x.dtype) or dtypes.is_float(exponent.dtype) or scalar_value(exponent) not in range(1, 9):
         return None
     x = b.Unsqueeze(x, list(range(exponent.rank - x.rank))) if x.shape is not None and x.rank < exponent.rank else x
-    return functools.reduce(b.Mul, [x] * scalar(exponent))
+    return functools.reduce(b.Mul, [x] * scalar_value(exponent))
 
 
 @on_operators("Pad")
 def pad_value_in_floats(b: Builder, op: OperationInfo) -> Replacement:
     """The integer that a Pad adds is rounded to float32."""
     x, pads, value, axes = op.input(0), op.input(1), op.optional_input(2), op.optional_input(3)
-    if op.attrs["mode"] != "constant" or not dtypes.is_integer(x.dtype) or abs(scalar(value) or 0) <= EXACT_IN_FLOAT32:
+    filler = scalar_value(value) or 0
+    if op.attrs["mode"] != "constant" or not dtypes.is_integer(x.dtype) or abs(filler) <= EXACT_IN_FLOAT32:
         return None
     inside = b.Pad(b.full(b.Shape(x), 1, x.dtype), pads, None, axes)
-    return b.Where(b.Equal(inside, 0), scalar(value), b.Pad(x, pads, None, axes))
+    return b.Where(b.Equal(inside, 0), filler, b.Pad(x, pads, None, axes))
 
 
 @on_operators("ScatterElements", "ScatterND")

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nnport.backends.openvino.layers import DOMAIN, LayerBuilder, scalar
+from nnport.backends.openvino.layers import DOMAIN, LayerBuilder, scalar_value
 from nnport.backends.openvino.mappings.arithmetic import modulo
 from nnport.backends.openvino.workarounds.remedies import on_layers, on_operators
 from nnport.ir import Builder, OperationInfo, TensorInfo, UGraph, dtypes, shapes
@@ -101,7 +101,7 @@ def unsorted_unique(b: LayerBuilder, op: OperationInfo) -> Replacement:
     types = [y.type for y in op.outputs]
     values, first, inverse, counts = b.layers("Unique", op.inputs, types, **op.attrs | {"sorted": True})
     first, order = b.apply("TopK", [first, b.Shape(first)], {"largest": 0}, 2)
-    places, axis = b.ScatterElements(order, order, b.Range(0, b.Size(order), 1)), scalar(op.optional_input(1))
+    places, axis = b.ScatterElements(order, order, b.Range(0, b.Size(order), 1)), scalar_value(op.optional_input(1))
     return [b.Gather(values, order, axis=axis or 0), first, b.Gather(places, inverse), b.Gather(counts, order)]
 
 

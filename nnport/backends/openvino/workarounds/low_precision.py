@@ -6,7 +6,7 @@ import math
 import numpy as np
 
 from nnport.backends.openvino import neighbours
-from nnport.backends.openvino.layers import scalar
+from nnport.backends.openvino.layers import scalar_value
 from nnport.backends.openvino.neighbours import (
     before_chain,
     consumers_through,
@@ -33,7 +33,7 @@ def _stop_scale(x: TensorInfo) -> None:
 
 def _may_carry_a_scale(x: TensorInfo) -> bool:
     stops = [op for op in (x.producer, *x.consumers[:1] * (len(x.uses) == 1)) if op and op.op_type == "Maximum"]
-    is_stopped = any(scalar(op.input(1)) == -np.inf for op in stops)
+    is_stopped = any(scalar_value(op.input(1)) == -np.inf for op in stops)
     return x.producer is not None and dtypes.is_float(x.dtype) and not is_constant(x) and not is_stopped
 
 
@@ -140,7 +140,7 @@ def bound_between_levels(b: Builder, op: OperationInfo) -> Replacement:
     x, low, high = op.input(0), op.optional_input(1), op.optional_input(2)
     if (source := dequantization_of(x)) is None or source.input(1).constant is None:
         return None
-    bounds = [bound for bound in map(scalar, (low, high)) if bound is not None]
+    bounds = [bound for bound in map(scalar_value, (low, high)) if bound is not None]
     levels = np.divide.outer(np.array(bounds, float), source.input(1).value.astype(float))
     if not (np.abs(levels[np.abs(levels) < 256] % 1 - 0.5) < 0.5 - 1e-3).any():
         return None

@@ -50,18 +50,14 @@ def loop(
     """Runtimes take a vector of one for the count and the conditions, and so do exporters."""
 
     def iteration(b: Builder, number: TensorInfo, running: TensorInfo, *carried: TensorInfo) -> list[TensorInfo]:
-        number = b.Reshape(number, [1]) if _is_vector(count) else number
-        running = b.Reshape(running, [1]) if _is_vector(condition) else running
+        number = b.Reshape(number, [1]) if count and count.shape else number
+        running = b.Reshape(running, [1]) if condition and condition.shape else running
         again, *results = legalization.inline(b, body, [number, running, *carried])
         return [_scalar(b, again), *results]
 
     if condition is None and not initial:  # The last input cannot be left out.
         condition = b.constant(True)
     return b.loop(count and _scalar(b, count), condition and _scalar(b, condition), initial, iteration)
-
-
-def _is_vector(tensor: TensorInfo | None) -> bool:
-    return tensor is not None and bool(tensor.shape)
 
 
 def _scalar(b: Builder, x: TensorInfo) -> TensorInfo:

@@ -4,10 +4,10 @@ import numpy as np
 
 from nnport.errors import InvalidOperation
 from nnport.frontends.lowering.complex_tensors import squared_magnitude
-from nnport.frontends.lowering.vectors import positions, scalar
 from nnport.frontends.registry import lowerings
 from nnport.frontends.tensorflow.operators.fourier import separated
 from nnport.ir import Builder, TensorInfo, dtypes
+from nnport.ir.ops.steps import count_to, scalar
 
 lowers = lowerings("tensorflow").register
 
@@ -51,7 +51,7 @@ def mfcc(
 
 def _mel_filters(b: Builder, bins: TensorInfo, rate: TensorInfo, bands: int, low: float, high: float) -> TensorInfo:
     """Triangles, evenly spaced on the mel scale, as a matrix of bins by bands."""
-    index = b.Unsqueeze(positions(b, bins, dtypes.FLOAT64), [1])
+    index = b.Unsqueeze(count_to(b, bins, dtypes.FLOAT64), [1])
     hertz_per_bin = b.Div(scalar(b, rate, dtypes.FLOAT64), b.cast(b.Mul(b.Sub(bins, 1), 2), dtypes.FLOAT64))
     mels = b.Log(b.Add(b.Div(b.Mul(index, hertz_per_bin), 700), 1))
     edges, spacing = np.linspace(np.log1p(low / 700), np.log1p(high / 700), bands + 2, retstep=True)

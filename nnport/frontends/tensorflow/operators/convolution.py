@@ -16,10 +16,10 @@ from nnport.frontends.lowering.convolution import (
     to_channels_first,
     to_channels_last,
 )
-from nnport.frontends.lowering.vectors import entries, positions
+from nnport.frontends.lowering.vectors import entries
 from nnport.frontends.registry import lowerings
 from nnport.ir import Builder, DType, TensorInfo, dtypes
-from nnport.ir.ops.steps import END, trailing
+from nnport.ir.ops.steps import END, count_to, trailing
 
 lowers = lowerings("tensorflow").register
 
@@ -196,8 +196,8 @@ def max_pool_with_argmax(
     y, indices = (to_channels_last(b, each, 4) for each in results)
     # The core operator counts in the channels-first layout.
     channels, area = b.dim(planes, 1), b.Mul(b.dim(planes, 2), b.dim(planes, 3))
-    flat = b.Add(b.Mul(b.Mod(indices, area), channels), positions(b, channels))
+    flat = b.Add(b.Mul(b.Mod(indices, area), channels), count_to(b, channels))
     if include_batch_in_index:
-        firsts = b.Mul(positions(b, b.dim(planes, 0)), b.Mul(area, channels))
+        firsts = b.Mul(count_to(b, b.dim(planes, 0)), b.Mul(area, channels))
         flat = b.Add(flat, trailing(b, firsts, 3))
     return [b.cast(y, x.dtype), b.cast(flat, Targmax)]

@@ -3,10 +3,9 @@
 import math
 from collections.abc import Callable
 
-from nnport.frontends.lowering.vectors import positions, scalar
 from nnport.frontends.registry import lowerings
 from nnport.ir import Builder, TensorInfo, dtypes
-from nnport.ir.ops.steps import trailing
+from nnport.ir.ops.steps import count_to, scalar, trailing
 
 lowers = lowerings("tensorflow").register
 
@@ -87,7 +86,7 @@ def pick_greedily(
     rescore: Callable[[Builder, TensorInfo, TensorInfo], TensorInfo],
 ) -> list[TensorInfo]:
     """The indices and scores that come of taking the best box and rescoring the others, over and over."""
-    indices = positions(b, b.dim(scores, 0))
+    indices = count_to(b, b.dim(scores, 0))
 
     def any_left(b: Builder, scores: TensorInfo) -> TensorInfo:
         return b.Greater(b.ReduceSum(b.cast(b.Greater(scores, threshold), dtypes.INT32), keepdims=0), 0)
@@ -98,7 +97,7 @@ def pick_greedily(
         rest = b.Where(out, -math.inf, rescore(b, scores, best))
         return [any_left(b, rest), rest, b.cast(best, dtypes.INT32), b.Gather(scores, best)]
 
-    return b.loop(scalar(b, most), any_left(b, scores), [scores], pick)[1:]
+    return b.loop(scalar(b, most, dtypes.INT64), any_left(b, scores), [scores], pick)[1:]
 
 
 @lowers("CombinedNonMaxSuppression")
@@ -131,7 +130,7 @@ def _sample_places(b: Builder, boxes: TensorInfo, axis: int, last: TensorInfo, c
     start, end = (b.Slice(boxes, [column], [column + 1], [1]) for column in (axis, axis + 2))
     step = b.Div(b.Mul(b.Sub(end, start), last), b.cast(b.Max(b.Sub(count, 1), 1), dtypes.FLOAT32))
     first = b.Where(b.Greater(count, 1), start, b.Mul(b.Add(start, end), 0.5))
-    return b.Add(b.Mul(first, last), b.Mul(positions(b, count, dtypes.FLOAT32), step))
+    return b.Add(b.Mul(first, last), b.Mul(count_to(b, count, dtypes.FLOAT32), step))
 
 
 @lowers("CropAndResize")

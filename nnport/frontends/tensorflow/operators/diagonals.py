@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from nnport.frontends.lowering.vectors import positions, scalar
 from nnport.frontends.registry import lowerings
-from nnport.ir import Builder, TensorInfo
+from nnport.ir import Builder, TensorInfo, dtypes
+from nnport.ir.ops.steps import count_to, scalar
 
 lowers = lowerings("tensorflow").register
 
@@ -42,7 +42,7 @@ def _flat_matrices(b: Builder, x: TensorInfo) -> TensorInfo:
 
 
 def _diagonal_numbers(b: Builder, rows: TensorInfo, columns: TensorInfo) -> TensorInfo:
-    return b.Sub(positions(b, columns), b.Unsqueeze(positions(b, rows), [1]))
+    return b.Sub(count_to(b, columns), b.Unsqueeze(count_to(b, rows), [1]))
 
 
 def _diag_part(
@@ -50,7 +50,7 @@ def _diag_part(
 ) -> TensorInfo:
     band = _band(b, x, k, align)
     numbers = b.constant(band.low if band.low == band.high else [[each] for each in range(band.high, band.low - 1, -1)])
-    steps = b.Sub(positions(b, band.longest(b)), band.indents(b, numbers))
+    steps = b.Sub(count_to(b, band.longest(b)), band.indents(b, numbers))
     present = b.And(b.GreaterOrEqual(steps, 0), b.Less(steps, band.lengths(b, numbers)))
     places = b.Add(b.Mul(b.Sub(steps, b.Min(numbers, 0)), band.columns), b.Add(steps, b.Max(numbers, 0)))
     found = b.Gather(_flat_matrices(b, x), b.Where(present, places, 0), axis=-1)
@@ -60,7 +60,7 @@ def _diag_part(
 def _written(b: Builder, band: _Band, diagonals: TensorInfo, background: TensorInfo) -> TensorInfo:
     numbers = _diagonal_numbers(b, band.rows, band.columns)
     inside = b.And(b.GreaterOrEqual(numbers, band.low), b.LessOrEqual(numbers, band.high))
-    steps = b.Add(b.Sub(positions(b, band.columns), b.Max(numbers, 0)), band.indents(b, numbers))
+    steps = b.Add(b.Sub(count_to(b, band.columns), b.Max(numbers, 0)), band.indents(b, numbers))
     places = b.Add(b.Mul(b.Sub(band.high, numbers), band.longest(b)), steps)
     flat = diagonals if band.low == band.high else _flat_matrices(b, diagonals)
     return b.Where(inside, b.Gather(flat, b.Where(inside, places, 0), axis=-1), background)
@@ -75,7 +75,8 @@ def _set_diag(
 def _diag(b: Builder, diagonals: TensorInfo, *inputs: TensorInfo, align: str) -> TensorInfo:
     k, rows, columns, padding = inputs or (*map(b.constant, (0, -1, -1)), b.constant(0, diagonals.dtype))
     low, high, length = k.ints[0], k.ints[-1], scalar(b, b.dim(diagonals, -1))
-    given, least = [scalar(b, rows), scalar(b, columns)], [b.Sub(length, min(high, 0)), b.Add(length, max(low, 0))]
+    given = [scalar(b, rows, dtypes.INT64), scalar(b, columns, dtypes.INT64)]
+    least = [b.Sub(length, min(high, 0)), b.Add(length, max(low, 0))]
     is_square = b.Less(b.Max(*given), 0)
     rows, columns = (b.Where(is_square, b.Max(*least), b.Max(*pair)) for pair in zip(given, least))
     return _written(b, _Band(low, high, rows, columns, align), diagonals, padding)
@@ -106,9 +107,9 @@ def diag_part(b: Builder, x: TensorInfo) -> TensorInfo:
 def band_part(b: Builder, x: TensorInfo, below: TensorInfo, above: TensorInfo) -> TensorInfo:
     """A negative count keeps the whole triangle."""
     for upper, count, size in ((1, below, b.dim(x, -2)), (0, above, b.dim(x, -1))):
-        reach = scalar(b, count)
+        reach = scalar(b, count, dtypes.INT64)
         if reach.constant is None:
-            reach = b.Where(b.Less(reach, 0), scalar(b, size), reach)
+            reach = b.Where(b.Less(reach, 0), scalar(b, size, dtypes.INT64), reach)
         elif reach.ints[0] < 0:
             continue
         x = b.Trilu(x, b.Neg(reach) if upper else reach, upper=upper)

@@ -5,7 +5,6 @@ import math
 from typing import Any, NamedTuple
 
 from nnport.errors import InvalidOperation
-from nnport.frontends.lowering.vectors import scalar
 from nnport.frontends.registry import lowerings
 from nnport.frontends.tensorflow.operators.convolution import average_pool, conv, max_pool
 from nnport.frontends.tensorflow.operators.fake_quantization import (
@@ -14,7 +13,7 @@ from nnport.frontends.tensorflow.operators.fake_quantization import (
 )
 from nnport.frontends.tensorflow.operators.matrices import matmul
 from nnport.ir import Builder, DType, TensorInfo, dtypes
-from nnport.ir.ops.steps import round_half_away, round_half_up
+from nnport.ir.ops.steps import round_half_away, round_half_up, scalar
 
 lowers = lowerings("tensorflow").register
 
@@ -65,7 +64,7 @@ def _decoded(b: Builder, x: _Coded) -> TensorInfo:
 
 
 def _coded(b: Builder, codes: TensorInfo, low: TensorInfo, high: TensorInfo) -> _Coded:
-    return _Coded(codes, scalar(b, low, low.dtype), scalar(b, high, high.dtype))
+    return _Coded(codes, scalar(b, low), scalar(b, high))
 
 
 @lowers("QuantizeV2")

@@ -1,9 +1,10 @@
 """Fourier transforms, over the last one to three axes."""
 
 from nnport.frontends.lowering.complex_tensors import Complex, as_complex
-from nnport.frontends.lowering.vectors import Entry, entries, scalar
+from nnport.frontends.lowering.vectors import Entry, entries
 from nnport.frontends.registry import lowerings
-from nnport.ir import Builder, TensorInfo
+from nnport.ir import Builder, TensorInfo, dtypes
+from nnport.ir.ops.steps import scalar
 
 lowers = lowerings("tensorflow").register
 
@@ -51,7 +52,7 @@ def _irfft(b: Builder, z: Complex | TensorInfo, fft_length: TensorInfo, count: i
     *outer, length = entries(b, fft_length, count)
     half = _fitted(b, _interleaved(b, z), [*outer, *entries(b, b.Add(b.Div(b.vector(length), 2), 1))])
     half = _transformed(b, half, range(-2 - len(outer), -2), inverse=True)
-    return b.Squeeze(b.DFT(half, scalar(b, length), -2, inverse=1, onesided=1), [-1])
+    return b.Squeeze(b.DFT(half, scalar(b, length, dtypes.INT64), -2, inverse=1, onesided=1), [-1])
 
 
 def _register(count: int, suffix: str) -> None:

@@ -3,18 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
-from nnport.frontends.lowering.vectors import positions
 from nnport.frontends.registry import lowerings
 from nnport.frontends.tensorflow.operators.slicing import strided_slice
 from nnport.ir import Builder, TensorInfo, dtypes, shapes
 from nnport.ir.calling import keywords_for
-from nnport.ir.ops.steps import moved
+from nnport.ir.ops.steps import count_to, moved
 
 lowers = lowerings("tensorflow").register
-
-
-def _indices(b: Builder, indices: TensorInfo) -> TensorInfo:
-    return indices if indices.dtype == dtypes.INT32 else b.cast(indices, dtypes.INT64)
 
 
 @lowers("Gather", "GatherV2")
@@ -24,7 +19,7 @@ def gather(
     axis = 0 if axes is None else axes.ints[0]
     batch_dims += indices.rank if batch_dims < 0 else 0
     if not batch_dims:
-        return b.Gather(x, _indices(b, indices), axis=axis)
+        return b.Gather(x, indices if indices.dtype == dtypes.INT32 else b.cast(indices, dtypes.INT64), axis=axis)
     axis = shapes.positive_axis(axis, x.rank)
     rows = b.Unsqueeze(b.cast(indices, dtypes.INT64), [-1])
     y = b.GatherND(moved(b, x, axis, batch_dims), rows, batch_dims=batch_dims)
@@ -86,7 +81,7 @@ def scatter_nd(b: Builder, indices: TensorInfo, updates: TensorInfo, shape: Tens
 @lowers("TensorStridedSliceUpdate")
 def strided_slice_update(b: Builder, x: TensorInfo, *inputs: TensorInfo, **attrs: Any) -> TensorInfo:
     *bounds, values = inputs
-    numbered = b.reshape(positions(b, b.Size(x)), b.Shape(x))
+    numbered = b.reshape(count_to(b, b.Size(x)), b.Shape(x))
     places = strided_slice(b, numbered, *bounds, **keywords_for(strided_slice, attrs))
     flat = b.ScatterElements(b.reshape(x, -1), b.reshape(places, -1), b.reshape(b.Expand(values, b.Shape(places)), -1))
     return b.reshape(flat, b.Shape(x))
@@ -110,4 +105,4 @@ def dynamic_stitch(b: Builder, *inputs: TensorInfo) -> TensorInfo:
     rows = b.Concat(*[_rows(b, part, each) for part, each in zip(parts, indices)], axis=0)
     # Of the rows with one target the last wins, which a scatter of the rows themselves would not promise.
     sources = b.full(b.Add(b.ReduceMax(b.vector(-1, targets)), 1), 0, dtypes.INT64)
-    return b.Gather(rows, b.ScatterElements(sources, targets, positions(b, b.dim(targets, 0)), reduction="max"))
+    return b.Gather(rows, b.ScatterElements(sources, targets, count_to(b, b.dim(targets, 0)), reduction="max"))

@@ -5,13 +5,13 @@ from collections.abc import Callable
 from typing import Any
 
 from nnport.errors import Unsupported
-from nnport.frontends.lowering.vectors import positions
 from nnport.frontends.registry import lowerings
 from nnport.frontends.tensorflow.operators.convolution import max_pool_with_argmax
 from nnport.frontends.tensorflow.operators.gathering import strided_slice_update
 from nnport.frontends.tensorflow.operators.shaping import with_equal_lengths, zeros_like
 from nnport.ir import Builder, TensorInfo
 from nnport.ir.calling import keywords_for
+from nnport.ir.ops.steps import count_to
 
 lowers = lowerings("tensorflow").register
 
@@ -64,7 +64,7 @@ def strided_slice_grad(b: Builder, shape: TensorInfo, *inputs: TensorInfo, **att
 @lowers("ConcatOffset")
 def concat_offset(b: Builder, axis: TensorInfo, *shapes: TensorInfo) -> list[TensorInfo]:
     rank = b.dim(shapes[0], 0)
-    on_axis = b.cast(b.Equal(positions(b, rank), b.Mod(b.vector(axis), rank)), shapes[0].dtype)
+    on_axis = b.cast(b.Equal(count_to(b, rank), b.Mod(b.vector(axis), rank)), shapes[0].dtype)
     totals = itertools.accumulate(shapes[:-1], b.Add, initial=b.Mul(shapes[0], 0))
     return [b.Mul(total, on_axis) for total in totals]
 

@@ -1,9 +1,8 @@
 """Matrix products and small linear algebra."""
 
-from nnport.frontends.lowering.vectors import positions, scalar
 from nnport.frontends.registry import lowerings
 from nnport.ir import Builder, DType, TensorInfo, dtypes
-from nnport.ir.ops.steps import END, moved
+from nnport.ir.ops.steps import END, count_to, moved, scalar
 
 lowers = lowerings("tensorflow").register
 
@@ -52,7 +51,7 @@ def determinant(b: Builder, x: TensorInfo) -> TensorInfo:
 def solve(b: Builder, matrix: TensorInfo, sides: TensorInfo, *, adjoint: bool = False) -> TensorInfo:
     """Gauss-Jordan elimination, in which each column's largest remaining element is the pivot."""
     size = b.dim(matrix, -1)
-    rows = b.Unsqueeze(positions(b, size), [1])
+    rows = b.Unsqueeze(count_to(b, size), [1])
 
     def eliminate(b: Builder, step: TensorInfo, going: TensorInfo, system: TensorInfo) -> list[TensorInfo]:
         def column(of: TensorInfo) -> TensorInfo:
@@ -65,7 +64,7 @@ def solve(b: Builder, matrix: TensorInfo, sides: TensorInfo, *, adjoint: bool = 
         return [going, b.Where(b.Equal(rows, step), unit_row, b.Sub(swapped, b.Mul(column(swapped), unit_row)))]
 
     system = b.Concat(moved(b, matrix, -1, -2) if adjoint else matrix, sides, axis=-1)
-    (solved,) = b.loop(scalar(b, size), b.constant(True), [system], eliminate)
+    (solved,) = b.loop(scalar(b, size, dtypes.INT64), b.constant(True), [system], eliminate)
     return b.reshape(b.Slice(solved, size, [END], [-1]), b.Shape(sides))
 
 
@@ -81,6 +80,6 @@ def triangular_solve(
 
 @lowers("MatrixInverse")
 def inverse(b: Builder, x: TensorInfo, *, adjoint: bool = False) -> TensorInfo:
-    index = positions(b, b.dim(x, -1))
+    index = count_to(b, b.dim(x, -1))
     identity = b.cast(b.Equal(b.Unsqueeze(index, [1]), index), x.dtype)
     return solve(b, x, b.Expand(identity, b.Shape(x)), adjoint=adjoint)

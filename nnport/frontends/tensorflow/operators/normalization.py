@@ -1,10 +1,9 @@
 """Normalizations, and the losses that inference graphs often keep."""
 
 from nnport.frontends.lowering.convolution import to_channels_first, to_channels_last
-from nnport.frontends.lowering.vectors import positions
 from nnport.frontends.registry import lowerings
 from nnport.ir import Builder, TensorInfo
-from nnport.ir.ops.steps import trailing
+from nnport.ir.ops.steps import count_to, trailing
 
 lowers = lowerings("tensorflow").register
 
@@ -82,6 +81,6 @@ def softmax_cross_entropy(b: Builder, logits: TensorInfo, labels: TensorInfo) ->
 
 @lowers("SparseSoftmaxCrossEntropyWithLogits")
 def sparse_softmax_cross_entropy(b: Builder, logits: TensorInfo, labels: TensorInfo) -> list[TensorInfo]:
-    chosen = b.Equal(b.Unsqueeze(labels, [-1]), positions(b, b.dim(logits, -1), labels.dtype))
+    chosen = b.Equal(b.Unsqueeze(labels, [-1]), count_to(b, b.dim(logits, -1), labels.dtype))
     loss = b.Neg(b.ReduceSum(b.Where(chosen, b.LogSoftmax(logits), 0), [-1], keepdims=0))
     return [loss, b.Sub(b.Softmax(logits), b.cast(chosen, logits.dtype))]

@@ -5,11 +5,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from nnport.errors import Unsupported
-from nnport.frontends.lowering.vectors import positions
 from nnport.frontends.registry import lowerings
 from nnport.ir import Builder, TensorInfo
 from nnport.ir.calling import keywords_for
-from nnport.ir.ops.steps import trailing
+from nnport.ir.ops.steps import count_to, trailing
 
 lowers = lowerings("tensorflow").register
 
@@ -46,7 +45,7 @@ def block_lstm(b: Builder, length: TensorInfo, x: TensorInfo, *inputs: TensorInf
         results = lstm_cell(b, row, state, hidden, *inputs[2:], **keywords_for(lstm_cell, attrs))
         return [results[1], results[-1], *results]
 
-    in_time = trailing(b, b.Less(positions(b, b.dim(x, 0)), length), 2)
+    in_time = trailing(b, b.Less(count_to(b, b.dim(x, 0)), length), 2)
     results = b.scan(inputs[:2], [x], step)[2:]
     if in_time.constant is not None and in_time.value.all():
         return results

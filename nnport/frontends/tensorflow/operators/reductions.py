@@ -3,10 +3,9 @@
 import math
 from collections.abc import Callable
 
-from nnport.frontends.lowering.vectors import scalar
 from nnport.frontends.registry import lowerings
 from nnport.ir import Builder, DType, TensorInfo, dtypes, shapes
-from nnport.ir.ops.steps import reversed_along
+from nnport.ir.ops.steps import reversed_along, scalar
 
 lowers = lowerings("tensorflow").register
 
@@ -75,14 +74,16 @@ def l2_loss(b: Builder, x: TensorInfo) -> TensorInfo:
 def cumsum(
     b: Builder, x: TensorInfo, axis: TensorInfo, *, exclusive: bool = False, reverse: bool = False
 ) -> TensorInfo:
-    return b.cast(b.CumSum(_in_32_bits(b, x), scalar(b, axis), exclusive=exclusive, reverse=reverse), x.dtype)
+    totals = b.CumSum(_in_32_bits(b, x), scalar(b, axis, dtypes.INT64), exclusive=exclusive, reverse=reverse)
+    return b.cast(totals, x.dtype)
 
 
 @lowers("Cumprod")
 def cumprod(
     b: Builder, x: TensorInfo, axis: TensorInfo, *, exclusive: bool = False, reverse: bool = False
 ) -> TensorInfo:
-    return b.cast(b.CumProd(_in_32_bits(b, x), scalar(b, axis), exclusive=exclusive, reverse=reverse), x.dtype)
+    totals = b.CumProd(_in_32_bits(b, x), scalar(b, axis, dtypes.INT64), exclusive=exclusive, reverse=reverse)
+    return b.cast(totals, x.dtype)
 
 
 @lowers("CumulativeLogsumexp")

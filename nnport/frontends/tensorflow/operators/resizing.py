@@ -6,12 +6,11 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from nnport.frontends.lowering.convolution import to_channels_first, to_channels_last
-from nnport.frontends.lowering.vectors import positions
 from nnport.frontends.registry import lowerings
 from nnport.frontends.tensorflow.operators.elementwise import polynomial
 from nnport.ir import Builder, Dim, TensorInfo, dtypes, shapes
 from nnport.ir.ops.shape_rules import contents
-from nnport.ir.ops.steps import END, trailing
+from nnport.ir.ops.steps import END, count_to, trailing
 
 lowers = lowerings("tensorflow").register
 
@@ -73,7 +72,7 @@ def resize_nearest(
     # Which pixel wins a tie depends on the last bit of a coordinate, and each runtime's Resize has its own arithmetic.
     for axis in (1, 2):
         before, after = _lengths(b, x, size, axis)
-        places = positions(b, after, dtypes.FLOAT32)
+        places = count_to(b, after, dtypes.FLOAT32)
         places = b.Mul(b.Add(places, 0.5) if half_pixel_centers else places, _step(b, before, after, align_corners))
         nearest = b.cast(b.Floor(b.Add(places, 0.5) if align_corners else places), dtypes.INT64)
         x = b.Gather(x, b.Min(nearest, b.Sub(before, 1)), axis=axis)
@@ -99,7 +98,7 @@ def resize_bicubic(
     for axis in (1, 2):
         before, after = _lengths(b, x, size, axis)
         shift = 0.5 if half_pixel_centers else 0
-        places = b.Add(b.Unsqueeze(positions(b, after, dtypes.FLOAT32), [1]), shift)
+        places = b.Add(b.Unsqueeze(count_to(b, after, dtypes.FLOAT32), [1]), shift)
         places = b.Sub(b.Mul(places, _step(b, before, after, align_corners)), shift)
         fraction = b.Div(b.Round(b.Mul(b.Sub(places, b.Floor(places)), _CUBIC_TABLE_SIZE)), _CUBIC_TABLE_SIZE)
         weights = _cubic(b, b.Abs(b.Sub(fraction, _CUBIC_TAPS)), -0.5 if half_pixel_centers else -0.75)
@@ -124,7 +123,7 @@ def resize_area(b: Builder, x: TensorInfo, size: TensorInfo, *, align_corners: b
     def shares(axis: int) -> TensorInfo:
         before, after = _lengths(b, x, size, axis)
         step = _step(b, before, after, align_corners)
-        cells, pixels = b.Unsqueeze(positions(b, after, dtypes.FLOAT32), [1]), positions(b, before, dtypes.FLOAT32)
+        cells, pixels = b.Unsqueeze(count_to(b, after, dtypes.FLOAT32), [1]), count_to(b, before, dtypes.FLOAT32)
         # The last pixel also covers whatever lies beyond the image.
         pixel_ends = b.Concat(b.Slice(pixels, [1], [END]), [math.inf], axis=0)
         overlaps = b.Sub(b.Min(b.Mul(b.Add(cells, 1), step), pixel_ends), b.Max(b.Mul(cells, step), pixels))
@@ -165,9 +164,9 @@ def scale_and_translate(
     def weights(axis: int) -> TensorInfo:
         before, after = _lengths(b, x, size, axis)
         step = b.Div(1, b.Gather(scales, axis - 1))
-        centres = b.Mul(b.Add(b.Unsqueeze(positions(b, after, dtypes.FLOAT32), [1]), 0.5), step)
+        centres = b.Mul(b.Add(b.Unsqueeze(count_to(b, after, dtypes.FLOAT32), [1]), 0.5), step)
         centres = b.Sub(centres, b.Mul(step, b.Gather(translations, axis - 1)))
-        distances = b.Abs(b.Sub(b.Add(positions(b, before, dtypes.FLOAT32), 0.5), centres))
+        distances = b.Abs(b.Sub(b.Add(count_to(b, before, dtypes.FLOAT32), 0.5), centres))
         raw = _KERNELS[kernel_type.lower()](b, b.Mul(distances, b.Div(1, b.Max(step, 1))) if antialias else distances)
         total = b.ReduceSum(raw, [1])
         outside = b.Or(b.Less(centres, 0), b.Greater(centres, b.cast(before, dtypes.FLOAT32)))

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nnport.frontends.lowering.vectors import positions
 from nnport.frontends.registry import lowerings
 from nnport.ir import Builder, DType, TensorInfo, dtypes
+from nnport.ir.ops.steps import count_to
 
 lowers = lowerings("tensorflow").register
 
@@ -39,7 +39,7 @@ def nth_element(b: Builder, x: TensorInfo, n: TensorInfo, *, reverse: bool = Fal
 
 @lowers("InTopKV2")
 def in_top_k_v2(b: Builder, predictions: TensorInfo, targets: TensorInfo, k: TensorInfo) -> TensorInfo:
-    chosen = b.Equal(b.Unsqueeze(targets, [1]), positions(b, b.dim(predictions, 1), targets.dtype))
+    chosen = b.Equal(b.Unsqueeze(targets, [1]), count_to(b, b.dim(predictions, 1), targets.dtype))
     score = b.ReduceSum(b.Where(chosen, predictions, 0), [1])
     sound = b.Equal(_count(b, b.Or(b.IsNaN(predictions), b.IsInf(predictions))), 0)
     return b.And(
@@ -74,7 +74,7 @@ def list_diff(b: Builder, x: TensorInfo, y: TensorInfo, *, out_idx: DType = dtyp
 def invert_permutation(b: Builder, x: TensorInfo) -> TensorInfo:
     if x.constant is not None:
         return b.constant(np.argsort(x.value), x.dtype)
-    return b.ScatterElements(x, x, positions(b, b.dim(x, 0), x.dtype))
+    return b.ScatterElements(x, x, count_to(b, b.dim(x, 0), x.dtype))
 
 
 @lowers("LowerBound")

@@ -4,10 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from nnport.frontends.lowering.vectors import positions, scalar
 from nnport.frontends.registry import lowerings
 from nnport.ir import Builder, DType, TensorInfo, dtypes
-from nnport.ir.ops.steps import trailing
+from nnport.ir.ops.steps import count_to, scalar, trailing
 
 lowers = lowerings("tensorflow").register
 
@@ -24,7 +23,7 @@ def reduce_segments(
 ) -> TensorInfo:
     """Rows with an id out of range go to a spare segment, which is dropped."""
     ids, count = b.cast(ids, dtypes.INT64), b.vector(count)
-    spare = scalar(b, count)
+    spare = scalar(b, count, dtypes.INT64)
     targets = b.Unsqueeze(b.Where(b.Less(ids, 0), spare, b.Min(ids, spare)), [-1])
     shape = b.vector(b.Add(count, 1), b.Shape(x, start=ids.rank))
     if not ids.rank:
@@ -85,7 +84,7 @@ def dense_bincount(
     if values.rank < 2:
         return bincount(b, values, size, weights)
     rows, size, values = b.dim(values, 0), b.vector(size), b.cast(values, dtypes.INT64)
-    ids = b.Where(b.Less(values, size), b.Add(values, b.Unsqueeze(b.Mul(positions(b, rows), size), [1])), -1)
+    ids = b.Where(b.Less(values, size), b.Add(values, b.Unsqueeze(b.Mul(count_to(b, rows), size), [1])), -1)
     return b.reshape(bincount(b, ids, b.Mul(rows, size), weights), rows, size)
 
 

@@ -2,10 +2,10 @@
 
 from nnport.errors import Unsupported
 from nnport.frontends.lowering.convolution import to_channels_first, to_channels_last
-from nnport.frontends.lowering.vectors import filled, positions, rank_of, scalar
+from nnport.frontends.lowering.vectors import filled, rank_of
 from nnport.frontends.registry import lowerings
 from nnport.ir import Builder, DType, TensorInfo, dtypes, shapes
-from nnport.ir.ops.steps import trailing
+from nnport.ir.ops.steps import count_to, scalar, trailing
 
 lowers = lowerings("tensorflow").register
 
@@ -99,13 +99,13 @@ def ones_like(b: Builder, x: TensorInfo) -> TensorInfo:
 
 @lowers("Range")
 def arange(b: Builder, *bounds: TensorInfo) -> TensorInfo:
-    return b.Range(*[scalar(b, bound, bound.dtype) for bound in bounds])
+    return b.Range(*[scalar(b, bound) for bound in bounds])
 
 
 @lowers("LinSpace")
 def linspace(b: Builder, start: TensorInfo, stop: TensorInfo, count: TensorInfo) -> TensorInfo:
     step = b.Div(b.Sub(stop, start), b.cast(b.Max(b.Sub(count, 1), 1), start.dtype))
-    return b.Add(start, b.Mul(positions(b, count, start.dtype), step))
+    return b.Add(start, b.Mul(count_to(b, count, start.dtype), step))
 
 
 @lowers("OneHot")
@@ -114,7 +114,7 @@ def one_hot(
 ) -> TensorInfo:
     """A comparison, since the core OneHot counts negative indices from the end, and TensorFlow leaves them off."""
     indices = b.Unsqueeze(indices if indices.dtype == dtypes.INT64 else b.cast(indices, dtypes.INT32), [axis])
-    classes = trailing(b, positions(b, depth, indices.dtype), 0 if axis == -1 else indices.rank - 1 - axis)
+    classes = trailing(b, count_to(b, depth, indices.dtype), 0 if axis == -1 else indices.rank - 1 - axis)
     hot = b.Equal(indices, classes)
     if on.constant is not None and off.constant is not None and (on.value.item(), off.value.item()) == (1, 0):
         return b.cast(hot, on.dtype)

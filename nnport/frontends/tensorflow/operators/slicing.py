@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from nnport.errors import InvalidOperation
-from nnport.frontends.lowering.vectors import Entry, entries, scalar
+from nnport.frontends.lowering.vectors import Entry, entries
 from nnport.frontends.registry import lowerings
 from nnport.ir import Builder, TensorInfo, dtypes, shapes
-from nnport.ir.ops.steps import END, START, reversed_along
+from nnport.ir.ops.steps import END, START, reversed_along, scalar
 
 lowers = lowerings("tensorflow").register
 
@@ -118,7 +118,7 @@ def _indexed(b: Builder, x: TensorInfo, cuts: list[_Cut], picks: dict[int, Entry
     if len(picks) == 1:
         ((axis, index),) = picks.items()
         if axis == 0 or not isinstance(index, int):
-            return b.Gather(_sliced(b, x, cuts), scalar(b, index), axis=axis)
+            return b.Gather(_sliced(b, x, cuts), scalar(b, index, dtypes.INT64), axis=axis)
     for axis, index in picks.items():
         if isinstance(index, int):
             cuts = [*cuts, _Cut(index, index + 1 or END, axis)]
@@ -196,7 +196,7 @@ def mirror_pad(b: Builder, x: TensorInfo, paddings: TensorInfo, *, mode: str) ->
     for axis, (before, after) in enumerate(zip(flat[::2], flat[1::2])):
         if (before, after) != (0, 0):
             size = scalar(b, b.dim(x, axis))
-            index = b.Range(b.Neg(scalar(b, before)), b.Add(size, scalar(b, after)), 1)
+            index = b.Range(b.Neg(scalar(b, before, dtypes.INT64)), b.Add(size, scalar(b, after, dtypes.INT64)), 1)
             mirrored = b.Sub(-1, index)
             x = b.Gather(x, b.Min(b.Max(index, mirrored), b.Add(mirrored, b.Mul(size, 2))), axis=axis)
     return x

@@ -1,12 +1,12 @@
 """Sparse tensors, which are their indices, their values and their dense shape, and the operators that make them."""
 
-from nnport.frontends.lowering.vectors import filled, positions
+from nnport.frontends.lowering.vectors import filled
 from nnport.frontends.registry import lowerings
 from nnport.frontends.tensorflow.operators.searching import invert_permutation, where
 from nnport.frontends.tensorflow.operators.segments import bincount, reduce_segments
 from nnport.ir import Builder, TensorInfo, dtypes
 from nnport.ir.ops.expansions import ctc
-from nnport.ir.ops.steps import END
+from nnport.ir.ops.steps import END, count_to
 
 lowers = lowerings("tensorflow").register
 
@@ -27,7 +27,7 @@ def ctc_greedy_decoder(
 ) -> list[TensorInfo]:
     rows = b.Transpose(logits, perm=(1, 0, 2))
     attrs = {"blank_index": blank_index, "merge_repeated": merge_repeated}
-    in_time = b.Less(positions(b, b.dim(rows, 1), lengths.dtype), b.Unsqueeze(lengths, [1]))
+    in_time = b.Less(count_to(b, b.dim(rows, 1), lengths.dtype), b.Unsqueeze(lengths, [1]))
     total = b.ReduceSum(b.Where(in_time, b.ReduceMax(rows, [2], keepdims=0), 0), [1])
     return [*ctc.sparse(b, *b.apply("CTCGreedyDecoder", [rows, lengths], attrs, 2)), b.Neg(total)]
 
@@ -86,7 +86,7 @@ def set_operation(b: Builder, first: TensorInfo, second: TensorInfo, *, set_oper
         return b.Greater(b.ReduceSum(b.cast(matches, dtypes.INT32), [-1], keepdims=0), 0)
 
     previous = b.Slice(b.Pad(ordered, [1, 0], None, [-1]), [0], [-1], [-1])
-    kept = b.Or(b.Not(b.Equal(ordered, previous)), b.Equal(positions(b, b.dim(both, -1)), 0))
+    kept = b.Or(b.Not(b.Equal(ordered, previous)), b.Equal(count_to(b, b.dim(both, -1)), 0))
     if set_operation != "union":
         members = {
             "a-b": b.Not(is_in(second)),

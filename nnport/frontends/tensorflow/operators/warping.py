@@ -1,10 +1,9 @@
 """Projective transforms of images."""
 
 from nnport.errors import InvalidOperation
-from nnport.frontends.lowering.vectors import positions
 from nnport.frontends.registry import lowerings
 from nnport.ir import Builder, TensorInfo, dtypes
-from nnport.ir.ops.steps import round_half_away, trailing
+from nnport.ir.ops.steps import count_to, round_half_away, trailing
 
 lowers = lowerings("tensorflow").register
 
@@ -40,7 +39,7 @@ def projective_transform(
     interpolation: str,
     fill_mode: str = "CONSTANT",
 ) -> TensorInfo:
-    rows, columns = (positions(b, b.Gather(size, axis), dtypes.FLOAT32) for axis in (0, 1))
+    rows, columns = (count_to(b, b.Gather(size, axis), dtypes.FLOAT32) for axis in (0, 1))
     factors = [trailing(b, b.Gather(transforms, index, axis=1), 2) for index in range(8)]
 
     def plane(by_column: TensorInfo, by_row: TensorInfo, offset: TensorInfo | int) -> TensorInfo:
@@ -55,7 +54,7 @@ def projective_transform(
 
     filler = b.cast(b.cast(fill or b.constant(0.0), images.dtype), dtypes.FLOAT32)
     pixels = b.reshape(b.cast(images, dtypes.FLOAT32), -1, b.dim(images, 3))
-    first_rows = trailing(b, b.Mul(positions(b, b.dim(images, 0)), b.dim(images, 1)), 2)
+    first_rows = trailing(b, b.Mul(count_to(b, b.dim(images, 0)), b.dim(images, 1)), 2)
 
     def pixel(y: TensorInfo, x: TensorInfo) -> TensorInfo:
         row, column = b.Max(b.Min(y, b.Sub(height, 1)), 0), b.Max(b.Min(x, b.Sub(width, 1)), 0)

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from nnport.frontends.lowering.vectors import scalar
 from nnport.frontends.tensorflow import carrying
 from nnport.frontends.tflite.operators.shared import lowers
 from nnport.frontends.tflite.variables import Resource, resource_of
 from nnport.ir import Builder, OperationInfo, TensorInfo, UGraph, dtypes
+from nnport.ir.ops.steps import scalar
 
 if TYPE_CHECKING:
     from nnport.frontends.tflite.legalizer import TFLiteLegalization

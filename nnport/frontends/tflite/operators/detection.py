@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 
 from nnport.errors import Unsupported
-from nnport.frontends.lowering.vectors import scalar
 from nnport.frontends.tensorflow.operators.detection import counted, non_max_suppression, overlaps_with, pick_greedily
 from nnport.frontends.tflite.operators.shared import lowers
 from nnport.ir import Builder, TensorInfo, dtypes
-from nnport.ir.ops.steps import END
+from nnport.ir.ops.steps import END, scalar
 
 _JUST_BELOW_ONE = 1 - 2.0**-24
 
@@ -25,7 +24,7 @@ def non_max_suppression_v4(b: Builder, *inputs: TensorInfo) -> list[TensorInfo]:
 def non_max_suppression_v5(b: Builder, *inputs: TensorInfo) -> list[TensorInfo]:
     """Unlike TensorFlow's, it drops a box whose overlap equals the threshold, and drops boxes in its soft form too."""
     boxes, scores, *limits = inputs
-    most, iou_threshold, score_threshold, sigma = [scalar(b, each, each.dtype) for each in limits]
+    most, iou_threshold, score_threshold, sigma = [scalar(b, each) for each in limits]
 
     def hard(b: Builder) -> list[TensorInfo]:
         chosen = non_max_suppression(b, boxes, scores, most, b.Mul(iou_threshold, _JUST_BELOW_ONE), score_threshold)

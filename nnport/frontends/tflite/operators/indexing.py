@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from nnport.frontends.lowering.vectors import entries, positions, scalar
+from nnport.frontends.lowering.vectors import entries
 from nnport.frontends.tflite import quantization
 from nnport.frontends.tflite.operators.shared import lowers, tensorflow
 from nnport.ir import Builder, OperationInfo, TensorInfo, dtypes, shapes
-from nnport.ir.ops.steps import trailing
+from nnport.ir.ops.steps import count_to, scalar, trailing
 
 
 @lowers("RESHAPE")
@@ -52,7 +52,7 @@ def dynamic_update_slice(b: Builder, x: TensorInfo, update: TensorInfo, starts: 
     for axis, start in enumerate(entries(b, starts)):
         if not shapes.same([x.dims[axis]], [update.dims[axis]]):
             room = b.Sub(b.dim(x, axis), b.dim(update, axis))
-            places = b.Add(positions(b, b.dim(update, axis)), b.Clip(b.vector(start), 0, scalar(b, room)))
+            places = b.Add(count_to(b, b.dim(update, axis)), b.Clip(b.vector(start), 0, scalar(b, room, dtypes.INT64)))
             steps.append((x, places, axis))
             x = b.Gather(x, places, axis=axis)
     for whole, places, axis in reversed(steps):

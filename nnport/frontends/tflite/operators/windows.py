@@ -3,10 +3,9 @@
 import functools
 
 from nnport.errors import InvalidOperation
-from nnport.frontends.lowering.vectors import scalar
 from nnport.frontends.tflite.operators.shared import lowers
 from nnport.ir import Builder, TensorInfo
-from nnport.ir.ops.steps import END
+from nnport.ir.ops.steps import END, scalar
 
 _COMBINED_BY = {"ADD": "Add", "MUL": "Mul", "MINIMUM": "Min", "MAXIMUM": "Max", "ALL": "And", "ANY": "Or"}
 _MOST_WINDOW = 4096  # Each place along a window's axis costs operations.

@@ -80,7 +80,7 @@ def _places(
     b: Builder, length: TensorInfo, factor: TensorInfo, count: TensorInfo, region: list[TensorInfo], mode: str
 ) -> TensorInfo:
     """Where each new element lies along the old axis."""
-    new = b.cast(count_to(b, count), dtypes.FLOAT32)
+    new = count_to(b, count, dtypes.FLOAT32)
     last, intervals = b.Sub(length, 1), b.Max(b.Sub(count, 1), 1)
     if mode == "asymmetric":
         return b.Div(new, factor)

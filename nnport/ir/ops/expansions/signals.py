@@ -10,7 +10,7 @@ from nnport.ir.ops.steps import count_to, moved, part, scalar, select, size, tra
 def _cosine_window(b: Builder, length: TensorInfo, periodic: int, dtype: DType, *weights: float) -> TensorInfo:
     """The weighted sum of the cosines of no, one, two... cycles."""
     period = b.cast(length if periodic else b.Sub(length, 1), dtypes.FLOAT32)
-    angles = b.Mul(b.cast(count_to(b, length), dtypes.FLOAT32), b.Div(math.tau, period))
+    angles = b.Mul(count_to(b, length, dtypes.FLOAT32), b.Div(math.tau, period))
     window = b.constant(weights[0])
     for cycles, weight in enumerate(weights[1:], 1):
         window = b.Add(window, b.Mul(b.Cos(b.Mul(angles, cycles)), weight))
@@ -39,7 +39,7 @@ def mel_weight_matrix(b: Builder, *inputs: TensorInfo, output_datatype: DType) -
     bands, length, rate, low, high = (b.cast(scalar(b, each), dtypes.FLOAT64) for each in inputs)
     low, high = (b.Log(b.Add(b.Div(hertz, 700), 1)) for hertz in (low, high))
     points = b.Add(bands, 2)
-    mels = b.Add(b.Mul(b.cast(count_to(b, points), dtypes.FLOAT64), b.Div(b.Sub(high, low), points)), low)
+    mels = b.Add(b.Mul(count_to(b, points, dtypes.FLOAT64), b.Div(b.Sub(high, low), points)), low)
     edges = widened(b, b.cast(b.Div(b.Mul(b.Mul(b.Sub(b.Exp(mels), 1), 700), b.Add(length, 1)), rate), dtypes.INT64))
     left, centre, right = part(b, edges, 0, 0, -2), part(b, edges, 0, 1, -1), part(b, edges, 0, 2)
     bins = trailing(b, widened(b, count_to(b, b.Add(b.Div(length, 2), 1))), 1)
