@@ -52,9 +52,9 @@ class UnsupportedOperators(NnportError):
     """Every operation that cannot be converted, in one error."""
 
     def __init__(self, headline: str, failures: Failures, advice: str) -> None:
-        self.failures = failures
-        rows = [(op_type, len(names), next(iter(names)), why) for (op_type, why), names in sorted(failures.items())]
-        super().__init__(headline, *["  {} ({}), such as {!r}: {}".format(*row) for row in rows], advice)
+        # The operator, how many operations fail, the name of one, and why.
+        self.rows = [(kind, len(names), next(iter(names)), why) for (kind, why), names in sorted(failures.items())]
+        super().__init__(headline, *["  {} ({}), such as {!r}: {}".format(*row) for row in self.rows], advice)
 
 
 def did_you_mean(wrong: str, choices: list[str]) -> str:

@@ -57,8 +57,9 @@ def convert(source: Any, output: Path, options: Options) -> Conversion:
 def _refuse_to_lose_the_source(options: Options) -> None:
     if options.verify:
         raise UsageError("--verify needs the source afterwards, so the output must be another file.")
+    applied = stages.as_applied(options)
     for name in LOSSY:
-        if getattr(stages.as_applied(options), name):
+        if getattr(applied, name):
             raise UsageError(f"--{name.replace('_', '-')} loses part of the model, {_KEEP_THE_SOURCE}")
 
 

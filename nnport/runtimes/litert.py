@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from nnport.formats.tflite import IDENTIFIER
 from nnport.frontends.tflite import TFLiteParser
 from nnport.runtimes.runtime import Feed, Interface, Job, Port, Runtime
 
@@ -80,5 +81,5 @@ def _cut(content: bytes, job: Job) -> tuple[bytes, list[str], list[str]]:
             needed |= set(() if operator.inputs is None else operator.inputs) - set(graph.inputs)
     graph.operators, model.signatureDefs = kept[::-1], None
     builder = flatbuffers.Builder(len(content))
-    builder.Finish(model.Pack(builder), file_identifier=b"TFL3")
+    builder.Finish(model.Pack(builder), file_identifier=IDENTIFIER)
     return bytes(builder.Output()), fed, fetched

@@ -71,7 +71,7 @@ class _Absorption:
             return order._replace(axis=operation.attrs["perm"].index(order.axis))
         if kind == "Conv" and order.axis == 1:
             return self._conv(operation, order)
-        if kind in ("QuantizeLinear", "DequantizeLinear") and not operation.attrs["block_size"]:
+        if kind in families.QDQ and not operation.attrs["block_size"]:
             self._change_vectors(operation, order, operation.attrs["axis"] == order.axis)
         elif kind in _PER_CHANNEL and order.axis == 1:
             self._change_vectors(operation, order, True)

@@ -9,11 +9,11 @@ import numpy as np
 from nnport.ir import Array, Builder, Constant, OperationInfo, TensorInfo, UGraph, dtypes
 from nnport.ir.analysis.quantization import QuantParams, qparams_of
 from nnport.ir.analysis.quantized_groups import quantized_groups, spell_out_pad_values
+from nnport.ir.ops import families
 from nnport.ir.patterns import op
 from nnport.ir.rewriting import apply_rules, rule
 
 _INTEGER_CLIP_OPSET = 12
-_CONVERSIONS = ("QuantizeLinear", "DequantizeLinear")
 _LAYERS = ("Conv", "Gemm", "MatMul")
 
 
@@ -28,7 +28,7 @@ def prepare(graph: UGraph, opset: int | None) -> None:
 
 
 def qparams_in(graph: UGraph) -> list[QuantParams]:
-    return [qparams for each in graph.walk() if each.kind in _CONVERSIONS and (qparams := qparams_of(each))]
+    return [qparams for each in graph.walk() if each.kind in families.QDQ and (qparams := qparams_of(each))]
 
 
 def make_activations_unsigned(graph: UGraph, opset: int | None, everywhere: bool) -> None:
@@ -36,7 +36,7 @@ def make_activations_unsigned(graph: UGraph, opset: int | None, everywhere: bool
     if opset is None or opset >= _INTEGER_CLIP_OPSET:
         apply_rules(graph, [("integer_kernels", _clamp_the_integers)])
     _make_groups_unsigned(graph, least_tensors=1)
-    for each in graph.find(*_CONVERSIONS):
+    for each in graph.find(*families.QDQ):
         if (qparams := _signed_qparams(each)) is not None and _is_worth_it(each, everywhere):
             _make_unsigned(each, qparams)
 
@@ -84,7 +84,7 @@ def _signed_qparams(conversion: OperationInfo) -> QuantParams | None:
 def _is_worth_it(conversion: OperationInfo, everywhere: bool) -> bool:
     x = conversion.input(0)
     neighbours = [x.producer] if conversion.kind == "QuantizeLinear" else conversion.output.consumers
-    kinds = {each.kind for each in neighbours if each is not None}.difference(_CONVERSIONS)
+    kinds = {each.kind for each in neighbours if each is not None}.difference(families.QDQ)
     return x.constant is not None or bool(kinds if everywhere else kinds.intersection(_LAYERS))
 
 

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 
 from nnport.backends.lowering import Lowering, Way, stay, work_around
 from nnport.backends.onnx import integer_kernels
-from nnport.backends.onnx.missing_kernels import QUANTIZATION, missing_kernel
+from nnport.backends.onnx.missing_kernels import missing_kernel
 from nnport.backends.onnx.tables import OPERATORS
 from nnport.backends.target import Destination
 from nnport.errors import Failures, Unsupported, UnsupportedOperators, UsageError, log
 from nnport.ir import Builder, OperationInfo, TensorInfo, UGraph, dtypes
 from nnport.ir.graph import CORE
-from nnport.ir.ops import versions
+from nnport.ir.ops import families, versions
 from nnport.ir.ops.registry import expand, expand_operation
 from nnport.ir.ops.schemas import CORE_OPSET, core_operators
 
@@ -74,7 +74,7 @@ class _AtOpset(Lowering):
 
     def _decompose(self, obstacle: versions.Inexpressible, b: Builder, op: OperationInfo) -> Sequence[TensorInfo]:
         try:
-            if self.may_rise and op.op_type in QUANTIZATION and not _obstacle(op, CORE_OPSET):
+            if self.may_rise and op.op_type in families.QDQ and not _obstacle(op, CORE_OPSET):
                 raise obstacle
             return versions.decompose(b, op, self.opset, obstacle)
         except versions.Inexpressible as failure:

@@ -8,7 +8,6 @@ import numpy as np
 from nnport.ir import OperationInfo
 from nnport.ir.ops.versions import widening
 
-QUANTIZATION = frozenset({"DequantizeLinear", "QuantizeLinear"})  # Spelled out as arithmetic, these lose their point.
 _NEWEST_LOADED = 28  # For a newer opset, there is no telling yet what will be missing.
 
 # The element types, as numpy abbreviates them, that an operator allows and onnxruntime has no kernel for.

@@ -61,8 +61,7 @@ def inspect(source: Any, options: Options, list_operations: bool) -> tuple[Inspe
     try:
         graph = stages.core_graph(parsed, options, done)
     except UnsupportedOperators as failure:
-        rows = sorted(failure.failures.items())
-        found.unsupported = [Problem(kind, len(names), next(iter(names)), reason) for (kind, reason), names in rows]
+        found.unsupported = [Problem(*row) for row in failure.rows]
     except NnportError as failure:
         found.error = str(failure)
     else:

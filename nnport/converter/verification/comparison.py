@@ -37,8 +37,7 @@ def tolerance_for(graph: UGraph) -> float:
 def nearest_qparams(tensor: TensorInfo) -> QuantParams | None:
     """Those of a tensor that is quantized, that was a moment ago, or that is an input about to be."""
     for operation in _neighbours(tensor):
-        is_conversion = operation.kind in ("QuantizeLinear", "DequantizeLinear")
-        if is_conversion and (qparams := qparams_of(operation)) and not qparams.scale.shape:
+        if operation.kind in families.QDQ and (qparams := qparams_of(operation)) and not qparams.scale.shape:
             return qparams
     return None
 

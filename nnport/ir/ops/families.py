@@ -27,6 +27,7 @@ RESHAPES = _names("Flatten Reshape Squeeze Unsqueeze")
 # Each element of the result is one of the first input's.
 SELECTIONS = RESHAPES | _names("Expand Gather Slice Split Tile Transpose")
 DATA_MOVEMENT = SELECTIONS | _names("Concat Identity")  # These compute nothing. All of Concat's inputs are data.
+QDQ = _names("DequantizeLinear QuantizeLinear")
 CONTROL_FLOW = _names("If Loop Scan")
 POOLS = _names("AveragePool LpPool MaxPool")
 # Two runs may differ, so these are never folded or merged.

@@ -22,7 +22,7 @@ GROWTH_BYTES = 1 << 20  # By how much a folded result may exceed its inputs.
 _MOST_REFERENCE_ELEMENTS = 1 << 20
 _MOST_WIDENED_ELEMENTS = 1 << 12
 # Quantized weights stay quantized, and subgraphs are not run.
-_NEVER = families.RANDOM | {"DequantizeLinear", "If", "Loop", "Scan", "SequenceMap"}
+_NEVER = families.RANDOM | families.CONTROL_FLOW | {"DequantizeLinear", "SequenceMap"}
 # The reference kernels of these loop over elements in Python, which takes minutes.
 _SLOW = families.POOLS | {"Conv", "ConvInteger", "ConvTranspose", "GridSample", "QLinearConv", "Resize", "RoiAlign"}
 _NOT_BY_REFERENCE = _SLOW | {"Shape", "Size"}  # These two need no values; see `follow_shapes`.

@@ -27,7 +27,7 @@ _POINTWISE = families.ELEMENTWISE | _WITH_PARAMETERS
 
 def ignores_shape(operation: OperationInfo) -> bool:
     """Whether an operation does the same to each element of its first input, wherever that element is."""
-    if operation.kind in ("DequantizeLinear", "QuantizeLinear"):
+    if operation.kind in families.QDQ:
         return is_per_tensor(operation)
     return operation.kind in families.ELEMENTWISE and all(each.shape == () for each in operation.reads()[1:])
 

@@ -11,7 +11,7 @@ from nnport.ir.analysis.operands import sole_producer
 from nnport.ir.analysis.pieces import piece
 from nnport.ir.calling import keywords_for
 from nnport.ir.ops import kernels
-from nnport.ir.ops.families import RESHAPES, UNARY
+from nnport.ir.ops.families import QDQ, RESHAPES, UNARY
 from nnport.ir.ops.steps import END
 from nnport.ir.patterns import op
 from nnport.transforms.layout.pointwise import replay
@@ -19,7 +19,6 @@ from nnport.transforms.registry import rules
 
 fuse_dilated_conv = rules("fuse_dilated_conv", "SpaceToBatch, Conv and BatchToSpace become one dilated Conv")
 _REARRANGING = RESHAPES | {"Transpose"}
-_QUANTIZERS = frozenset({"DequantizeLinear", "QuantizeLinear"})
 _LONGEST_CHAIN = 24
 
 
@@ -101,11 +100,11 @@ def _sum_of_elements(tensor: TensorInfo, value: Callable[[TensorInfo], Any]) -> 
 
 @fuse_dilated_conv(op.BatchToSpace("result", op.constant("block"), "crops"))
 def dilated_conv(b: Builder, result: TensorInfo, block: TensorInfo, crops: TensorInfo) -> TensorInfo | None:
-    convolved, after = _chain(result, _REARRANGING | _QUANTIZERS | UNARY | {"Clip"}, shared=False)
+    convolved, after = _chain(result, _REARRANGING | QDQ | UNARY | {"Clip"}, shared=False)
     conv = sole_producer(convolved, "Conv")
     if conv is None or set(conv.attrs["strides"]) != {1} or "pads" not in conv.attrs:
         return None
-    batched, before = _chain(conv.input(0), _REARRANGING | _QUANTIZERS, shared=True)
+    batched, before = _chain(conv.input(0), _REARRANGING | QDQ, shared=True)
     start = batched.made_by("SpaceToBatch")
     rank = len(block.ints) + 2
     if start is None or start.input(1).ints != block.ints or {batched.rank, result.rank} != {rank}:

@@ -8,7 +8,7 @@ from nnport.backends.onnx import missing_kernels
 from nnport.backends.onnx.tables import WORKAROUNDS
 from nnport.errors import Unsupported
 from nnport.ir import Builder, OperationInfo, TensorInfo, dtypes, shapes
-from nnport.ir.ops import versions
+from nnport.ir.ops import families, versions
 from nnport.ir.ops.registry import EXPANSIONS, expand_operation
 from nnport.ir.ops.steps import same_pads
 from nnport.ir.ops.versions import arithmetic, recurrent, widening
@@ -28,7 +28,8 @@ def _expanded(b: Builder, op: OperationInfo) -> Replacement:
 @workaround()
 def missing_version(b: Builder, op: OperationInfo, *, opset: int) -> Replacement:
     """Some operators have no kernel from an opset on."""
-    is_missing = missing_kernels.lacks_version(op, opset) and op.kind not in missing_kernels.QUANTIZATION
+    # Spelled out as arithmetic, quantization loses its point.
+    is_missing = missing_kernels.lacks_version(op, opset) and op.kind not in families.QDQ
     return _expanded(b, op) if is_missing else None
 
 

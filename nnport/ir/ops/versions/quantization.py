@@ -9,13 +9,11 @@ from nnport.ir.analysis.operands import is_single
 from nnport.ir.builder import Builder
 from nnport.ir.constants import Constant
 from nnport.ir.graph import TensorInfo
-from nnport.ir.ops import protos
+from nnport.ir.ops import families, protos
 from nnport.ir.ops.versions.rules import ALWAYS, Inexpressible, Spelling, respells, upgrades
 
-_BOTH = ("DequantizeLinear", "QuantizeLinear")
 
-
-@upgrades(*_BOTH, before=ALWAYS)
+@upgrades(*families.QDQ, before=ALWAYS)
 def one_block_is_the_whole_tensor(
     b: Builder, x: TensorInfo, *parameters: TensorInfo, op_type: str, **attrs: Any
 ) -> list[TensorInfo]:
@@ -25,7 +23,7 @@ def one_block_is_the_whole_tensor(
     return b.apply(op_type, [x, *parameters], attrs)
 
 
-@respells(*_BOTH, before=13)
+@respells(*families.QDQ, before=13)
 def one_scale_for_the_tensor(node: Spelling) -> None:
     if (scale := node.input(1)) is not None and scale.shape is not None and not is_single(scale):
         raise Inexpressible(f"{node.op_type} with more than one scale")
