@@ -68,7 +68,7 @@ def verify(source: Any, converted: PathLike, **options: Any) -> Verification:
     from nnport.converter.report import page
     from nnport.converter.verification import verify as verifying
 
-    chosen = Options.of(options | {"verify": True}, (*READING, *EDITING, "verify", "data", "report"))
+    chosen = Options.of(options | {"verify": True}, (*READING, *EDITING, "verify", "data", "pixel_range", "report"))
     with reading.blaming(source):
         chosen = chosen.with_recorded(verifying.metadata_of(Path(converted)))
         verification = verifying.verify(source, Path(converted), chosen)

@@ -1,5 +1,6 @@
 """What a conversion did, and what a verification found."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
@@ -7,9 +8,19 @@ from nnport.errors import NnportError, one_line
 from nnport.ir import TensorInfo, dtypes, shapes
 
 if TYPE_CHECKING:
-    from nnport.transforms.quantize.selection import Quantization
+    from nnport.transforms.quantize.outcome import Quantization
 
 Status: TypeAlias = Literal["passed", "failed", "inconclusive"]
+_MOST_LISTED = 4
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
+def first_few(values: Sequence[object]) -> list[str]:
+    more = len(values) - _MOST_LISTED
+    return [*map(str, values[:_MOST_LISTED]), *[f"and {more} more"] * (more > 0)]
 
 
 @dataclass
@@ -36,7 +47,7 @@ class TensorCheck:
 
 @dataclass
 class Fault:
-    stage: Literal["legalizer", "transform", "backend", "unknown"]
+    stage: Literal["legalizer", "transform", "backend", "runtime", "unknown"]
     transform: str | None = None
     skip: str | None = None  # What to give --skip to avoid the mismatch.
     tensor: str | None = None  # The first of the source's tensors that differs.
@@ -55,6 +66,9 @@ class Verification:
     outputs: list[OutputCheck] = field(default_factory=list)
     fault: Fault | None = None
     trace: list[TensorCheck] = field(default_factory=list)
+    inner_tensors: int = 0  # How many of the source's were found in the converted model, and agree.
+    unreached: list[str] = field(default_factory=list)  # The branches that no input took.
+    notes: list[str] = field(default_factory=list)
 
     def __bool__(self) -> bool:
         return self.status == "passed"
@@ -68,11 +82,12 @@ class Verification:
 
     @property
     def lines(self) -> list[str]:
-        verdict = {"passed": "Verified", "failed": "MISMATCH", "inconclusive": "Verification proved nothing"}
+        verdict = {"passed": "Verified", "failed": "MISMATCH", "inconclusive": "Not proved"}
         lines = [f"{verdict[self.status]}: {self.reason}"]
         for each in self.outputs:
             figures = f"error {each.error:.1e}, allowed {each.tolerance:.1e}"
             lines.append(f"  {each.status:12} {each.name}: {figures}" + (f" ({each.note})" if each.note else ""))
+        lines += [f"Not reached: {'; '.join(first_few(self.unreached))}."] * bool(self.unreached) + self.notes
         return list(map(one_line, lines + (_explanation(self.fault) if self.fault else [])))
 
 
@@ -80,6 +95,8 @@ def _explanation(fault: Fault) -> list[str]:
     lines = [f"The first tensor that differs is {fault.tensor!r}, from {fault.operator}."] if fault.tensor else []
     if fault.stage == "unknown":
         lines.append("nnport's own conversion of the source is right, so the fault came from elsewhere.")
+    elif fault.stage == "runtime":
+        lines.append("At fault: the runtime's optimizer. With that switched off, the same file is right.")
     else:
         lines.append(f"At fault: the {fault.stage}" + (f" {fault.transform}." if fault.transform else "."))
     if fault.transform == "quantize":

@@ -62,8 +62,9 @@ def _cut(content: bytes, job: Job) -> tuple[bytes, list[str], list[str]]:
     model = schema.ModelT.InitFromPackedBuf(content)
     chosen = [s.subgraphIndex for s in model.signatureDefs or () if s.signatureKey.decode() == job.signature]
     graph = model.subgraphs[0] = model.subgraphs[chosen[0] if chosen else 0]
-    own = TFLiteParser(job.signature).parse_object(content)  # It has names for the tensors that lack one.
-    index = {tensor.name.decode(errors="replace"): at for at, tensor in enumerate(graph.tensors) if tensor.name}
+    own = TFLiteParser(job.signature).parse_object(content)  # It numbers missing and repeated names.
+    names = list(enumerate((tensor.name or b"").decode(errors="replace") for tensor in graph.tensors))
+    index = {f"{name}#{at}": at for at, name in names} | {name: at for at, name in reversed(names)}
     own_inputs = dict(zip([tensor.name for tensor in own.plain_inputs], map(int, graph.inputs)))
     own_outputs = dict(zip([tensor.name for tensor in own.plain_outputs], map(int, graph.outputs)))
     index |= own_inputs | own_outputs

@@ -2,12 +2,12 @@
 
 import json
 import os
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from nnport.formats.onnx_metadata import STATES_KEY
-from nnport.runtimes.runtime import Feed, Interface, Port, Runtime
+from nnport.runtimes.runtime import UNFED, Feed, Interface, Port, Runtime
+
 
 
 class OnnxRuntime(Runtime):
@@ -21,38 +21,53 @@ class OnnxRuntime(Runtime):
         options.log_severity_level = 4
         options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(path.parent))
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # numpy works between the runs.
-        if self.job.other_kernels:
+        if self.job.is_plain:
             options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
         self._is_text = path.suffix in (".onnxtxt", ".onnxtext", ".onnxjson")
-        edited = self._edited() if self._is_text or self.job.feeds else None
+        edited = self._edited() if self._is_text or (self.job.feeds and self._cut(self._outline())) else None
         self.session = ort.InferenceSession(edited or path, options, providers=["CPUExecutionProvider"])
         self._accepted = {port.name for port in self.session.get_inputs() + self.session.get_overridable_initializers()}
         self._states = _states(self.session.get_modelmeta().custom_metadata_map)
         self._carried: Feed = {}
 
-    def _proto(self) -> Any:
+    def _outline(self) -> Any:
+        """The model without its large tensors."""
+        from nnport.frontends.onnx import files
+
+        return files.load(self.job.path)[0]
+
+    def _edited(self) -> bytes:
         import onnx
 
-        return onnx.load(self.job.path, None if self._is_text else "protobuf", load_external_data=False)
+        from nnport.runtimes import onnx_edits
 
-    def _edited(self) -> bytes | None:
-        """The model with the job's inputs and outputs, unless the file will do as it is."""
-        model, job = self._proto(), self.job
-        untouched = None if self._is_text else model.SerializeToString()
-        if job.feeds:
-            states = _states({entry.key: entry.value for entry in model.metadata_props})
-            _cut(model, job.feeds[0], [*job.outputs, *states.values()], job.is_source)
+        model = onnx.load(self.job.path, None if self._is_text else "protobuf", load_external_data=False)
+        if self.job.feeds:
+            self._cut(model)
+            if self.job.is_plain:
+                onnx_edits.make_weights_unsigned(model.graph, self.job.path.parent)
         edited: bytes = model.SerializeToString()
-        return None if edited == untouched else edited
+        return edited
+
+    def _cut(self, model: Any) -> bool:
+        """Give a model the job's inputs and outputs. Returns whether it had others."""
+        from nnport.runtimes import onnx_edits
+
+        job, states = self.job, _states({entry.key: entry.value for entry in model.metadata_props})
+        is_cut = onnx_edits.cut(model, job.feeds[0], [*job.outputs, *states.values()], job.is_source)
+        is_opened = job.is_source and onnx_edits.open_shapes(model.graph, job.feeds[0])
+        return is_cut or is_opened or (job.is_plain and any(onnx_edits.overflowing(model.graph)))
 
     def run(self, feed: Feed) -> Feed:
         values = self.session.run(None, {n: v for n, v in (self._carried | feed).items() if n in self._accepted})
-        results = {port.name: value for port, value in zip(self.session.get_outputs(), values)}
+        results = {port.name.removesuffix(UNFED): value for port, value in zip(self.session.get_outputs(), values)}
         self._carried = {state: results[output] for state, output in self._states.items()}
         return results
 
     def interface(self) -> Interface:
         from onnx import helper
+
+        from nnport.runtimes import onnx_edits
 
         def port(value: Any) -> Port:
             tensor = value.type.tensor_type
@@ -60,50 +75,16 @@ class OnnxRuntime(Runtime):
             dtype = helper.tensor_dtype_to_np_dtype(tensor.elem_type) if tensor.elem_type else None
             return Port((value.name,), dtype, tuple(dims) if tensor.HasField("shape") else None)
 
-        graph, required = self._proto().graph, {each.name for each in self.session.get_inputs()}
+        graph, required = self._outline().graph, {each.name for each in self.session.get_inputs()}
         inputs = [port(value) for value in graph.input if value.name in required]
-        return Interface(inputs, [port(value) for value in graph.output if value.name not in self._states.values()])
+        outputs = [port(value) for value in graph.output if value.name not in self._states.values()]
+        optional = {each.name for each in self.session.get_overridable_initializers()}
+        results = {value.name for value in graph.output}
+        states = sum(state in optional and output in results for state, output in self._states.items())
+        inner = [name for name in onnx_edits.computed(graph, self._accepted) if name not in results]
+        return Interface(inputs, outputs, sorted(optional - self._states.keys()), states, inner)
 
 
 def _states(metadata: dict[str, str]) -> dict[str, str]:
     """The output that gives each state's next value."""
     return dict(json.loads(metadata.get(STATES_KEY, "[]")))
-
-
-def _cut(model: Any, feed: Feed, outputs: Sequence[str], any_shape: bool) -> None:
-    """Keep only what leads from the fed tensors to those of the outputs that exist."""
-    from onnx import helper
-
-    graph = model.graph
-    produced = {name for node in graph.node for name in node.output}
-    declared = {value.name: value for value in graph.output}
-    wanted = [name for name in dict.fromkeys(outputs) if name in produced or name in declared]
-    if wanted != list(declared) or produced & feed.keys():
-        needed, kept = set(wanted) - feed.keys(), []
-        for node in reversed(graph.node):
-            if needed.intersection(node.output):
-                kept.append(node)
-                needed |= _reads(node) - feed.keys()
-                node.output[:] = [f"{name}/cut" if name in feed else name for name in node.output]
-        inputs = [value for value in graph.input if value.name in needed | feed.keys() or model.ir_version < 4]
-        for name in produced & feed.keys():
-            inputs.append(helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(feed[name].dtype), None))
-        results = [declared.get(name) or helper.make_empty_tensor_value_info(name) for name in wanted]
-        for field, entries in ((graph.node, kept[::-1]), (graph.input, inputs), (graph.output, results)):
-            del field[:]
-            field.extend(entries)
-    if any_shape and any(_misfits(value, feed[value.name]) for value in graph.input if value.name in feed):
-        del graph.value_info[:]
-        for value in (*graph.input, *graph.output):
-            if value.type.HasField("tensor_type") and (value.name in feed or value.name in wanted):
-                value.type.tensor_type.ClearField("shape")
-
-
-def _misfits(value: Any, array: Any) -> bool:
-    return any(0 < dim.dim_value != size for dim, size in zip(value.type.tensor_type.shape.dim, array.shape))
-
-
-def _reads(node: Any) -> set[str]:
-    graphs = [attribute.g for attribute in node.attribute if attribute.HasField("g")]
-    inner = [_reads(each) for graph in graphs for each in graph.node]
-    return set(node.input).union(*inner, *[{value.name for value in graph.output} for graph in graphs])

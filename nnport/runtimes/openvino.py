@@ -6,6 +6,8 @@ from typing import Any
 
 from nnport.runtimes.runtime import Feed, Interface, Port, Runtime
 
+_UNOPTIMIZED = {"LP_TRANSFORMS_MODE": False, "SNIPPETS_MODE": "DISABLE"}
+
 
 class OpenVino(Runtime):
     title, module, package = "OpenVINO", "openvino", "openvino"
@@ -17,6 +19,37 @@ class OpenVino(Runtime):
         self._core = ov.Core()
         self._model = self._core.read_model(path)
         self._requests: dict[tuple[int, ...], Any] = {}  # By the inputs' ranks, which the plugin has to know.
+        self._inputs, self._outputs = _ports(self._model.inputs), _ports(self._model.outputs)
+        if self.job.feeds:
+            self._open_up()
+
+    def _open_up(self) -> None:
+        """Add the inner tensors that the job names to the ports. The plugin fuses no layers across an output."""
+        import openvino.opset13 as ops
+
+        inner = self._inner()
+        results = [name for name in (inner if self.job.other_kernels else self.job.outputs) if name in inner]
+        for name in filter(inner.__contains__, self.job.inputs):
+            parameter = ops.parameter(inner[name].get_partial_shape(), inner[name].get_element_type())
+            for reader in inner[name].get_target_inputs():
+                reader.replace_source_output(parameter.output(0))
+            self._model.add_parameters([parameter])
+            self._inputs.append(Port((name,)))
+        self._model.add_results([ops.result(inner[name]) for name in results])
+        self._outputs += [Port((name,)) for name in results]
+
+    def _inner(self) -> dict[str, Any]:
+        """The tensors that depend on the inputs, by their names, or else by their layers' places."""
+        varying, found = set[int](), {}
+        for place, layer in enumerate(self._model.get_ordered_ops()):
+            kind, sources = layer.get_type_name(), {each.get_node().get_instance_id() for each in layer.input_values()}
+            if kind in ("Parameter", "RandomUniform", "ReadValue") or varying & sources:
+                varying.add(layer.get_instance_id())
+                for each in () if kind in ("Assign", "Parameter", "ReadValue", "Result") else layer.outputs():
+                    readers = {reader.get_node().get_type_name() for reader in each.get_target_inputs()}
+                    if readers and not readers & {"Assign", "Result"} and _can_be_a_port(each):
+                        found[min(each.get_names(), default=f"#{place}:{each.get_index()}")] = each
+        return found
 
     def compile(self, ranks: tuple[int, ...] = ()) -> Any:
         import openvino as ov
@@ -26,21 +59,29 @@ class OpenVino(Runtime):
             if each.partial_shape.rank.is_dynamic:
                 ranked.reshape({each: ov.PartialShape([-1] * rank)})
         # Left alone, the plugin computes every model in bfloat16 where the processor can.
-        return self._core.compile_model(ranked, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+        settings = {"INFERENCE_PRECISION_HINT": "f32"} | (_UNOPTIMIZED if self.job.is_plain else {})
+        return self._core.compile_model(ranked, "CPU", settings)
 
     def run(self, feed: Feed) -> Feed:
-        inputs, outputs = self.interface()
-        values = [next(feed[name] for name in port.names if name in feed) for port in inputs]
+        values = [next(feed[name] for name in port.names if name in feed) for port in self._inputs]
         if (ranks := tuple(value.ndim for value in values)) not in self._requests:
             self._requests[ranks] = self.compile(ranks).create_infer_request()
         results = self._requests[ranks].infer(dict(enumerate(values))).to_tuple()
-        return {name: value for port, value in zip(outputs, results) for name in port.names}
+        return {name: value for port, value in zip(self._outputs, results) for name in port.names}
 
     def interface(self) -> Interface:
-        def port(number: int, each: Any) -> Port:
-            shape = each.partial_shape
-            dims = None if shape.rank.is_dynamic else tuple(d.get_length() if d.is_static else None for d in shape)
-            return Port(tuple(sorted(each.get_names())) or (f"#{number}",), each.element_type.to_dtype(), dims)
+        return Interface(self._inputs, self._outputs, None, len(self._model.get_sinks()), list(self._inner()))
 
-        sides = self._model.inputs, self._model.outputs
-        return Interface(*[[port(*each) for each in enumerate(side)] for side in sides])
+
+def _can_be_a_port(tensor: Any) -> bool:
+    """The plugin fails on 16-bit integers as the result of some layers."""
+    return tensor.get_partial_shape().rank.is_static and tensor.get_element_type().get_type_name() not in ("i16", "u16")
+
+
+def _ports(side: list[Any]) -> list[Port]:
+    def port(number: int, each: Any) -> Port:
+        shape = each.partial_shape
+        dims = None if shape.rank.is_dynamic else tuple(d.get_length() if d.is_static else None for d in shape)
+        return Port(tuple(sorted(each.get_names())) or (f"#{number}",), each.element_type.to_dtype(), dims)
+
+    return [port(*each) for each in enumerate(side)]

@@ -1,6 +1,7 @@
 """What a runtime is, and what it is asked."""
 
 import importlib.util
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
@@ -8,6 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 from nnport.errors import NnportError
 
 Feed = dict[str, Any]  # Values by name.
+UNFED = "/as computed"  # Where a name must be unique, this ends that of what a model makes of a tensor that is fed.
 
 
 class Port(NamedTuple):
@@ -21,17 +23,32 @@ class Port(NamedTuple):
 class Interface(NamedTuple):
     inputs: list[Port]
     outputs: list[Port]
+    optional_inputs: Sequence[str] | None = None  # Where the format has such.
+    states: int | None = None  # How many values it carries from call to call, where the runtime can tell.
+    inner: Sequence[str] = ()  # The tensors that a job can name beside these, first to last.
 
 
 class Job(NamedTuple):
-    """A model and the feeds that it is to run on, in order. Both they and the outputs may name inner tensors."""
+    """A model and the feeds that it is to run on, in order. Both they and the outputs may name inner tensors.
+
+    A fed tensor cuts a source there. A converted model still computes it, and gives that value if it is asked for.
+    """
 
     path: Path
     feeds: Sequence[Feed] = ()
     outputs: Sequence[str] = ()
     signature: str | None = None
     is_source: bool = False
-    other_kernels: bool = False  # The runtime's second way to compute the same, which shows its own rounding noise.
+    other_kernels: bool = False  # The runtime's second way to compute the same, such as without its optimizer.
+    is_probe: bool = False  # It asks what the file means, tensor by tensor, and not what an optimizer makes of it.
+    most_results: float = math.inf  # In bytes. The feeds that follow once there are so many are left out.
+    most_memory: float = math.inf  # In bytes, beside what the weights take.
+    is_timed: bool = False
+
+    @property
+    def is_plain(self) -> bool:
+        """For a runtime whose second way is to leave its optimizer out."""
+        return self.other_kernels or self.is_probe
 
     @property
     def inputs(self) -> list[str]:

@@ -2,19 +2,28 @@
 
 import contextlib
 import glob
+import mmap
 import os
 import pickle
 import subprocess
 import sys
 import threading
+import time
+import timeit
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from nnport import plugins
 from nnport.errors import without_folders
 from nnport.runtimes.runtime import Feed, Interface, Job, Runtime
 
 PATIENCE_SECONDS = 60  # For one job, and as much again for each 100 MB of the model.
+_COPIES_OF_WEIGHTS = 3  # That a runtime may hold while it loads them.
+_TIMING_SECONDS, _MOST_TIMED_RUNS = 0.3, 50
 
 
 @dataclass
@@ -22,6 +31,8 @@ class Answer:
     interface: Interface | None = None  # For a job without feeds.
     results: list[Feed | str] = field(default_factory=list)  # For each feed, the outputs or what went wrong.
     problem: str | None = None  # Why nothing ran.
+    is_unloadable: bool = False  # Whether that is so whatever the feeds are.
+    seconds: float | None = None  # For a timed job, the first feed's best run.
 
 
 def answer(runtime: type[Runtime], job: Job) -> Answer:
@@ -30,13 +41,35 @@ def answer(runtime: type[Runtime], job: Job) -> Answer:
         loaded = runtime(job)
         found = Answer(None if job.feeds else loaded.interface())
     except Exception as failure:  # Whatever a runtime raises, the model does not load.
-        return Answer(problem=f"{runtime.title} cannot load it: {gist(failure, job)}")
+        return Answer(problem=f"{runtime.title} cannot load it: {gist(failure, job)}", is_unloadable=True)
+    size = 0
     for feed in job.feeds:
         try:
-            found.results.append(loaded.run(feed))
+            found.results.append(results := {name: flattened(value) for name, value in loaded.run(feed).items()})
+            size += sum(value.nbytes for value in results.values())
+            if job.is_timed and found.seconds is None:
+                found.seconds = _best_seconds(loaded, feed)
         except Exception as failure:
             found.results.append(gist(failure, job))
+        if size > job.most_results:
+            break
     return found
+
+
+def _best_seconds(loaded: Runtime, feed: Feed) -> float:
+    times = [timeit.timeit(lambda: loaded.run(feed), number=1)]
+    while sum(times) < _TIMING_SECONDS and len(times) < _MOST_TIMED_RUNS:
+        times.append(timeit.timeit(lambda: loaded.run(feed), number=1))
+    return min(times)
+
+
+def flattened(value: Any) -> Any:
+    """A result as one array; that of a sequence or a map holds all of its values."""
+    if isinstance(value, Mapping):
+        value = [value[key] for key in sorted(value)]
+    if isinstance(value, list):
+        return np.concatenate([flattened(each).reshape(-1) for each in value] or [np.zeros(0)])
+    return np.zeros(0) if value is None else np.asarray(value)
 
 
 def gist(failure: Exception, job: Job) -> str:
@@ -58,9 +91,8 @@ class Workers(contextlib.AbstractContextManager["Workers"]):
             self._processes[home] = _start(home)
         process = self._processes[home]
         assert process.stdin and process.stdout
-        seconds = PATIENCE_SECONDS * (1 + _size(job.path) // 100_000_000)
-        timer = threading.Timer(seconds, process.kill)
-        timer.start()
+        watch = _Watch(process, job)
+        watch.start()
         try:
             pickle.dump((runtime, job), process.stdin)
             process.stdin.flush()
@@ -68,16 +100,47 @@ class Workers(contextlib.AbstractContextManager["Workers"]):
         except (EOFError, OSError, pickle.UnpicklingError):
             status = _stop(self._processes.pop(home))
             crash = f"crashed (signal {-status})" if status < 0 else f"crashed (exit status {status})"
-            problem = crash if timer.is_alive() else f"did not finish within {seconds} s"
-            return Answer(problem=f"{runtime.title} {problem}")
+            return Answer(problem=f"{runtime.title} {watch.offence or crash}")
         finally:
-            timer.cancel()
+            watch.is_over.set()
+            watch.join()
+        if watch.offence:  # It had just answered.
+            _stop(self._processes.pop(home))
         return found
 
     def __exit__(self, *_: object) -> None:
         for process in self._processes.values():
             process.kill()
             _stop(process)
+
+
+class _Watch(threading.Thread):
+    """Kills a worker whose job takes too long or too much memory."""
+
+    def __init__(self, process: subprocess.Popen[bytes], job: Job) -> None:
+        super().__init__(daemon=True)
+        self.is_over, self.offence = threading.Event(), ""
+        self._process, size = process, _size(job.path)
+        self._seconds = PATIENCE_SECONDS * (1 + size // 100_000_000)
+        self._bytes = job.most_memory + _COPIES_OF_WEIGHTS * size
+
+    def run(self) -> None:
+        deadline = time.monotonic() + self._seconds
+        while not self.offence and not self.is_over.wait(0.02):
+            if time.monotonic() > deadline:
+                self.offence = f"did not finish within {self._seconds} s"
+            elif _resident_bytes(self._process.pid) > self._bytes:
+                self.offence = f"was stopped at {self._bytes / 1e9:.1f} GB of memory"
+        if self.offence:
+            self._process.kill()
+
+
+def _resident_bytes(pid: int) -> int:
+    """Only Linux tells."""
+    try:
+        return int(Path(f"/proc/{pid}/statm").read_bytes().split()[1]) * mmap.PAGESIZE
+    except OSError:
+        return 0
 
 
 def _size(path: Path) -> int:

@@ -118,6 +118,7 @@ def _quantizing(command: argparse.ArgumentParser) -> None:
     add("--quantize", "int8 (needs --calibration), dynamic-int8, weights-int8 or fp16", "MODE")
     add("--calibration", "samples of real inputs: an .npy or .npz file, or a folder of those or of images", "DATA")
     add("--max-error", "keep layers in float until the outputs' relative error is within this", "E", type=float)
+    add("--all-layers", "keep no layer in float, however large the error")
 
 
 def _writing(command: argparse.ArgumentParser) -> None:
@@ -138,6 +139,7 @@ def _checking(
             add("--verify", "compare the result with the source, each in its own runtime")
         if command is not inspect:
             add("--data", "verify on these inputs: an .npy or .npz file, or a folder of those or of images", "DATA")
+            add("--pixel-range", "what float inputs take for an image's black and white, as 0,1", "BLACK,WHITE")
         add("--report", "write a self-contained HTML page", "FILE.html")
 
 

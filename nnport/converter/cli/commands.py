@@ -10,7 +10,6 @@ from nnport.converter import api, driver
 from nnport.converter.cli import summaries
 from nnport.converter.conversion import reading
 from nnport.converter.conversion.options import Options
-from nnport.errors import log
 
 _VERIFICATION_STATUS = {"passed": 0, "failed": 3, "inconclusive": 4}
 
@@ -47,9 +46,6 @@ def _convert(given: dict[str, Any], verbose: bool) -> tuple[int, Any, str]:
         done = driver.convert(source, output, Options.of(given))
     text, verification = summaries.conversion(done, verbose), done.verification
     if verification is None:
-        return 0, done, text
-    if verification.status == "inconclusive":
-        log.warning("%s", verification.in_one_line)
         return 0, done, text
     return _VERIFICATION_STATUS[verification.status], done, f"{text}\n{verification}"
 

@@ -2,38 +2,37 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from nnport.converter.cli.terminal import table
 from nnport.converter.report.units import in_bytes
+from nnport.converter.results import counted, first_few
 
 if TYPE_CHECKING:
     from nnport.converter.conversion.inspection import Inspection
     from nnport.converter.results import Conversion
-    from nnport.transforms.quantize.selection import Quantization
-
-_MOST_LISTED = 4
+    from nnport.transforms.quantize.outcome import Quantization
 
 
 def _rows(title: str, values: Iterable[object]) -> list[tuple[str, object]]:
     return [("" if index else title, value) for index, value in enumerate(values)]
 
 
-def _first_few(values: Sequence[object]) -> list[object]:
-    more = len(values) - _MOST_LISTED
-    return [*values[:_MOST_LISTED], *[f"and {more} more"] * (more > 0)]
-
-
 def _ends(found: Conversion | Inspection) -> list[tuple[str, object]]:
-    inputs = _rows("Inputs", found.inputs) + _rows("Optional", _first_few(found.optional_inputs))
-    return inputs + _rows("Outputs", found.outputs) + _rows("State", _first_few(found.states))
+    inputs = _rows("Inputs", found.inputs) + _rows("Optional", first_few(found.optional_inputs))
+    return inputs + _rows("Outputs", found.outputs) + _rows("State", first_few(found.states))
 
 
 def _quantization(found: Quantization, verbose: bool) -> list[tuple[str, object]]:
-    kept = _rows("Kept in float", found.kept_in_float if verbose else _first_few(found.kept_in_float))
+    kept = _rows("Kept in float", found.kept_in_float if verbose else first_few(found.kept_in_float))
     weights = f"weights {in_bytes(found.bytes_before)} -> {in_bytes(found.bytes_after)}"
-    return [("Quantized", f"{found.extent}; {weights}"), *kept, ("Error", found.cost)]
+    unused = f"; {counted(len(found.unused_files), 'file')} not used" * bool(found.unused_files)
+    data = counted(found.samples, "sample") + f" from {counted(found.files, 'file')}{unused}" * bool(found.files)
+    rows = [("Quantized", f"{found.extent}; {weights}"), *kept, *_rows("Data", [data] * bool(found.samples))]
+    rows += _rows("Not used", found.unused_files * verbose)
+    rows += [("Error", found.cost), *_rows("Agreement", found.agreements if verbose else first_few(found.agreements))]
+    return rows + _rows("Time", filter(None, [found.speed]))
 
 
 def _counts(counts: Mapping[str, int]) -> str:

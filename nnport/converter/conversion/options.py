@@ -1,13 +1,16 @@
 """The options of a conversion. Their names are the Python keywords, and with dashes the command line's flags."""
 
+import contextlib
 import dataclasses
 import json
+import math
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from nnport.backends.registry import target_options
+from nnport.converter.conversion.data.spool import repeatable
 from nnport.errors import NnportError, UsageError, did_you_mean
 from nnport.transforms.quantize import MODES as QUANTIZATION_MODES
 
@@ -41,7 +44,9 @@ class Options:
     skip: str | Sequence[str] = ()
     quantize: str | None = None
     calibration: Any = None
+    pixel_range: str | Sequence[float] | None = None
     max_error: float | None = None
+    all_layers: bool = False
     dequantize: bool = False
     # Writing
     target_options: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # Each is a keyword of its own.
@@ -59,6 +64,7 @@ class Options:
         targets = target_options() if "target_options" in allowed else {}
         for name in given.keys() - {*own, *targets}:
             raise UsageError(f"There is no option {name!r} here.{did_you_mean(name, [*own, *targets])}")
+        given |= {name: repeatable(given[name]) for name in ("calibration", "data") if name in given}
         theirs = {name: value for name, value in given.items() if name not in own and value is not False}
         return Options(**{name: given[name] for name in own if name in given}, target_options=theirs)
 
@@ -71,6 +77,9 @@ class Options:
             raise UsageError("--data gives the inputs for --verify, which is not set.")
         if self.max_error is not None and not self.max_error > 0:
             raise UsageError("--max-error takes a positive number, such as 0.02.")
+        if self.max_error is not None and self.all_layers:
+            raise UsageError("Give --max-error or --all-layers, not both.")
+        _ = self.black_and_white
         if self.report is not None and not str(self.report).lower().endswith((".html", ".htm")):
             raise UsageError(f"--report takes the name of an .html file to write, not {str(self.report)!r}.")
 
@@ -79,13 +88,24 @@ class Options:
         return bool(self.inputs or self.outputs or self.freeze)
 
     @property
+    def black_and_white(self) -> tuple[float, float] | None:
+        if (given := self.pixel_range) is None:
+            return None
+        with contextlib.suppress(TypeError, ValueError):
+            black, white = map(float, given.strip("[]() ").split(",") if isinstance(given, str) else given)
+            if 0 < abs(white - black) < math.inf:
+                return black, white
+        raise UsageError(f"--pixel-range takes the values of black and white, such as 0,1, not {given!r}.")
+
+    @property
     def shifts_or_scales(self) -> bool:
         return _json([self.mean_values, self.scale_values]) != "[[], []]"
 
     def in_float(self) -> "Options":
         """These options without any quantizing, whether --quantize or --transforms asks for it."""
         skip = [self.skip] if isinstance(self.skip, str) else self.skip
-        return dataclasses.replace(self, quantize=None, calibration=None, max_error=None, skip=[*skip, "quantize"])
+        plain: dict[str, Any] = {"quantize": None, "calibration": None, "max_error": None, "all_layers": False}
+        return dataclasses.replace(self, **plain, pixel_range=None, skip=[*skip, "quantize"])
 
     def record(self, metadata: dict[str, str]) -> None:
         """Note in a graph's metadata what a later verification must know."""
@@ -124,4 +144,4 @@ EDITING = (
 )
 # What the result of these no longer holds, nothing brings back.
 LOSSY = ("signature", "inputs", "outputs", "freeze", "freeze_defaults", "batch", "quantize", "dequantize")
-_RECORDED = (*READING[1:], *EDITING, "pipeline", "transforms", "skip", "quantize", "max_error")
+_RECORDED = (*READING[1:], *EDITING, "pipeline", "transforms", "skip", "quantize", "max_error", "pixel_range")

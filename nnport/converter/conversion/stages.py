@@ -7,7 +7,7 @@ from typing import Any
 
 from nnport import progress
 from nnport.backends.registry import TARGETS
-from nnport.backends.target import Target
+from nnport.backends.target import Destination, Target
 from nnport.converter.conversion import naming, quantizing, reading, writing
 from nnport.converter.conversion.editing import batch, interface
 from nnport.converter.conversion.editing.plan import Plan, plan_for
@@ -45,10 +45,9 @@ def core_graph(source: Any, options: Options, done: Conversion | None = None, ta
     # Where a format declares its inputs, callers feed even one that the model never read.
     as_declared = parsed.lib_name not in INFER_THEIR_INPUTS and not options.cuts
     never_read = {tensor.name for tensor in parsed.inputs if as_declared and not tensor.uses}
-    graph, plan = edited(graph, options)
+    with progress.step("Transforming"):
+        graph, plan = _transformed(graph, pipeline, options, target)
     done.preprocessing = [formula for port in plan.inputs if (formula := port.formula)]
-    with progress.step("Transforming"), quantizing.equipped(pipeline, options, bool(done.preprocessing)):
-        graph = pipeline.transform_in_place(graph)
     renamed = {port.source_name: port.name for port in plan.inputs}
     done.unread_inputs = _drop_unread_inputs(graph, [renamed.get(name, name) for name in never_read])
     _advise_freezing(graph, {new: old for old, new in renamed.items()})
@@ -62,6 +61,24 @@ def core_graph(source: Any, options: Options, done: Conversion | None = None, ta
     done.quantization = step.outcome if (step := quantizing.step_of(pipeline)) else None
     done.operators_after, done.transforms = count_operators(graph), dict(pipeline.fired)
     return graph
+
+
+def _transformed(
+    graph: UGraph, pipeline: TransformerPipeline, options: Options, target: Target | None
+) -> tuple[UGraph, Plan]:
+    if (step := quantizing.step_of(pipeline)) is None:
+        graph, plan = edited(graph, options)
+        return pipeline.transform_in_place(graph), plan
+    from nnport.converter.conversion.measuring import Measuring
+
+    with reading.silence():
+        measuring = Measuring(step, options, graph.copy(), planned(graph, as_applied(options)).inputs)
+    graph, plan = edited(graph, options)
+    with measuring.lent():
+        graph = pipeline.transform_in_place(graph)
+    if target is not None:
+        measuring.time(graph, Destination(target, options.target_options, naming.split_all(options.skip)))
+    return graph, plan
 
 
 def _drop_unread_inputs(graph: UGraph, spared: list[str]) -> list[str]:
@@ -87,6 +104,11 @@ def prepared(graph: UGraph, options: Options) -> UGraph:
     if options.batch is not None:
         graph = batch.with_batch(graph, batch.parse(options.batch), batch.axes(plan_for(graph, options)))
     return graph
+
+
+def planned(graph: UGraph, options: Options) -> Plan:
+    """What the options ask of a core graph, which stays as it is."""
+    return plan_for(prepared(graph.copy(), options), options)
 
 
 def edited(graph: UGraph, options: Options) -> tuple[UGraph, Plan]:

@@ -16,7 +16,7 @@ from nnport.converter.results import Conversion, Verification
 from nnport.errors import NnportError, without_folders
 from nnport.ir import OperationInfo, TensorInfo, UGraph, shapes
 from nnport.ir.analysis import costs
-from nnport.transforms.quantize.selection import Quantization
+from nnport.transforms.quantize.outcome import Quantization
 from nnport.transforms.registry import TRANSFORMS
 from nnport.version import __version__
 
@@ -84,7 +84,9 @@ def _quantization(found: Quantization | None) -> Iterator[Markup]:
         return
     weights = f"The weights went from {in_bytes(found.bytes_before)} to {in_bytes(found.bytes_after)}."
     kept = table(["Kept in float"], [[name] for name in found.kept_in_float]) if found.kept_in_float else None
-    yield _section(f"Quantization: {found.extent}", tag("p", weights), tag("p", f"Error: {found.cost}."), kept)
+    figures = [weights, f"Error: {found.cost}.", *[f"Agreement in {each}." for each in found.agreements]]
+    figures += [f"Time: {found.speed}."] * bool(found.speed)
+    yield _section(f"Quantization: {found.extent}", *[tag("p", each) for each in figures], kept)
     if found.layers:
         bars = [(layer.name, layer.error) for layer in found.layers]
         along = "The outputs' error with only this layer quantized, first to last."

@@ -9,12 +9,13 @@ from typing import NamedTuple
 from nnport.backends.registry import REFERENCE, REFERENCE_RUNTIME, TARGETS, target_for
 from nnport.backends.target import Destination
 from nnport.converter.conversion import stages, writing
+from nnport.converter.conversion.generation.search import NoResults, Results
 from nnport.converter.conversion.naming import split_all
 from nnport.converter.results import Fault, TensorCheck
-from nnport.converter.verification.reference import Results, SourceProblem
+from nnport.converter.verification.comparison import Yardstick
 from nnport.converter.verification.trial import Model, Trial
 from nnport.errors import NnportError
-from nnport.ir import UGraph, shapes
+from nnport.ir import TensorInfo, UGraph, shapes
 from nnport.runtimes.runtime import Port
 from nnport.transforms.pipeline import Step, TransformerPipeline
 
@@ -32,10 +33,9 @@ class _View(NamedTuple):
 
 class Inquiry:
     def __init__(self, trial: Trial, folder: Path) -> None:
-        assert trial.reference.legalized is not None
         self.trial, self.folder = trial, folder
         self.options = trial.reference.options
-        self.untransformed = stages.edited(trial.reference.legalized.copy(), self.options)[0]
+        self.untransformed = stages.edited(trial.reference.graph.copy(), self.options)[0]
         self.views = _name_transposed_views(self.untransformed, trial.reference.operators)
         self.steps = stages.pipeline_for(self.options.in_float()).steps
         self.destination = Destination(REFERENCE)
@@ -45,6 +45,9 @@ class Inquiry:
 
     def fault(self) -> tuple[Fault, list[TensorCheck]]:
         """A graph counts as right if any runtime finds it so: then what is wrong lies after it."""
+        trial = self.trial
+        if not trial.is_right(trial.run(trial.model)) and trial.is_right(trial.run(trial.model, other_kernels=True)):
+            return Fault("runtime"), []
         final = self.transformed(self.steps)
         if self._is_right(final, self.on_target):
             fault = Fault("transform", "quantize") if self.options.quantize else Fault("unknown")
@@ -95,13 +98,13 @@ class Inquiry:
             if tensor.name not in self.trial.model.inputs:  # The converted model does without it; so must this one.
                 graph.inputs.remove(tensor)
                 graph.redirect(tensor, self.trial.reference.stand_in(tensor))
-        ports = [{t.name: Port((t.name,)) for t in side} for side in (graph.plain_inputs, graph.plain_outputs)]
+        inputs, outputs = ({t.name: Port((t.name,)) for t in side} for side in (graph.plain_inputs, graph.plain_outputs))
         try:
             files = writing.write_as(self.folder / str(next(self._serial)), graph, destination)
         except NnportError as failure:
             return [str(failure)]
-        model = Model(destination.target.runtime or REFERENCE_RUNTIME, files[0], *ports)
-        results = self.trial.run(model, plain_kernels=not destination.heeds_plugins)
+        model = Model(destination.target.runtime or REFERENCE_RUNTIME, files[0], inputs, outputs)
+        results = self.trial.run(model, other_kernels=not destination.heeds_plugins)
         for file in files:
             file.unlink()
         return results
@@ -155,9 +158,8 @@ def _name_transposed_views(graph: UGraph, source_names: Container[str]) -> list[
 
 def trace_file(trial: Trial) -> list[TensorCheck]:
     """The error of each of the source's tensors that the converted file has under the same name."""
-    legalized = trial.reference.legalized
-    names = _inner_names(legalized, trial) if legalized else []
-    return _checks(trial, names, trial.run(trial.model, inner=names), same_shapes_only=True)
+    names = _inner_names(trial.reference.graph, trial)
+    return _checks(trial, names, trial.run(trial.model, names), same_shapes_only=True)
 
 
 def _inner_names(graph: UGraph, trial: Trial) -> list[str]:
@@ -172,7 +174,7 @@ def _checks(
 ) -> list[TensorCheck]:
     try:
         expected = trial.reference.run(trial.feeds, inner)
-    except SourceProblem:
+    except NoResults:
         expected = list(trial.expected)
     pairs = [(a, b) for a, b in zip(results, expected) if not isinstance(a, str) and not isinstance(b, str)]
     outputs = {port.name: port.source_name for port in trial.reference.plan.outputs}
@@ -182,11 +184,13 @@ def _checks(
         if name not in outputs:  # An inner tensor may be held in another form: dequantized, or by another tool.
             values = [(a, b) for a, b in values if a.dtype == b.dtype and (a.shape == b.shape or not same_shapes_only)]
         if values:
-            gaps = [trial.gap(name, *pair) for pair in values]
-            differs = any(gap.error > trial.tolerance(name, values[0][1]) and not gap.negligible for gap in gaps)
             source_name = outputs.get(name, name)
+            tensor = trial.reference.tensors.get(name, TensorInfo())
+            yardstick = trial.yardsticks.get(name) or Yardstick.of(tensor, trial.tolerance)._replace(by_slice=False)
+            gap = yardstick.gap(*zip(*values))
+            differs = gap.excess > (trial.allowed(name) if name in outputs else yardstick.allowed(values[0][1]))
             operator = trial.reference.operators.get(source_name, "an input")
-            checks.append(TensorCheck(source_name, operator, max(gap.error for gap in gaps), differs))
+            checks.append(TensorCheck(source_name, operator, gap.error, differs))
     order = {name: position for position, name in enumerate(trial.reference.operators)}
     return sorted(checks, key=lambda check: order.get(check.name, len(order)))
 

@@ -1,27 +1,33 @@
 """How far apart two results are, and how far they may be."""
 
+import math
 from collections.abc import Iterator, Sequence
+from types import MappingProxyType
 from typing import NamedTuple
 
 import numpy as np
 
-from nnport.ir import Array, OperationInfo, TensorInfo, UGraph, dtypes
-from nnport.ir.analysis.quantization import QuantParams, qparams_of
+from nnport.ir import Array, TensorInfo, UGraph, dtypes
+from nnport.ir.analysis.quantization import QuantParams, nearest_qparams
+from nnport.ir.analysis.seams import Seams, parts, seams_of
 from nnport.ir.analysis.traversal import source_of
+from nnport.ir.analysis.values import are_labels
 from nnport.ir.ops import families
 
-# Relative L2 errors that pass, by the coarsest numbers that either model computes with.
-FLOAT, HALF, QUANTIZED, NEWLY_QUANTIZED = 1e-3, 1e-2, 5e-2, 0.1
+# Relative L2 errors that pass, by the coarsest numbers that the source computes with.
+FLOAT, HALF, QUANTIZED = 1e-3, 1e-2, 5e-2
+_QUANTIZING = ("Quantiz", "QLinear", "Integer", "Dequantiz", "QGemm", "NBits")
 _NEGLIGIBLE = 1e-6
 _STEPS = 2  # By how many steps a quantized value may always differ: each runtime rounds its own way.
-_QUANTIZING = ("Quantiz", "QLinear", "Integer", "Dequantiz", "QGemm", "NBits")
-_KEEP_QPARAMS = families.DATA_MOVEMENT | {"MaxPool", "Pad"}
+_SLICES_MAY_ERR = 10  # Times as much as the whole.
+_SMALLEST_SLICE = 3e-3  # In float32, beside the mean one. Smaller ones hold little but the others' rounding.
+_SMALLEST_PROBABILITY = 1e-30
 
 
 class Gap(NamedTuple):
-    error: float  # Relative L2; infinite where shapes differ.
+    error: float  # Relative L2, of the whole or of its worst part; infinite where shapes differ.
     largest: float
-    negligible: bool  # Within rounding in absolute terms, whatever the relative error.
+    excess: float  # What is held against the tolerance: the error beyond rounding.
     note: str = ""
 
 
@@ -34,62 +40,147 @@ def tolerance_for(graph: UGraph) -> float:
     return FLOAT if narrowest >= 4 else QUANTIZED if any("bfloat" in dtype.name for dtype in types) else HALF
 
 
-def nearest_qparams(tensor: TensorInfo) -> QuantParams | None:
-    """Those of a tensor that is quantized, that was a moment ago, or that is an input about to be."""
-    for operation in _neighbours(tensor):
-        if operation.kind in families.QDQ and (qparams := qparams_of(operation)) and not qparams.scale.shape:
-            return qparams
-    return None
+class Yardstick(NamedTuple):
+    """How a tensor is compared. Its values come as a list, with one for each input."""
+
+    tolerance: float
+    by_slice: bool  # Whether each channel, row and column is also judged on its own.
+    qparams: QuantParams | None = None
+    seams: Seams = MappingProxyType({})
+    is_softmax: bool = False
+    are_labels: bool = False  # Whether a value that is near is as wrong as any other.
+
+    @staticmethod
+    def of(tensor: TensorInfo, tolerance: float, order: Sequence[int] | None = None) -> "Yardstick":
+        """For a core tensor, whose axes come in this order."""
+        joined = {order.index(axis) if order else axis: places for axis, places in seams_of(tensor).items()}
+        is_exact = tolerance <= FLOAT
+        origin = source_of(tensor, families.SELECTIONS | {"Identity"})
+        is_softmax = is_exact and origin.made_by("Softmax") is not None
+        return Yardstick(tolerance, is_exact, nearest_qparams(tensor), joined, is_softmax, are_labels(tensor))
+
+    @property
+    def is_exact(self) -> bool:
+        return self.tolerance <= FLOAT
+
+    def allowed(self, want: Array) -> float:
+        return 0 if self.is_exact and not _is_inexact(want) else self.tolerance
+
+    def agrees(self, got: Sequence[Array], want: Sequence[Array]) -> bool:
+        return self.gap(got, want).excess <= self.allowed(want[0])
+
+    def gap(self, got: Sequence[Array], want: Sequence[Array]) -> Gap:
+        """Floats are judged on their worst input. Coarse numbers are judged on all together, as some round badly."""
+        for mine, theirs in zip(got, want):
+            if mine.shape != theirs.shape:
+                return Gap(np.inf, np.inf, np.inf, f"the shape is {list(mine.shape)}, not {list(theirs.shape)}")
+        if all(map(np.array_equal, got, want)):
+            return Gap(0, 0, 0)
+        if want[0].dtype.kind in "OSU" or (self.are_labels and not self.qparams):
+            unequal = float(np.concatenate([(_plain(a) != _plain(b)).reshape(-1) for a, b in zip(got, want)]).mean())
+            return Gap(unequal, 1, unequal, "the share that is unequal")
+        step, zero = self._grid(want[0])
+        with np.errstate(all="ignore"):
+            sizes, errors = [_magnitudes(each, zero) for each in want], list(map(_differences, got, want))
+            error, largest = self._worst_part(errors, sizes), max(float(each.max(initial=0)) for each in errors)
+            excess, where, slack = 0.0, "", step * 1.01 + _NEGLIGIBLE
+            if largest > _STEPS * slack:
+                beyond = [np.maximum(each - slack, 0) for each in errors]
+                excess, where = max([(self._worst_part(beyond, sizes), ""), *self._of_slices(beyond, sizes)])
+            if self.is_softmax:  # Small probabilities tell as much of the scores as large ones.
+                logs = self._replace(is_softmax=False).gap(*[list(map(_logarithm, each)) for each in (got, want)])
+                excess, where = max((excess, where), (logs.excess, "in its logarithm"))
+        return Gap(max(error, excess), largest, excess, where if excess > error else "")
+
+    def _grid(self, want: Array) -> tuple[float, float]:
+        """The step between values, and the value that stands for zero."""
+        step, zero = self.qparams.scalars if self.qparams else (0, 0)
+        return (1, zero) if self.qparams and not dtypes.is_float(want.dtype) else (step, 0)
+
+    def _worst_part(self, errors: list[Array], sizes: list[Array]) -> float:
+        energies = np.array(
+            [[[_energy(each[part]) for each in side] for part in parts(self.seams)] for side in (errors, sizes)]
+        )
+        error, size = energies if self.tolerance <= HALF else energies.sum(-1)
+        return math.sqrt(np.max(error / np.maximum(size, 1e-24)))
+
+    def _of_slices(self, errors: list[Array], sizes: list[Array]) -> Iterator[tuple[float, str]]:
+        ranks = {each.ndim for each in sizes}
+        for axis in range(min(ranks) if self.by_slice and len(ranks) == 1 else 0):
+            if len(lengths := {each.shape[axis] for each in sizes}) == 1 and max(lengths) > 1:
+                error, size = (sum(_energy(each, axis) for each in side) for side in (errors, sizes))
+                least = np.mean(size) * (_SMALLEST_SLICE**2 if self.is_exact else 1)
+                ratios = error / np.maximum(size, max(least, 1e-24))
+                yield math.sqrt(ratios.max()) / _SLICES_MAY_ERR, f"at {ratios.argmax()} along axis {axis}"
+
+    def unsaturated(self, want: Sequence[Array]) -> float:
+        """The share of the elements that, for some input, are clear of both ends of the tensor's range."""
+        values = np.stack([_wide(each).real for each in want if each.shape == want[0].shape])
+        if not values.size:
+            return 0
+        values = _logarithm(values) if self.is_softmax else values
+        low, high = min(values.min(), self._grid(want[0])[1]), values.max()
+        margin = max(_STEPS * self._grid(want[0])[0], self.tolerance * (high - low), _NEGLIGIBLE / self.tolerance)
+        return float(((values > low + margin) & (values < high - margin)).any(0).mean())
 
 
-def _neighbours(tensor: TensorInfo) -> Iterator[OperationInfo]:
-    if producer := source_of(tensor, _KEEP_QPARAMS).producer:
-        yield producer
-    after = tensor
-    looks_ahead = dtypes.is_integer(tensor.dtype) or tensor.producer is None
-    while looks_ahead and (users := [user for user, index in after.uses if index == 0 and user.outputs]):
-        yield from users
-        if users[0].kind not in _KEEP_QPARAMS:
-            return
-        after = users[0].output
+def _is_inexact(values: Array) -> bool:
+    return values.dtype.kind == "c" or dtypes.is_float(values.dtype)
 
 
-def gap(got: Array, want: Array, qparams: QuantParams | None = None) -> Gap:
-    if got.shape != want.shape:
-        return Gap(np.inf, np.inf, False, f"the shape is {list(got.shape)}, not {list(want.shape)}")
-    if want.dtype.kind in "OSU":
-        unequal = float(np.mean([_text(a) != _text(b) for a, b in zip(got.flat, want.flat)] or 0))
-        return Gap(unequal, unequal, not unequal)
-    step, zero = qparams.scalars if qparams else (0, 0)
-    step, zero = (1, zero) if qparams and not dtypes.is_float(want.dtype) else (step, 0)
-    wide = np.complex128 if want.dtype.kind == "c" else np.float64
-    with np.errstate(all="ignore"):
-        differing = (got != want) & ((got == got) | (want == want))
-        differences = np.abs(got[differing].astype(wide) - want[differing].astype(wide))
-        real = want.astype(wide)
-        size = float(np.linalg.norm(real[np.isfinite(real)] - zero))
-        error = np.nan_to_num(np.linalg.norm(differences) / max(size, 1e-12), nan=np.inf, posinf=np.inf)
-    largest = float(np.nan_to_num(differences.max(initial=0), nan=np.inf, posinf=np.inf))
-    return Gap(float(error), largest, largest <= _STEPS * step * 1.01 + _NEGLIGIBLE)
+def _wide(values: Array) -> Array:
+    return values.astype(np.complex128 if values.dtype.kind == "c" else np.float64, copy=False)
 
 
-def _text(value: str | bytes) -> bytes:
-    return value if isinstance(value, bytes) else value.encode()
+def _magnitudes(values: Array, zero: float) -> Array:
+    magnitudes: Array = np.abs(_wide(values) - zero)
+    return magnitudes if np.isfinite(magnitudes.sum()) else np.nan_to_num(magnitudes, posinf=0)
+
+
+def _differences(got: Array, want: Array) -> Array:
+    """Two NaNs are equal. Integers too large for a float64 to tell apart are not."""
+    distances: Array = np.abs(_wide(got) - _wide(want))
+    if not (_is_inexact(got) or _is_inexact(want)):
+        return np.maximum(distances, got != want)
+    if np.isfinite(distances.sum()):
+        return distances
+    return np.where(
+        (got == want) | ((got != got) & (want != want)), 0, np.nan_to_num(distances, nan=np.inf, posinf=np.inf)
+    )
+
+
+def _energy(values: Array, *kept: int) -> Array:
+    """The sum of squares, over all axes but the kept ones."""
+    axes = list(range(np.ndim(values)))
+    energy: Array = np.einsum(values, axes, values, axes, list(kept))
+    return energy
+
+
+def _logarithm(probabilities: Array) -> Array:
+    """From -1 down, so that no result is small."""
+    logarithms: Array = np.log(np.maximum(_wide(probabilities), _SMALLEST_PROBABILITY)) - 1
+    return logarithms
+
+
+def _plain(values: Array) -> Array:
+    """Runtimes give text as strings or as bytes."""
+    if values.dtype.kind not in "OSU":
+        return values
+    return np.array([each if isinstance(each, bytes) else each.encode() for each in values.flat], object)
 
 
 def says_nothing(results: Sequence[Array]) -> str | None:
-    """Why agreeing with these results, one for each case, would prove nothing."""
+    """Why agreeing with these results, one for each input, would prove nothing."""
     values = np.concatenate([each.reshape(-1) for each in results])
     if not values.size:
         return "it is empty"
     if values.dtype.kind in "OSU":
         return None
-    numbers = values.astype(np.complex128 if values.dtype.kind == "c" else np.float64)
-    finite = numbers[np.isfinite(numbers)]
+    finite = (numbers := _wide(values))[np.isfinite(numbers)]
     if not finite.size:
         return "it is all NaN or infinite"
     if values.size > 1 and np.abs(finite - finite[0]).max() <= _NEGLIGIBLE:
         return "it is constant"
-    if len(results) > 1 and all(gap(each, results[0]).negligible for each in results[1:]):
+    if len(results) > 1 and all(Yardstick(0, False).agrees([each], results[:1]) for each in results[1:]):
         return "it is the same for every input"
     return None

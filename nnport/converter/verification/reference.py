@@ -3,6 +3,8 @@
 The options' effect on inputs and outputs is worked out here in numpy, apart from the operators that were built in.
 """
 
+import functools
+import itertools
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,21 +14,19 @@ import numpy as np
 
 from nnport.backends.registry import REFERENCE, REFERENCE_RUNTIME
 from nnport.backends.target import Destination
-from nnport.converter.conversion import generation, reading, stages, writing
-from nnport.converter.conversion.data import flattened
+from nnport.converter.conversion import reading, stages, writing
 from nnport.converter.conversion.editing import batch
 from nnport.converter.conversion.editing.plan import PortEdit, plan_for
+from nnport.converter.conversion.generation.search import NoResults, Results
 from nnport.converter.conversion.naming import Names
 from nnport.converter.conversion.options import Options
 from nnport.converter.verification import comparison
 from nnport.errors import NnportError
 from nnport.ir import Array, Constant, TensorInfo, UGraph, dtypes, shapes
-from nnport.ir.analysis.quantization import QuantParams
+from nnport.ir.analysis.quantization import QuantParams, nearest_qparams
 from nnport.runtimes.runtime import Feed, Job, Runtime
 from nnport.runtimes.sources import SOURCE_RUNTIMES
 from nnport.runtimes.workers import Workers
-
-Results = dict[str, Array] | str  # The outputs by name, or what went wrong.
 
 
 def source_runtime(source: Any, options: Options) -> type[Runtime] | None:
@@ -39,19 +39,17 @@ class Reference:
         self.options, self.workers = options, workers
         parsed = reading.read(source, options)
         self.operators = {t.name: operation.label for operation in parsed.operations for t in operation.outputs}
+        self.flex_operator = next((op.op_type for op in parsed.walk() if op.op_type.startswith("Flex")), None)
         names = Names(parsed.tensors(), "tensor")
         frozen = (names.get(name) for name, _ in names.items(options.freeze, "=.*"))
         self.frozen = {tensor.name: np.array(tensor.value) for tensor in frozen if tensor}
         try:
-            self.legalized: UGraph | None = reading.legalize(parsed.copy())
+            self.graph, self.is_legalized = reading.legalize(parsed.copy()), True
         except NnportError:  # Another tool may have converted what nnport cannot.
-            self.legalized = None
-        own = self.legalized or parsed
-        self.own = {tensor.name: tensor for tensor in own.plain_inputs}
-        self.qparams = {name: comparison.nearest_qparams(tensor) for name, tensor in own.tensors().items()}
-        self.tolerance = comparison.tolerance_for(own)
-        prepared = stages.prepared(own.copy(), options) if self.legalized else own
-        self.plan = plan_for(prepared, options)
+            self.graph, self.is_legalized = parsed, False
+        self.tensors = self.graph.tensors()
+        self.tolerance = comparison.tolerance_for(self.graph)
+        self.plan = stages.planned(self.graph, options) if self.is_legalized else plan_for(parsed, options)
         self.batch_axes = {t.name: axis for t, axis in batch.axes(self.plan).items() if options.batch}
         self.filler = 1.0  # For a float input that the converted model lacks: a probability to keep, or 0, to drop.
 
@@ -65,20 +63,17 @@ class Reference:
         elif not isinstance(source, str | os.PathLike):
             self.path.write_bytes(source.SerializeToString() if hasattr(source, "SerializeToString") else source)
 
-    def generated(self, port: PortEdit, sizes: list[int], recipe: generation.Recipe, dtype: dtypes.DType) -> Array:
-        """A value of these sizes for a converted input, such that the model sees a sensible one."""
-        own = self.own[port.source_name]
-        own_sizes = [sizes[axis] for axis in shapes.inverse(port.order)] if port.order else sizes
-        value = generation.generate(own, own_sizes, recipe, self.plan.inputs.index(port))
-        if qparams := self._dropped_qparams(port):
-            value = qparams.real(Constant.of(value)).array()
-        if port.scale is not None:
-            value = value * port.per_channel(port.scale)
-        if port.mean is not None:
-            value = value + port.per_channel(port.mean)
-        if dtypes.is_integer(dtype) and dtypes.is_float(value.dtype):
-            value = generation.generate(TensorInfo(port.name, dtype), own_sizes, recipe, 0)
-        return np.array(value.transpose(port.order) if port.order else value, dtype, order="C")
+    @functools.cached_property
+    def transformed(self) -> UGraph:
+        """The graph of nnport's own conversion, before any quantizing."""
+        if not self.is_legalized:
+            return self.graph
+        edited = stages.edited(self.graph.copy(), self.options)[0]
+        return stages.pipeline_for(self.options.in_float()).transform_in_place(edited)
+
+    def reads(self, name: str) -> bool:
+        """Whether a conversion has any use for an input. It has none for dropout's rate."""
+        return any(tensor.uses for tensor in self.transformed.inputs if tensor.name == name)
 
     def stand_in(self, tensor: TensorInfo) -> TensorInfo:
         """A constant for an input that the converted model does without."""
@@ -88,10 +83,10 @@ class Reference:
         return TensorInfo(constant=Constant.of(value, tensor.dtype))
 
     def _dropped_qparams(self, port: PortEdit) -> QuantParams | None:
-        return self.qparams.get(port.source_name) if self.options.dequantize else None
+        return nearest_qparams(self.tensors[port.source_name]) if self.options.dequantize else None
 
     def _as_the_source_takes_it(self, port: PortEdit, feed: Feed) -> Array:
-        own = self.own[port.source_name]
+        own = self.tensors[port.source_name]
         if port.name not in feed:
             return np.array(self.stand_in(own).value)
         value = feed[port.name]
@@ -103,7 +98,7 @@ class Reference:
             value = value - port.per_channel(port.mean)
         if port.scale is not None:
             value = value / port.per_channel(port.scale)
-        if qparams := self._dropped_qparams(port):
+        if (qparams := self._dropped_qparams(port)) and not dtypes.is_float(own.dtype):
             limits, (scale, zero) = np.iinfo(own.dtype), qparams.scalars
             value = np.clip(np.rint(value / scale) + zero, limits.min, limits.max)
         return np.array(value, own.dtype, order="C")
@@ -111,51 +106,59 @@ class Reference:
     def _in_source_batches(self, feed: Feed) -> list[Feed]:
         """A source with a fixed batch takes the samples of a larger one in turn."""
         for name, axis in self.batch_axes.items():
-            size = self.own[name].dims[axis]
+            size = self.tensors[name].dims[axis]
             if isinstance(size, int) and size != (total := feed[name].shape[axis]):
                 parts = (np.arange(start, start + size) % total for start in range(0, total, size))
                 return [feed | {n: feed[n].take(part, at) for n, at in self.batch_axes.items()} for part in parts]
         return [feed]
 
-    def run(self, feeds: Sequence[Feed], inner: Sequence[str] = (), other_kernels: bool = False) -> list[Results]:
-        """For each feed, the outputs under the converted model's names, and the `inner` tensors under their own."""
-        own = [{p.source_name: self._as_the_source_takes_it(p, feed) for p in self.plan.inputs} for feed in feeds]
+    def run(
+        self, feeds: Sequence[Feed], inner: Sequence[str] = (), other_kernels: bool = False, **limits: Any
+    ) -> list[Results]:
+        """For each feed, the outputs under the converted model's names, and the `inner` tensors under their own.
+
+        A feed may hold inner tensors too. `limits` are those of a Job.
+        """
+        ports = {port.name for port in self.plan.inputs}
+        own = [
+            {port.source_name: self._as_the_source_takes_it(port, feed) for port in self.plan.inputs}
+            | {name: value for name, value in feed.items() if name not in ports}
+            for feed in feeds
+        ]
         parts = [self._in_source_batches(feed | self.frozen) for feed in own]
         wanted = [port.source_name for port in self.plan.outputs] + list(inner)
         calls = [part for each in parts for part in each]
-        job = Job(self.path, calls, wanted, self.options.signature, True, other_kernels)
+        job = Job(self.path, calls, wanted, self.options.signature, True, other_kernels, **limits)
         answer = self.workers.run(self.runtime, job)
         if answer.problem:
-            raise SourceProblem(answer.problem)
+            raise NoResults(answer.problem, answer.is_unloadable)
         results = iter(answer.results)
-        return [self._joined([next(results) for _ in each], feed) for each, feed in zip(parts, own)]
+        done = [list(itertools.islice(results, len(each))) for each in parts]
+        return [self._joined(each, feed) for each, asked, feed in zip(done, parts, own) if len(each) == len(asked)]
 
     def _joined(self, parts: list[Any], feed: Feed) -> Results:
         if failure := next((part for part in parts if isinstance(part, str)), None):
             return str(failure)
-        results = {name: flattened(value) for name, value in parts[0].items() if len(parts) == 1}
+        results = dict(parts[0]) if len(parts) == 1 else {}
         for port in self.plan.outputs:
             if port.source_name not in parts[0]:
-                raise SourceProblem(f"{self.title} cannot give the tensor {port.source_name!r}")
-            value = self._in_one_batch(port, [flattened(part[port.source_name]) for part in parts], feed)
+                raise NoResults(f"{self.title} cannot give the tensor {port.source_name!r}", is_unloadable=True)
             results.pop(port.source_name, None)
+        for port in self.plan.outputs:
+            value = self._in_one_batch(port, [part[port.source_name] for part in parts], feed)
             if (qparams := self._dropped_qparams(port)) and not dtypes.is_float(value.dtype):
                 value = qparams.real(Constant.of(value)).array()
-            results[port.name] = value.transpose(port.order) if port.order else value
+            results[port.name] = port.arranged(value)
         return results
 
     def _in_one_batch(self, port: PortEdit, parts: list[Array], feed: Feed) -> Array:
-        before = self.legalized and self.legalized.tensors()[port.source_name].shape
+        before = self.is_legalized and self.tensors[port.source_name].shape
         if not self.batch_axes or not before:
             return parts[0]
         name, batch_axis = next(iter(self.batch_axes.items()))
-        size, after = self.own[name].dims[batch_axis], port.tensor.dims
+        size, after = self.tensors[name].dims[batch_axis], port.tensor.dims
         changed = [axis for axis, dim in enumerate(before) if isinstance(dim, int) and dim != after[axis]]
         if not isinstance(size, int) or not changed:
             return parts[0]
         length = parts[0].shape[changed[0]] // size * feed[name].shape[batch_axis]
         return np.concatenate(parts, changed[0]).take(np.arange(length), changed[0])
-
-
-class SourceProblem(Exception):
-    """The source does not run, so there is nothing to compare with."""

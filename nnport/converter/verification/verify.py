@@ -1,5 +1,6 @@
 """A verification from end to end."""
 
+import copy
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -8,18 +9,18 @@ from nnport import progress
 from nnport.backends.registry import REFERENCE, REFERENCE_RUNTIME, target_for
 from nnport.backends.target import Destination
 from nnport.converter.conversion import reading, writing
+from nnport.converter.conversion.generation.search import NoResults
 from nnport.converter.conversion.options import Options
-from nnport.converter.results import Verification
-from nnport.converter.verification import blame
-from nnport.converter.verification.reference import Reference, Results, SourceProblem, source_runtime
-from nnport.converter.verification.trial import Trial
+from nnport.converter.results import Verification, first_few
+from nnport.converter.verification import blame, interface
+from nnport.converter.verification.reference import Reference, source_runtime
+from nnport.converter.verification.trial import Model, Trial
+from nnport.converter.verification.verdict import ASK_FOR_DATA, Verdict
 from nnport.errors import NnportError
 from nnport.ir import dtypes
-from nnport.runtimes.runtime import Job, Runtime
+from nnport.runtimes.runtime import Interface, Job, Port, Runtime
 from nnport.runtimes.sources import SOURCE_RUNTIMES
 from nnport.runtimes.workers import Workers
-
-_ASK_FOR_DATA = "Give inputs like the real ones with --data."
 
 
 def _runtime_of(converted: Path) -> type[Runtime] | None:
@@ -58,15 +59,41 @@ def verify(source: Any, converted: Path, options: Options) -> Verification:
         outcome = Verification("failed", "", reference.title, runtime.title)
         if loaded.problem:
             return _unloadable(outcome, reference, loaded.problem)
-        trial = Trial(reference, runtime, path, loaded.interface)
-        try:
-            _compare(trial, outcome, options.calibration if options.data is None else options.data)
-        except SourceProblem as problem:
-            outcome.status, outcome.reason = "inconclusive", f"the source did not run. {problem}. {_ASK_FOR_DATA}"
+        plan = reference.plan
+        ports = loaded.interface or Interface(
+            *[[Port((p.name,)) for p in side] for side in (plan.inputs, plan.outputs)]
+        )
+        if differences := list(interface.differences(reference, ports)):
+            outcome.reason = f"the converted model has another interface: {'; '.join(first_few(differences))}."
+            outcome.notes.append("If that is meant, give the options that make it so, such as --inputs or --outputs.")
             return outcome
+        inputs, outputs = interface.matched(plan.inputs, ports.inputs), interface.matched(plan.outputs, ports.outputs)
+        trial = Trial(reference, Model(runtime, path, inputs, outputs, ports.inner))
+        first = _judged(trial, outcome, folder)
+        if not first and any(dtypes.is_float(port.dtype) for port in plan.inputs if port.name not in inputs):
+            reference.filler = 0.0  # Perhaps it is dropout's rate, and not its keep_prob.
+            if second := _judged(other := Trial(reference, trial.model), outcome, folder):
+                first, trial = second, other
+            reference.filler = float(not second)
         with progress.step("Following the error along the graph"):
-            _explain(trial, outcome, folder)
-        return outcome
+            _explain(trial, first, folder)
+        return first
+
+
+def _judged(trial: Trial, blank: Verification, folder: Path) -> Verification:
+    outcome, options = copy.deepcopy(blank), trial.reference.options
+    data = options.calibration if options.data is None else options.data
+    try:
+        Verdict(trial, outcome, data, folder).reach()
+    except NoResults as problem:
+        advice = "" if problem.is_unloadable or data is not None else f" {ASK_FOR_DATA}"
+        outcome.status, outcome.reason = "inconclusive", f"the source did not run: {str(problem).rstrip('.')}.{advice}"
+        if flex := trial.reference.flex_operator:
+            outcome.reason = (
+                f"the source did not run: {outcome.source_runtime} has no Flex operators, such as its {flex}. "
+                "Verify against the TensorFlow model that it was made from."
+            )
+    return outcome
 
 
 def _unloadable(outcome: Verification, reference: Reference, problem: str) -> Verification:
@@ -78,52 +105,17 @@ def _unloadable(outcome: Verification, reference: Reference, problem: str) -> Ve
     return outcome
 
 
-def _compare(trial: Trial, outcome: Verification, data: Any) -> None:
-    with progress.step(f"Running the source in {outcome.source_runtime}"):
-        trial.generate() if data is None else trial.use_data(data)
-    outcome.cases = [{name: list(value.shape) for name, value in feed.items()} for feed in trial.feeds]
-    with progress.step(f"Running the converted model in {outcome.target_runtime}"):
-        results = trial.run(trial.model)
-    if failure := next((each for each in results if isinstance(each, str)), None):
-        outcome.reason = f"the converted model does not run on inputs that the source takes: {failure}"
-        return
-    if not trial.is_right(results):
-        _rule_out_source_variation(trial, results)
-    outcome.outputs = trial.judge([each for each in results if not isinstance(each, str)])
-    statuses = {check.status for check in outcome.outputs}
-    runs = f"on {len(trial.feeds)} {'generated' if data is None else 'given'} input{'s' * (len(trial.feeds) > 1)}"
-    if "failed" in statuses:
-        outcome.reason = f"{outcome.target_runtime} computes something else than {outcome.source_runtime} {runs}."
-    elif "passed" in statuses:
-        outcome.status = "passed"
-        outcome.reason = f"{outcome.target_runtime} agrees with {outcome.source_runtime} {runs}."
-    else:
-        outcome.status, outcome.reason = "inconclusive", f"no output says anything {runs}. {_ASK_FOR_DATA}"
-
-
-def _rule_out_source_variation(trial: Trial, results: list[Results]) -> None:
-    """Before a difference counts: try the other value for a dropped input, and measure the source's own noise."""
-    reference = trial.reference
-    dropped = [port for port in reference.plan.inputs if port.name not in trial.model.inputs]
-    if any(dtypes.is_float(port.dtype) for port in dropped):  # Perhaps dropout's rate, and not its keep_prob.
-        before, reference.filler = trial.expected, 0.0
-        try:
-            trial.expect()
-            if trial.is_right(results):
-                return
-        except SourceProblem:
-            pass
-        trial.expected, reference.filler = before, 1.0
-    trial.measure_noise()
-
-
 def _explain(trial: Trial, outcome: Verification, folder: Path) -> None:
-    if trial.reference.legalized is None or (outcome.status != "failed" and trial.reference.options.report is None):
+    is_wanted = outcome.status == "failed" or trial.reference.options.report is not None
+    if not (is_wanted and trial.reference.is_legalized and outcome.cases):
         return
     try:
         inquiry = blame.Inquiry(trial, folder)
         if outcome.status == "failed":
+            inside = outcome.fault
             outcome.fault, outcome.trace = inquiry.fault()
+            if inside:
+                outcome.fault.tensor, outcome.fault.operator = inside.tensor, inside.operator
         elif trial.reference.options.quantize:
             outcome.trace = blame.trace_file(trial)
         else:

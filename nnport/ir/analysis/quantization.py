@@ -1,6 +1,7 @@
 """Quantization parameters, and reading them from QuantizeLinear and DequantizeLinear."""
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from nnport.ir.ops import families
 
 # The operators across which runtimes move a QuantizeLinear or a DequantizeLinear.
 QDQ_TRANSPARENT = families.RESHAPES | {"MaxPool", "Slice", "Transpose"}
+_KEEP_QPARAMS = families.DATA_MOVEMENT | {"MaxPool", "Pad"}
 
 
 def dequantizer_of(x: TensorInfo) -> OperationInfo | None:
@@ -98,3 +100,27 @@ def undoes(quantize: OperationInfo, dequantize: OperationInfo) -> bool:
         return False
     same = scale.value.item() == quantize.input(1).value.item() and zero_point(quantize) == zero_point(dequantize)
     return same and 1e-30 < scale.value.item() < 1e30
+
+
+def nearest_qparams(tensor: TensorInfo) -> QuantParams | None:
+    """Those of a tensor that is quantized, that was a moment ago, or that is an input about to be."""
+    for operation in _neighbours(tensor):
+        if operation.kind in families.QDQ and (qparams := qparams_of(operation)) and not qparams.scale.shape:
+            return qparams
+        if operation.kind in ("QLinearConv", "QLinearMatMul") and operation.output is source_of(tensor, _KEEP_QPARAMS):
+            scale, zero = (operation.input(index).constant for index in (6, 7))
+            if scale and zero and scale.size == zero.size == 1:
+                return QuantParams(scale.reshaped(()), zero.reshaped(()))
+    return None
+
+
+def _neighbours(tensor: TensorInfo) -> Iterator[OperationInfo]:
+    if producer := source_of(tensor, _KEEP_QPARAMS).producer:
+        yield producer
+    after = tensor
+    looks_ahead = dtypes.is_integer(tensor.dtype) or tensor.producer is None
+    while looks_ahead and (users := [user for user, index in after.uses if index == 0 and user.outputs]):
+        yield from users
+        if users[0].kind not in _KEEP_QPARAMS:
+            return
+        after = users[0].output

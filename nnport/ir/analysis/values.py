@@ -7,6 +7,7 @@ import numpy as np
 from nnport.ir import Array, OperationInfo, TensorInfo, dtypes
 from nnport.ir.analysis.algebra import square_of
 from nnport.ir.analysis.quantization import is_per_tensor, zero_point
+from nnport.ir.analysis.traversal import source_of
 from nnport.ir.ops.families import SELECTIONS
 from nnport.ir.patterns import uniform_value
 
@@ -17,6 +18,11 @@ _NEVER_NEGATIVE = frozenset({
 _KEEP_THE_SIGN = SELECTIONS | {"AveragePool", "GlobalAveragePool", "GlobalMaxPool", "ReduceMean", "ReduceSum", "Sqrt"}
 _DEEPEST_FILL = 8
 _DEEPEST_BOUND = 5
+
+
+def are_labels(tensor: TensorInfo) -> bool:
+    """Whether its elements number classes, so that one which is near another is as wrong as any."""
+    return source_of(tensor, SELECTIONS | {"Cast", "Identity"}).made_by("ArgMax", "ArgMin") is not None
 
 
 def fill_value(fill: OperationInfo) -> Array:

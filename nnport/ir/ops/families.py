@@ -29,6 +29,10 @@ SELECTIONS = RESHAPES | _names("Expand Gather Slice Split Tile Transpose")
 DATA_MOVEMENT = SELECTIONS | _names("Concat Identity")  # These compute nothing. All of Concat's inputs are data.
 QDQ = _names("DequantizeLinear QuantizeLinear")
 CONTROL_FLOW = _names("If Loop Scan")
+PRODUCTS = _names("""
+    Conv ConvInteger ConvTranspose DeformConv Einsum Gemm MatMul MatMulInteger MatMulNBits QLinearConv QLinearMatMul
+""")
+RECURRENT = _names("GRU LSTM RNN")
 POOLS = _names("AveragePool LpPool MaxPool")
 # Two runs may differ, so these are never folded or merged.
 RANDOM = _names("Bernoulli Dropout Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike")

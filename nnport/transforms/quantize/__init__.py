@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 from nnport.backends.target import QuantizationScheme, Target
 from nnport.errors import UsageError
 from nnport.ir import UGraph
+from nnport.transforms.quantize.outcome import Quantization
 from nnport.transforms.registry import Transformer, register_transform
 
 if TYPE_CHECKING:
     from nnport.transforms.quantize.bench import Bench
-    from nnport.transforms.quantize.selection import Quantization
 
 MODES = ("int8", "dynamic-int8", "weights-int8", "fp16")
 
@@ -29,7 +29,7 @@ class Quantize(Transformer):
         # A conversion, which has a runtime and data, sets these.
         self.bench_for: Callable[[UGraph], Bench] | None = None
         self.max_error: float | None = None
-        self.by_layer = False
+        self.all_layers = self.by_layer = False
         self.outcome: Quantization | None = None
         self.scheme = QuantizationScheme()
 
@@ -39,5 +39,7 @@ class Quantize(Transformer):
     def transform(self, graph: UGraph) -> UGraph:
         from nnport.transforms.quantize.selection import quantize
 
-        graph, self.outcome = quantize(graph, self.mode, self.scheme, self.bench_for, self.max_error, self.by_layer)
-        return graph
+        outcome = Quantization(self.mode, max_error=self.max_error, all_layers=self.all_layers)
+        quantized = quantize(graph, outcome, self.scheme, self.bench_for, self.by_layer)
+        self.outcome = outcome if quantized else None
+        return quantized or graph

@@ -8,8 +8,12 @@ import numpy as np
 
 from nnport import progress
 from nnport.errors import NnportError
-from nnport.ir import Array, TensorInfo, UGraph
+from nnport.ir import Array, TensorInfo, UGraph, dtypes
+from nnport.ir.analysis.seams import Part, parts, seams_of
+from nnport.ir.analysis.values import are_labels
+from nnport.transforms.quantize.agreement import Tally
 from nnport.transforms.quantize.copies import with_outputs
+from nnport.transforms.quantize.outcome import Agreement
 
 Feed: TypeAlias = dict[str, Array]
 # Loads a graph, which it uses up, into a runtime. The function that it returns gives the outputs for a feed.
@@ -18,19 +22,20 @@ _MARGIN = 4  # In standard errors. Layers are chosen on the same few samples, wh
 
 
 class Error(NamedTuple):
-    """The relative L2 error of the output where it is largest."""
+    """The relative L2 error of the output, or the part of one, where it is largest."""
 
     measured: float
     bound: float  # What other samples of the kind may give, judging by how much these differ.
+    agreements: list[Agreement]
 
 
 class Bench:
     """What a conversion lends to the quantizer: a runtime, samples to calibrate on, and others to measure on."""
 
-    def __init__(self, load: Loader, spool: IO[bytes]) -> None:
-        self.load = load
+    def __init__(self, load: Loader, spool: IO[bytes], graph: UGraph) -> None:
+        self.load, self._outputs = load, graph.copy().plain_outputs
         self.calibration: Callable[[], Iterator[Feed]] = lambda: iter(())
-        self.calibration_count = 0
+        self.calibration_count = self.given_count = 0
         self.description = ""  # Of the samples to measure on; or why there are none.
         self.count = 0
         self._spool = spool  # Those samples and their float outputs wait here, not in memory.
@@ -54,25 +59,34 @@ class Bench:
         """The graph is used up."""
         run = self.load(graph)
         self._spool.seek(0)
-        energies = []
+        energies, tallies = [], list(map(Tally, self._outputs))
+        named = [output.dtype == dtypes.STRING or are_labels(output) for output in self._outputs]
+        places = [(at, part) for at, output in enumerate(self._outputs) for part in parts(seams_of(output))]
         for _ in range(min(self.count, most_samples or self.count)):
             feed, expected = pickle.load(self._spool)
-            energies.append(list(map(_energies, run(feed), expected)))
+            results = run(feed)
+            energies.append([_energies(results[at], expected[at], part, named[at]) for at, part in places])
+            for tally, *pair in zip(tallies, results, expected):
+                tally.add(*pair)
         if not any(energies):
             raise NnportError("the model has no outputs to measure")
-        errors, signals = np.moveaxis(np.array(energies), -1, 0)  # Each by sample and output.
+        errors, signals = np.moveaxis(np.array(energies), -1, 0)  # Each by sample and part.
         total = np.maximum(signals.sum(0), 1e-24)
         ratio = errors.sum(0) / total
         with np.errstate(invalid="ignore"):
             standard_error = np.nan_to_num(np.linalg.norm(errors - ratio * signals, axis=0) / total)
-        return Error(float(np.sqrt(ratio.max())), float(np.sqrt((ratio + _MARGIN * standard_error).max())))
+        bound, agreements = (ratio + _MARGIN * standard_error).max(), [each for t in tallies if (each := t.result())]
+        return Error(float(np.sqrt(ratio.max())), float(np.sqrt(bound)), agreements)
 
 
-def _energies(got: Array, want: Array) -> tuple[float, float]:
+def _energies(got: Array, want: Array, part: Part, are_names: bool) -> tuple[float, float]:
     """The sums of squares of the error and of the signal. A result of another shape is wholly wrong."""
-    if got.shape != want.shape or want.dtype.kind in "OSU":
-        size = want.size if want.dtype.kind in "OSU" else np.square(want, dtype=np.float64).sum()
-        return float(size if got.shape != want.shape else (got != want).sum()), float(size)
+    if are_names and got.shape == want.shape:  # Squared, so that the error is the share that is unequal.
+        return float((got != want).sum() ** 2 / max(want.size, 1)), float(want.size)
+    if got.shape != want.shape:
+        size = float(want.size if are_names else np.square(want, dtype=np.float64).sum())
+        return size, size
+    got, want = np.asarray(got[part]), np.asarray(want[part])
     finite = np.isfinite(want)
     signal = want[finite].astype(np.float64)
     error = np.square(got[finite] - signal).sum()

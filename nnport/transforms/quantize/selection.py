@@ -1,12 +1,9 @@
 """Quantizing a graph in a mode, measuring what that costs, and choosing the layers to keep in float."""
 
 import bisect
-import functools
 import itertools
-import math
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Protocol, TypeAlias
 
 from nnport import progress
 from nnport.backends.target import QuantizationScheme
@@ -15,6 +12,7 @@ from nnport.ir import UGraph
 from nnport.transforms.quantize.bench import Bench, Error
 from nnport.transforms.quantize.half import Half
 from nnport.transforms.quantize.layers import find_layers, weight_places
+from nnport.transforms.quantize.outcome import MOST_ERROR, LayerError, Quantization
 from nnport.transforms.quantize.static import Static
 from nnport.transforms.quantize.weights import Dynamic, WeightsOnly
 
@@ -24,7 +22,11 @@ _SAMPLES_PER_LAYER = 16
 _TOLERABLE_ERROR = 0.05
 _FLOAT_WORK, _FLOAT_WEIGHTS = 0.2, 0.03
 _LEAST_GAIN = 0.1  # The share of the squared error that spending all of that must promise to remove.
+_ROOM = 1.5  # By default, other inputs may err this many times as much as the measured ones without ruin.
+_ANYWAY = "With --all-layers, it is quantized whatever the error."
 _INTEGER_LAYERS = ("ConvInteger", "MatMulInteger", "QLinearConv", "QLinearMatMul", "MatMulNBits")
+
+Parts: TypeAlias = frozenset[int]
 
 
 class Quantizer(Protocol):
@@ -36,56 +38,25 @@ class Quantizer(Protocol):
         """A new graph, in which the parts at these positions are quantized."""
 
 
-@dataclass
-class LayerError:
-    name: str
-    error: float  # Of the outputs, when this layer alone is quantized.
-
-
-@dataclass
-class Quantization:
-    """What quantizing did, and what it cost."""
-
-    mode: str
-    quantized: int = 0  # Layers; for fp16, tensors.
-    kept_in_float: list[str] = field(default_factory=list)
-    bytes_before: int = 0  # Of all the constants.
-    bytes_after: int = 0
-    error: float | None = None  # The relative L2 error of the output where it is largest.
-    measured_on: str = ""  # Without an error, why there is none.
-    max_error: float | None = None
-    layers: list[LayerError] = field(default_factory=list)
-
-    @property
-    def extent(self) -> str:
-        parts = "tensors" if self.mode == "fp16" else "layers"
-        return f"{self.mode}, {self.quantized} of {self.quantized + len(self.kept_in_float)} {parts}"
-
-    @property
-    def cost(self) -> str:
-        if self.error is None:
-            return f"not measured: {self.measured_on}"
-        return f"{self.error:.2g} (relative, in the worst output) on {self.measured_on}"
-
-
 def quantize(
     graph: UGraph,
-    mode: str,
+    outcome: Quantization,
     scheme: QuantizationScheme,
     bench_for: Callable[[UGraph], Bench] | None,
-    max_error: float | None,
     by_layer: bool,
-) -> tuple[UGraph, Quantization | None]:
+) -> UGraph | None:
+    """A new graph, unless there is nothing to quantize. The outcome says what is asked, and is filled in."""
+    mode = outcome.mode
     if mode == "int8" and bench_for is None:
         raise UsageError("int8 needs samples to calibrate on: call nnport.convert with quantize and calibration.")
     if _is_quantized(graph):
         log.warning("The model is quantized already, and stays as it is. To quantize it anew, add --dequantize.")
-        return graph, None
+        return None
     half = Half(graph) if mode == "fp16" else None
     layers = [] if half else find_layers(graph)
     if not (half.names if half else layers):
         log.warning("The model has no float32 weights to quantize, and stays as it is.")
-        return graph, None
+        return None
     bench = bench_for and bench_for(graph)
     quantizer: Quantizer
     if bench and mode == "int8":
@@ -93,16 +64,19 @@ def quantize(
     else:
         quantizer = half or (Dynamic if mode == "dynamic-int8" else WeightsOnly)(graph, layers, scheme)
 
-    outcome = Quantization(mode, max_error=max_error, measured_on=bench.description if bench else "")
     chosen = frozenset(range(len(quantizer.names)))
-    if bench and bench.count:
-        chosen = _measure(quantizer, bench, outcome, by_layer)
+    if bench:
+        outcome.measured_on, outcome.samples = bench.description, bench.given_count
+        if bench.count:
+            chosen = _Choice(quantizer, bench, outcome).make(by_layer)
+        elif not (half or outcome.all_layers):  # fp16 leaves out the constants that it would damage.
+            raise NnportError(f"its error cannot be measured, as {bench.description}", f"Give --calibration. {_ANYWAY}")
     outcome.quantized = len(chosen)
     outcome.kept_in_float = [name for part, name in enumerate(quantizer.names) if part not in chosen]
     outcome.kept_in_float += half.damaged if half else []
     quantized = quantizer.build(chosen)
     outcome.bytes_before, outcome.bytes_after = _constant_bytes(graph), _constant_bytes(quantized)
-    return quantized, outcome
+    return quantized
 
 
 def _constant_bytes(graph: UGraph) -> int:
@@ -117,33 +91,68 @@ def _is_quantized(graph: UGraph) -> bool:
     )
 
 
-def _measure(quantizer: Quantizer, bench: Bench, outcome: Quantization, by_layer: bool) -> frozenset[int]:
-    """Fill in the outcome's errors, and return the parts to quantize."""
+class _Choice:
+    """Of the parts to quantize, by measuring."""
 
-    @functools.cache
-    def measure(parts: frozenset[int]) -> Error:
-        return bench.error(quantizer.build(parts))
+    def __init__(self, quantizer: Quantizer, bench: Bench, outcome: Quantization) -> None:
+        self.quantizer, self.bench, self.outcome = quantizer, bench, outcome
+        self._errors: dict[Parts, Error] = {}
 
-    def error(parts: frozenset[int]) -> float:
-        return measure(parts).measured if outcome.max_error is None else measure(parts).bound
+    def make(self, by_layer: bool) -> Parts:
+        """It also fills in the outcome's errors."""
+        outcome, chosen = self.outcome, frozenset(range(len(self.quantizer.names)))
+        if by_layer:
+            self._layer_errors()
+        if not outcome.all_layers:
+            chosen = self._within_the_limit(chosen if outcome.max_error else self._without_cheap_harm(chosen))
+        outcome.error, _, outcome.agreements = self._error(chosen)
+        return chosen
 
-    chosen, limit = frozenset(range(len(quantizer.names))), outcome.max_error
-    with progress.step("Measuring the error"):
-        is_too_large = error(chosen) > (limit or (_TOLERABLE_ERROR if isinstance(quantizer, Static) else math.inf))
-    if by_layer or is_too_large:
-        with progress.step("Measuring each layer's error", len(chosen)) as advance:
-            for part, name in enumerate(quantizer.names):
-                alone = bench.error(quantizer.build([part]), _SAMPLES_PER_LAYER)
-                outcome.layers.append(LayerError(name, alone.measured))
+    def _error(self, parts: Parts) -> Error:
+        if parts not in self._errors:
+            with progress.step("Measuring the error"):
+                self._errors[parts] = self.bench.error(self.quantizer.build(parts))
+        return self._errors[parts]
+
+    def _layer_errors(self) -> list[LayerError]:
+        names, errors = self.quantizer.names, self.outcome.layers
+        with progress.step("Measuring each layer's error", len(names)) as advance:
+            for part in range(len(errors), len(names)):
+                alone = self.bench.error(self.quantizer.build([part]), _SAMPLES_PER_LAYER)
+                errors.append(LayerError(names[part], alone.measured))
                 advance()
-    if limit is not None and is_too_large:
-        chosen = _most_within(limit, error, sorted(chosen, key=lambda part: -outcome.layers[part].error))
-    elif isinstance(quantizer, Static) and is_too_large:
-        costs = _costs(quantizer)
-        chosen = min(chosen, chosen - _worth_keeping(costs, outcome.layers), chosen - _first_layers(costs), key=error)
-    with progress.step("Measuring the error"):
-        outcome.error = measure(chosen).measured
-    return chosen
+        return errors
+
+    def _without_cheap_harm(self, every: Parts) -> Parts:
+        if not isinstance(self.quantizer, Static) or self._error(every).measured <= _TOLERABLE_ERROR:
+            return every
+        costs = _costs(self.quantizer)
+        choices = every, every - _worth_keeping(costs, self._layer_errors()), every - _first_layers(costs)
+        return min(choices, key=lambda parts: self._error(parts).measured)
+
+    def _fits(self, parts: Parts) -> bool:
+        error, limit = self._error(parts), self.outcome.max_error
+        return error.bound <= limit if limit else max(error.bound, _ROOM * error.measured) <= MOST_ERROR
+
+    def _within_the_limit(self, parts: Parts) -> Parts:
+        """Keep as few of the worst parts in float as will do. Then take back each of them that turns out to fit."""
+        if self._fits(parts):
+            return parts
+        errors = self._layer_errors()
+        worst_first = sorted(parts, key=lambda part: -errors[part].error)
+        count = bisect.bisect_left(range(len(parts)), True, key=lambda kept: self._fits(frozenset(worst_first[kept:])))
+        if not self._fits(chosen := frozenset(worst_first[count:])):
+            raise NnportError(f"even in float, two runs differ by {self._error(chosen).measured:.2g}. {_ANYWAY}")
+        with progress.step("Trying the layers that are kept in float", count) as advance:
+            for part in reversed(worst_first[:count]):
+                chosen |= {part} if self._fits(chosen | {part}) else set()
+                advance()
+        if not chosen and not self.outcome.max_error:
+            error = f"{self._error(parts).measured:.2g} on {self.bench.description}"
+            raise NnportError(
+                f"{self.outcome.mode} ruins the model in each of its layers: the error is {error}.", _ANYWAY
+            )
+        return chosen
 
 
 def _costs(quantizer: Static) -> list[float]:
@@ -170,19 +179,3 @@ def _worth_keeping(costs: list[float], errors: list[LayerError]) -> set[int]:
             kept.add(part)
             left -= costs[part]
     return kept
-
-
-def _most_within(limit: float, error: Callable[[frozenset[int]], float], worst_first: list[int]) -> frozenset[int]:
-    """Keep as few of the worst parts in float as will do. Then take back each of them that turns out to fit."""
-    with progress.step("Choosing the layers to keep in float"):
-        counts = range(len(worst_first))
-        count = bisect.bisect_left(counts, True, key=lambda count: error(frozenset(worst_first[count:])) <= limit)
-        chosen = frozenset(worst_first[count:])
-        if error(chosen) > limit:
-            raise NnportError(f"even in float, two runs differ by {error(chosen):.2g}, which is over --max-error")
-    with progress.step("Trying the layers that are kept in float", count) as advance:
-        for part in reversed(worst_first[:count]):
-            if error(chosen | {part}) <= limit:
-                chosen |= {part}
-            advance()
-    return chosen

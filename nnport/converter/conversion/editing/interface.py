@@ -19,9 +19,7 @@ def apply(graph: UGraph, plan: Plan) -> None:
         own = port.tensor
         if not (port.formula or port.order or port.dtype != own.dtype or port.name != own.name):
             continue
-        shape = own.shape
-        if port.order:
-            shape = tuple(shapes.fresh() if shape is None else shape[axis] for axis in port.order)
+        shape = port.shape and shapes.named(port.shape)
         given = graph.inputs[graph.inputs.index(own)] = TensorInfo(port.name, port.dtype, shape, own.container)
         graph.redirect(own, _as_the_model_sees_it(b, given, port))
 

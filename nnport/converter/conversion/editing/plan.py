@@ -13,7 +13,7 @@ from nnport.converter.conversion.editing import cutting, layouts
 from nnport.converter.conversion.naming import Names, split_all
 from nnport.converter.conversion.options import Listed, Options
 from nnport.errors import NnportError, UsageError
-from nnport.ir import Array, DType, TensorInfo, UGraph, dtypes
+from nnport.ir import Array, DType, Shape, TensorInfo, UGraph, dtypes
 
 _NUMBERS = r"\[[^\[\]]*\]|\([^()]*\)"
 
@@ -36,6 +36,16 @@ class PortEdit:
     @staticmethod
     def of(tensor: TensorInfo) -> "PortEdit":
         return PortEdit(tensor, tensor.name, tensor.name, tensor.dtype)
+
+    @property
+    def shape(self) -> Shape | None:
+        """That of the converted model's port."""
+        own = self.tensor.shape
+        return tuple(None if own is None else own[axis] for axis in self.order) if self.order else own
+
+    def arranged(self, value: Array) -> Array:
+        """A value in the model's own layout, as the converted model's port has it."""
+        return value.transpose(self.order) if self.order else value
 
     def per_channel(self, values: Array) -> Array:
         """Means or scales, shaped to broadcast along the channels."""

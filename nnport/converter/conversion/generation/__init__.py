@@ -1,0 +1,1 @@
+"""Seeded inputs that a model accepts and that exercise it, for users who give no data."""

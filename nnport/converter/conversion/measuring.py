@@ -1,0 +1,155 @@
+"""What the transform `quantize` needs from a conversion to measure its result: samples and runtimes."""
+
+import contextlib
+import functools
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import IO, Any
+
+from nnport import progress
+from nnport.backends.registry import REFERENCE, REFERENCE_RUNTIME
+from nnport.backends.target import Destination
+from nnport.converter.conversion import reading, writing
+from nnport.converter.conversion.data.samples import Samples
+from nnport.converter.conversion.editing import cutting
+from nnport.converter.conversion.editing.plan import PortEdit
+from nnport.converter.conversion.generation.search import MOST_MEMORY, NoResults, Results, Search
+from nnport.converter.conversion.generation.values import Maker
+from nnport.converter.conversion.options import Options
+from nnport.converter.results import counted, first_few
+from nnport.errors import NnportError, log
+from nnport.ir import Array, UGraph, shapes
+from nnport.ir.ops import families
+from nnport.runtimes.runtime import Feed, Job
+from nnport.runtimes.workers import Workers, answer, flattened, gist
+from nnport.transforms.quantize import Quantize
+from nnport.transforms.quantize.bench import Bench
+
+_HELD_OUT_EVERY = 4
+_MOST_HELD_OUT = 64
+
+
+class Measuring:
+    """`source` is the core graph before any edit, and `ports` are its inputs as the options change them."""
+
+    def __init__(self, step: Quantize, options: Options, source: UGraph, ports: Sequence[PortEdit]) -> None:
+        self._step, self._options, self._source, self._ports = step, options, source, ports
+        self._samples: Samples | None = None
+        self._float: UGraph | None = None
+        self._feed: Feed | None = None
+
+    @contextlib.contextmanager
+    def lent(self) -> Iterator[None]:
+        """Let the step run graphs."""
+        step, options = self._step, self._options
+        with tempfile.TemporaryFile() as spool:
+            step.bench_for, step.by_layer = functools.partial(self._bench_for, spool), options.report is not None
+            step.max_error, step.all_layers = options.max_error, options.all_layers
+            yield
+        if step.outcome and self._samples:
+            step.outcome.files = len(self._samples.used_files)
+            step.outcome.unused_files = sorted(map(str, self._samples.unused_files))
+
+    def _bench_for(self, spool: IO[bytes], graph: UGraph) -> Bench:
+        self._float, bench = graph.copy(), Bench(_load, spool, graph)
+        read = {tensor.name for tensor in graph.plain_inputs if tensor.uses}
+        ports = [port for port in self._ports if port.name in read]
+        if self._options.calibration is None:
+            self._generate(bench, graph, ports)
+        else:
+            self._divide(bench, graph, ports)
+        return bench
+
+    def _divide(self, bench: Bench, graph: UGraph, ports: Sequence[PortEdit]) -> None:
+        """Hold out evenly spaced samples to measure on, and leave the others for calibration."""
+        options, calibrates = self._options, self._step.mode == "int8"
+        self._samples = samples = Samples(options.calibration, ports, options.black_and_white, needs_range=True)
+        with progress.step("Reading the samples"):
+            bench.given_count = count = sum(1 for _ in samples)
+        if unused := sorted(samples.unused_files):
+            log.warning("Not used, as hidden or neither arrays nor images: %s.", ", ".join(first_few(unused)))
+        every = min(max(_HELD_OUT_EVERY if calibrates else 1, -(-count // _MOST_HELD_OUT)), count)
+        held_out = range(every - 1, count, every)
+        left_out = held_out if count > 1 else range(0)
+        bench.calibration = lambda: (feed for index, feed in enumerate(samples) if index not in left_out)
+        bench.calibration_count = count - len(left_out)
+        bench.description = counted(len(held_out), "held-out sample" if calibrates else "sample")
+        if calibrates and count == 1:
+            if options.max_error is not None:
+                raise NnportError("--max-error needs samples to hold out from calibration, but there is only one")
+            log.warning("There is only one sample to calibrate on. Other inputs may fare much worse.")
+            bench.description = "the calibration sample"
+        self._expect(bench, graph, (feed for index, feed in enumerate(samples) if index in held_out), len(held_out))
+
+    def _generate(self, bench: Bench, graph: UGraph, ports: Sequence[PortEdit]) -> None:
+        """Measure on what --verify would feed. Where sizes are open, another process tries them."""
+        outputs = [tensor.name for tensor in graph.plain_outputs]
+        try:
+            with _written(graph.copy(), Destination(REFERENCE)) as path, Workers() as workers:
+                do = answer if all(shapes.is_static(port.shape) for port in ports) else workers.run
+
+                def run(feeds: list[Feed]) -> list[Results]:
+                    found = do(REFERENCE_RUNTIME, Job(path, feeds, outputs, most_memory=MOST_MEMORY))
+                    if found.problem:
+                        raise NoResults(found.problem)
+                    return found.results
+
+                feeds = Search(Maker(self._source, ports), run).feeds()
+        except (NnportError, NoResults) as problem:
+            bench.description = f"the float model did not run: {problem}"
+            return
+        self._expect(bench, graph, iter(feeds), len(feeds))
+        bench.description = f"{counted(bench.count, 'generated input')}; give real ones with --calibration"
+
+    def _expect(self, bench: Bench, graph: UGraph, feeds: Iterator[Feed], count: int) -> None:
+        run = bench.load(graph.copy())
+        with progress.step("Running the float model", count) as advance:
+            for feed in feeds:
+                bench.expect(feed, run(feed))
+                self._feed = feed if self._feed is None else self._feed
+                advance()
+
+    def time(self, quantized: UGraph, destination: Destination) -> None:
+        """Add the time before and after to the outcome, if the target's runtime is there and runs both."""
+        outcome, runtime = self._step.outcome, destination.target.runtime
+        if not (outcome and self._float and self._feed is not None and runtime and runtime.is_installed()):
+            return
+        seconds = []
+        with progress.step(f"Timing the model in {runtime.title}"), Workers() as workers:
+            do = answer if runtime is REFERENCE_RUNTIME else workers.run
+            for graph in (self._float, quantized.copy()):
+                outputs = [tensor.name for tensor in graph.plain_outputs]
+                with contextlib.suppress(NnportError), _written(graph, destination) as path:
+                    seconds.append(do(runtime, Job(path, [self._feed], outputs, is_timed=True)).seconds)
+        if len(seconds) == 2 and None not in seconds:
+            outcome.runtime, (outcome.seconds_before, outcome.seconds_after) = runtime.title, seconds
+
+
+@contextlib.contextmanager
+def _written(graph: UGraph, destination: Destination) -> Iterator[Path]:
+    """A graph, which is used up, as a file that takes only the inputs that it needs and draws the same numbers."""
+    cutting.freeze_defaults(graph)
+    graph.inputs = [tensor for tensor in graph.plain_inputs if tensor.uses] + [state.input for state in graph.states]
+    for seed, draw in enumerate(graph.find(*families.RANDOM - {"Dropout"})):
+        draw.attrs.setdefault("seed", float(seed))
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        with reading.silence():
+            path = writing.write_as(Path(folder, "model"), graph, destination)[0]
+        yield path
+
+
+def _load(graph: UGraph) -> Callable[[Feed], list[Array]]:
+    """A graph in the reference runtime, in this process. A model's state carries from each feed to the next."""
+    count, runtime = len(graph.plain_outputs), REFERENCE_RUNTIME
+
+    def attempt(work: Callable[[], Any]) -> Any:
+        try:
+            return work()
+        except Exception as failure:  # Its errors have no base class of their own.
+            raise NnportError(f"{runtime.title} cannot run the model: {gist(failure, job)}") from failure
+
+    with _written(graph, Destination(REFERENCE)) as path:
+        job = Job(path)
+        loaded = attempt(lambda: runtime(job))
+    return lambda feed: list(map(flattened, attempt(lambda: loaded.run(feed)).values()))[:count]
