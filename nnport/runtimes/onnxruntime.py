@@ -9,7 +9,6 @@ from nnport.formats.onnx_metadata import STATES_KEY
 from nnport.runtimes.runtime import UNFED, Feed, Interface, Port, Runtime
 
 
-
 class OnnxRuntime(Runtime):
     title = module = package = "onnxruntime"
 

@@ -44,11 +44,18 @@ class Job(NamedTuple):
     most_results: float = math.inf  # In bytes. The feeds that follow once there are so many are left out.
     most_memory: float = math.inf  # In bytes, beside what the weights take.
     is_timed: bool = False
+    may_resume: bool = False  # With the model that the last job loaded, if that differs only in its feeds.
 
     @property
     def is_plain(self) -> bool:
         """For a runtime whose second way is to leave its optimizer out."""
         return self.other_kernels or self.is_probe
+
+    @property
+    def setup(self) -> tuple[object, ...]:
+        """What a loaded model depends on."""
+        ranks = {name: value.ndim for feed in self.feeds[:1] for name, value in feed.items()}
+        return self.path, ranks, list(self.outputs), self.signature, self.is_source, self.other_kernels, self.is_probe
 
     @property
     def inputs(self) -> list[str]:

@@ -6,6 +6,7 @@ import pickle
 import sys
 
 from nnport import plugins
+from nnport.runtimes.runtime import Runtime
 from nnport.runtimes.workers import answer
 
 if __name__ == "__main__":
@@ -13,7 +14,9 @@ if __name__ == "__main__":
     os.dup2(2, 1)  # Runtimes print.
     for plugin in sys.argv[1:]:
         plugins.load(plugin)
+    kept: list[Runtime] = []
     with contextlib.suppress(EOFError):
         while True:
-            pickle.dump(answer(*pickle.load(sys.stdin.buffer)), answers)
+            runtime, job = pickle.load(sys.stdin.buffer)
+            pickle.dump(answer(runtime, job, kept), answers)
             answers.flush()

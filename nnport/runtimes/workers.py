@@ -35,10 +35,13 @@ class Answer:
     seconds: float | None = None  # For a timed job, the first feed's best run.
 
 
-def answer(runtime: type[Runtime], job: Job) -> Answer:
-    """Do a job in this process."""
+def answer(runtime: type[Runtime], job: Job, kept: list[Runtime] | None = None) -> Answer:
+    """Do a job in this process. `kept` holds a model from one job to the next, unless it failed."""
+    kept = [] if kept is None else kept
+    if not (job.may_resume and kept and type(kept[0]) is runtime and kept[0].job.setup == job.setup):
+        kept.clear()
     try:
-        loaded = runtime(job)
+        kept[:] = [loaded := kept[0] if kept else runtime(job)]
         found = Answer(None if job.feeds else loaded.interface())
     except Exception as failure:  # Whatever a runtime raises, the model does not load.
         return Answer(problem=f"{runtime.title} cannot load it: {gist(failure, job)}", is_unloadable=True)
@@ -51,6 +54,7 @@ def answer(runtime: type[Runtime], job: Job) -> Answer:
                 found.seconds = _best_seconds(loaded, feed)
         except Exception as failure:
             found.results.append(gist(failure, job))
+            kept.clear()
         if size > job.most_results:
             break
     return found

@@ -1,26 +1,27 @@
 """Tracing a mismatch to a stage and a tensor, by converting again with parts left out."""
 
 import bisect
+import contextlib
 import itertools
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from nnport.backends.registry import REFERENCE, REFERENCE_RUNTIME, TARGETS, target_for
-from nnport.backends.target import Destination
+from nnport.backends.target import Destination, Target
 from nnport.converter.conversion import stages, writing
 from nnport.converter.conversion.generation.search import NoResults, Results
 from nnport.converter.conversion.naming import split_all
 from nnport.converter.results import Fault, TensorCheck
 from nnport.converter.verification.comparison import Yardstick
+from nnport.converter.verification.stretches import Stretches
 from nnport.converter.verification.trial import Model, Trial
 from nnport.errors import NnportError
 from nnport.ir import TensorInfo, UGraph, shapes
-from nnport.runtimes.runtime import Port
+from nnport.runtimes.runtime import Job, Port
 from nnport.transforms.pipeline import Step, TransformerPipeline
 
 _MOST_FUSED = 8  # How many tensors that a transform removed are tried one by one.
-_Runner = Callable[[UGraph, Sequence[str]], list[Results]]
 
 
 class _View(NamedTuple):
@@ -32,8 +33,10 @@ class _View(NamedTuple):
 
 
 class Inquiry:
-    def __init__(self, trial: Trial, folder: Path) -> None:
-        self.trial, self.folder = trial, folder
+    """With `looks_inside`, a model is right only if its inner tensors are too, which takes longer to tell."""
+
+    def __init__(self, trial: Trial, folder: Path, looks_inside: bool) -> None:
+        self.trial, self.folder, self._looks_inside = trial, folder, looks_inside
         self.options = trial.reference.options
         self.untransformed = stages.edited(trial.reference.graph.copy(), self.options)[0]
         self.views = _name_transposed_views(self.untransformed, trial.reference.operators)
@@ -45,20 +48,19 @@ class Inquiry:
 
     def fault(self) -> tuple[Fault, list[TensorCheck]]:
         """A graph counts as right if any runtime finds it so: then what is wrong lies after it."""
-        trial = self.trial
-        if not trial.is_right(trial.run(trial.model)) and trial.is_right(trial.run(trial.model, other_kernels=True)):
+        if not self._looks_inside and self.trial.is_right(self.trial.run(self.trial.model, other_kernels=True)):
             return Fault("runtime"), []
         final = self.transformed(self.steps)
-        if self._is_right(final, self.on_target):
+        if self._is_right_on_target(final):
             fault = Fault("transform", "quantize") if self.options.quantize else Fault("unknown")
             return _at_first_difference(fault, trace_file(self.trial))
         if self._is_right_somewhere(final):
             fault = Fault("backend")
-            if self._is_right(self.untransformed, self.on_target):
-                fault.skip = self._skip(self._culprit(lambda graph: self._is_right(graph, self.on_target)))
-            return _at_first_difference(fault, self.trace(final, self.on_target))
+            if self._is_right_on_target(self.untransformed):
+                fault.skip = self._skip(self._culprit(self._is_right_on_target))
+            return _at_first_difference(fault, self.trace(final, self.destination))
         if not self._is_right_somewhere(self.untransformed):
-            return _at_first_difference(Fault("legalizer"), self.trace(self.untransformed, self._on_reference))
+            return _at_first_difference(Fault("legalizer"), self.trace(self.untransformed, _plainly(REFERENCE)))
         name = self._culprit(self._is_right_somewhere)
         return _at_first_difference(Fault("transform", name, self._skip(name)), self._trace_through_fusions(final))
 
@@ -73,24 +75,35 @@ class Inquiry:
 
     def _skip(self, name: str) -> str | None:
         others = [step for step in self.steps if step.name != name]
-        return name if self._is_right(self.transformed(others), self.on_target) else None
+        return name if self._is_right_on_target(self.transformed(others)) else None
 
-    def _is_right(self, graph: UGraph, run: _Runner) -> bool:
-        return self.trial.is_right(run(graph, ()))
+    def _is_right_on_target(self, graph: UGraph) -> bool:
+        return self._is_right(graph, self.destination)
 
     def _is_right_somewhere(self, graph: UGraph) -> bool:
         others = [each for each in TARGETS.values() if each.runtime and each.runtime is not REFERENCE_RUNTIME]
         installed = (each for each in (REFERENCE, *others) if each.runtime and each.runtime.is_installed())
-        return any(self.trial.is_right(self._run(graph, (), Destination(t, heeds_plugins=False))) for t in installed)
+        return any(self._is_right(graph, _plainly(target)) for target in installed)
 
-    def on_target(self, graph: UGraph, inner: Sequence[str]) -> list[Results]:
-        return self._run(graph, inner, self.destination)
-
-    def _on_reference(self, graph: UGraph, inner: Sequence[str]) -> list[Results]:
-        return self._run(graph, inner, Destination(REFERENCE, heeds_plugins=False))
+    def _is_right(self, graph: UGraph, destination: Destination) -> bool:
+        with self._written(graph, (), destination) as model:
+            if model is None or not self.trial.is_right(results := self._results(model, destination)):
+                return False
+            if not self._looks_inside:
+                return True
+            ports = self.trial.reference.workers.run(model.runtime, Job(model.path)).interface
+            return not Stretches(self.trial, model._replace(inner=ports.inner if ports else ())).compare(results).wrong
 
     def _run(self, graph: UGraph, inner: Sequence[str], destination: Destination) -> list[Results]:
-        """Without plugins' mappings, the runtime's own optimizations are left out too."""
+        with self._written(graph, inner, destination) as model:
+            return [] if model is None else self._results(model, destination)
+
+    def _results(self, model: Model, destination: Destination) -> list[Results]:
+        return self.trial.run(model, is_probe=not destination.heeds_plugins)
+
+    @contextlib.contextmanager
+    def _written(self, graph: UGraph, inner: Sequence[str], destination: Destination) -> Iterator[Model | None]:
+        """A graph as a file, with inner tensors among its outputs, unless the target refuses it."""
         graph, tensors = (copy := graph.copy()), copy.tensors()
         states = [state.output for state in graph.states]
         graph.set_outputs([*graph.plain_outputs, *[tensors[name] for name in inner], *states])
@@ -98,22 +111,20 @@ class Inquiry:
             if tensor.name not in self.trial.model.inputs:  # The converted model does without it; so must this one.
                 graph.inputs.remove(tensor)
                 graph.redirect(tensor, self.trial.reference.stand_in(tensor))
-        inputs, outputs = ({t.name: Port((t.name,)) for t in side} for side in (graph.plain_inputs, graph.plain_outputs))
-        try:
+        inputs = {tensor.name: Port((tensor.name,)) for tensor in graph.plain_inputs}
+        outputs = {tensor.name: Port((tensor.name,)) for tensor in graph.plain_outputs}
+        files: list[Path] = []
+        with contextlib.suppress(NnportError):
             files = writing.write_as(self.folder / str(next(self._serial)), graph, destination)
-        except NnportError as failure:
-            return [str(failure)]
-        model = Model(destination.target.runtime or REFERENCE_RUNTIME, files[0], inputs, outputs)
-        results = self.trial.run(model, other_kernels=not destination.heeds_plugins)
+        yield Model(destination.target.runtime or REFERENCE_RUNTIME, files[0], inputs, outputs) if files else None
         for file in files:
             file.unlink()
-        return results
 
-    def trace(self, graph: UGraph, run: _Runner) -> list[TensorCheck]:
+    def trace(self, graph: UGraph, destination: Destination) -> list[TensorCheck]:
         """The error of each of the source's tensors that a graph still has, in any layout."""
         names, computed = _inner_names(graph, self.trial), {t.name for each in graph.operations for t in each.outputs}
         views = {view.source: view for view in self.views if view.name in computed and view.source not in computed}
-        results = run(graph, names + [view.name for view in views.values()])
+        results = self._run(graph, names + [view.name for view in views.values()], destination)
         for each in results:
             if not isinstance(each, str):
                 each |= {source: each[view.name].transpose(view.perm) for source, view in views.items()}
@@ -121,7 +132,7 @@ class Inquiry:
 
     def _trace_through_fusions(self, final: UGraph) -> list[TensorCheck]:
         """A wrong transform may have removed the very tensor that it got wrong; as an output, that one stays."""
-        checks = self.trace(final, self._on_reference)
+        checks = self.trace(final, _plainly(REFERENCE))
         first = next((check for check in checks if check.differs), None)
         tensors, traced = self.untransformed.tensors(), {check.name for check in checks}
         pending, removed = [tensors[first.name]] if first and first.name in tensors else [], []
@@ -136,11 +147,16 @@ class Inquiry:
             graph = self.untransformed.copy()
             graph.set_outputs([graph.tensors()[name], *[state.output for state in graph.states]])
             graph.prune()
-            results = self._on_reference(self.transformed(self.steps, graph), ())
+            results = self._run(self.transformed(self.steps, graph), (), _plainly(REFERENCE))
             if differing := [check for check in _checks(self.trial, [name], results) if check.differs]:
                 position = checks.index(first) if first else 0
                 return checks[:position] + differing + checks[position:]
         return checks
+
+
+def _plainly(target: Target) -> Destination:
+    """Without plugins' mappings, and then also without the runtime's optimizer."""
+    return Destination(target, heeds_plugins=False)
 
 
 def _name_transposed_views(graph: UGraph, source_names: Container[str]) -> list[_View]:

@@ -1,5 +1,7 @@
 """Which branches of a model some inputs reach. A copy of its core graph tells, by marking those that it takes."""
 
+import contextlib
+import itertools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -9,13 +11,13 @@ import numpy as np
 from nnport.backends.registry import REFERENCE, REFERENCE_RUNTIME
 from nnport.backends.target import Destination
 from nnport.converter.conversion import writing
-from nnport.converter.verification.stretches import is_layer
+from nnport.converter.verification.coverage import is_layer
+from nnport.converter.verification.reference import Reference
 from nnport.errors import NnportError
-from nnport.ir import Builder, OperationInfo, TensorInfo, UGraph, dtypes
+from nnport.ir import Array, Builder, OperationInfo, TensorInfo, UGraph, dtypes
 from nnport.ir.analysis.traversal import upstream
 from nnport.ir.ops import families
 from nnport.runtimes.runtime import Feed, Job
-from nnport.runtimes.workers import Workers
 
 _MARKS = "branches taken"
 _SIDES = {"then_branch": "the true branch", "else_branch": "the false branch", "body": "the body"}
@@ -28,7 +30,11 @@ class Branch(NamedTuple):
     computes: bool  # Else it only moves data or works on sizes.
 
     def __str__(self) -> str:
-        return f"{_SIDES[self.side]} of {''.join(self.operation.origin[-1:]) or self.operation.label}"
+        return f"{_SIDES[self.side]} of {_label(self.operation)}"
+
+
+def _label(operation: OperationInfo) -> str:
+    return (operation.label, *operation.origin)[-1]
 
 
 def has_any(graph: UGraph) -> bool:
@@ -36,44 +42,38 @@ def has_any(graph: UGraph) -> bool:
 
 
 class Branches:
-    def __init__(self, graph: UGraph, workers: Workers, folder: Path) -> None:
-        """The graph is used up."""
-        self.every = [branch for operation in graph.walk(in_order=True) for branch in _branches_of(operation)]
-        self._places = {branch[:2]: place for place, branch in enumerate(self.every)}
-        self._workers, self._path = workers, None
+    """Those that a conversion keeps of the source's. An operator's lowering may have others, for its rare cases."""
+
+    def __init__(self, reference: Reference, folder: Path) -> None:
+        graph, self._workers = reference.transformed.copy(), reference.workers
+        own = (op for op in graph.walk(in_order=True) if op.kind == "Where" or _label(op) not in reference.straight)
+        self.every = [branch for operation in own for branch in _branches_of(operation)]
+        self._path: Path | None = None
         if self.every:
-            states = [state.output for state in graph.states]
-            marks = self._marks(graph, None)
-            graph.set_outputs(
-                [*graph.plain_outputs, marks, *states],
-                [*[t.name for t in graph.plain_outputs], _MARKS, *[t.name for t in states]],
-            )
-            try:
-                self._path = writing.write_as(folder / "branches", graph, Destination(REFERENCE, heeds_plugins=False))[
-                    0
-                ]
-            except NnportError:
-                return
+            outputs, states = [*graph.plain_outputs, self._marks(graph)], [state.output for state in graph.states]
+            graph.set_outputs(outputs + states, [*[t.name for t in outputs[:-1]], _MARKS, *[t.name for t in states]])
+            with contextlib.suppress(NnportError):
+                self._path = writing.write_as(folder / "marked", graph, Destination(REFERENCE, heeds_plugins=False))[0]
 
     def reached_by(self, feeds: Sequence[Feed]) -> list[set[Branch]]:
         """For each feed. None counts as reached where that cannot be told."""
-        answer = (
-            self._workers.run(REFERENCE_RUNTIME, Job(self._path, feeds, [_MARKS])) if self._path and feeds else None
+        results = (
+            self._path and feeds and self._workers.run(REFERENCE_RUNTIME, Job(self._path, feeds, [_MARKS])).results
         )
-        marks = [() if isinstance(each, str) else each[_MARKS] for each in answer.results] if answer else []
-        return [{branch for branch, mark in zip(self.every, each) if mark} for each in marks or [()] * len(feeds)]
+        marks = [() if isinstance(each, str) else each[_MARKS] for each in results or [""] * len(feeds)]
+        return [set(itertools.compress(self.every, each)) for each in marks]
 
-    def _mark(self, operation: OperationInfo | None, side: str = "") -> np.ndarray:
-        return (np.arange(len(self.every)) == self._places.get((operation, side), -1)).astype(np.float32)
+    def _mark(self, operation: OperationInfo | None, side: str) -> Array:
+        return np.array([branch[:2] == (operation, side) for branch in self.every], np.float32)
 
-    def _marks(self, graph: UGraph, side: str | None) -> TensorInfo:
+    def _marks(self, graph: UGraph, side: str = "") -> TensorInfo:
         """How often each branch was taken in a graph, which is itself this side of its parent."""
         b = Builder(graph)
-        total = b.constant(self._mark(graph.parent, side or ""))
+        total = b.constant(self._mark(graph.parent, side))
         for operation in list(graph.operations):
             if operation.kind in families.CONTROL_FLOW:
                 total = b.Add(total, self._marks_inside(b, operation))
-            elif (operation, "then_branch") in self._places:
+            elif any(branch.operation is operation for branch in self.every):
                 sides = [self._mark(operation, each) for each in ("then_branch", "else_branch")]
                 total = b.Add(total, b.Where(b.Reshape(operation.input(0), [1]), *sides))
         return total

@@ -16,6 +16,7 @@ from nnport.ir.ops import families
 
 # Relative L2 errors that pass, by the coarsest numbers that the source computes with.
 FLOAT, HALF, QUANTIZED = 1e-3, 1e-2, 5e-2
+NOISE_FACTOR = 3  # A difference is rounding up to this many times as much as rounding is seen to cause.
 _QUANTIZING = ("Quantiz", "QLinear", "Integer", "Dequantiz", "QGemm", "NBits")
 _NEGLIGIBLE = 1e-6
 _STEPS = 2  # By how many steps a quantized value may always differ: each runtime rounds its own way.
@@ -115,6 +116,8 @@ class Yardstick(NamedTuple):
 
     def unsaturated(self, want: Sequence[Array]) -> float:
         """The share of the elements that, for some input, are clear of both ends of the tensor's range."""
+        if want[0].dtype.kind in "OSU":
+            return 0
         values = np.stack([_wide(each).real for each in want if each.shape == want[0].shape])
         if not values.size:
             return 0
@@ -141,7 +144,7 @@ def _differences(got: Array, want: Array) -> Array:
     """Two NaNs are equal. Integers too large for a float64 to tell apart are not."""
     distances: Array = np.abs(_wide(got) - _wide(want))
     if not (_is_inexact(got) or _is_inexact(want)):
-        return np.maximum(distances, got != want)
+        return np.asarray(np.maximum(distances, got != want))
     if np.isfinite(distances.sum()):
         return distances
     return np.where(

@@ -2,10 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 
-from nnport.converter.conversion.editing.plan import PortEdit
+from nnport.converter.conversion.editing.plan import Plan, PortEdit
 from nnport.converter.verification.reference import Reference
 from nnport.ir import dtypes, shapes
 from nnport.runtimes.runtime import Interface, Port
+
+
+def as_planned(plan: Plan) -> Interface:
+    """For a runtime that tells none."""
+    return Interface([Port((port.name,)) for port in plan.inputs], [Port((port.name,)) for port in plan.outputs])
 
 
 def matched(planned: Sequence[PortEdit], ports: Sequence[Port]) -> dict[str, Port]:

@@ -1,4 +1,4 @@
-"""Models that draw random numbers. Both get those that the source drew, where the converted one has a place for them."""
+"""Models that draw random numbers. Both get the source's, where the converted one has a place for them."""
 
 import math
 from collections.abc import Sequence

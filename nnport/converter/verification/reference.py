@@ -39,6 +39,7 @@ class Reference:
         self.options, self.workers = options, workers
         parsed = reading.read(source, options)
         self.operators = {t.name: operation.label for operation in parsed.operations for t in operation.outputs}
+        self.straight = {each.label for each in parsed.walk() if not each.subgraphs}  # No control flow in the source.
         self.flex_operator = next((op.op_type for op in parsed.walk() if op.op_type.startswith("Flex")), None)
         names = Names(parsed.tensors(), "tensor")
         frozen = (names.get(name) for name, _ in names.items(options.freeze, "=.*"))
@@ -52,6 +53,7 @@ class Reference:
         self.plan = stages.planned(self.graph, options) if self.is_legalized else plan_for(parsed, options)
         self.batch_axes = {t.name: axis for t, axis in batch.axes(self.plan).items() if options.batch}
         self.filler = 1.0  # For a float input that the converted model lacks: a probability to keep, or 0, to drop.
+        self._last_setup: object = None
 
         native = source_runtime(source, options)
         self.runtime = native or REFERENCE_RUNTIME
@@ -129,7 +131,8 @@ class Reference:
         wanted = [port.source_name for port in self.plan.outputs] + list(inner)
         calls = [part for each in parts for part in each]
         job = Job(self.path, calls, wanted, self.options.signature, True, other_kernels, **limits)
-        answer = self.workers.run(self.runtime, job)
+        is_known = self._last_setup == job.setup and self.is_legalized and not self.graph.states
+        answer, self._last_setup = self.workers.run(self.runtime, job._replace(may_resume=is_known)), job.setup
         if answer.problem:
             raise NoResults(answer.problem, answer.is_unloadable)
         results = iter(answer.results)
@@ -139,7 +142,7 @@ class Reference:
     def _joined(self, parts: list[Any], feed: Feed) -> Results:
         if failure := next((part for part in parts if isinstance(part, str)), None):
             return str(failure)
-        results = dict(parts[0]) if len(parts) == 1 else {}
+        results = dict(parts[0]) if len(parts) == 1 else _stacked(parts)
         for port in self.plan.outputs:
             if port.source_name not in parts[0]:
                 raise NoResults(f"{self.title} cannot give the tensor {port.source_name!r}", is_unloadable=True)
@@ -162,3 +165,11 @@ class Reference:
             return parts[0]
         length = parts[0].shape[changed[0]] // size * feed[name].shape[batch_axis]
         return np.concatenate(parts, changed[0]).take(np.arange(length), changed[0])
+
+
+def _stacked(parts: list[Feed]) -> Feed:
+    """The inner tensors of several calls, as one call would mostly have them."""
+    alike = (
+        name for name, value in parts[0].items() if value.ndim and all(p[name].shape == value.shape for p in parts)
+    )
+    return {name: np.concatenate([part[name] for part in parts]) for name in alike}

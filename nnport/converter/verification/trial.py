@@ -1,12 +1,12 @@
 """The inputs of one verification with the source's results on them, and running a converted model on the same."""
 
-from collections.abc import Iterable, Sequence
+import contextlib
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from nnport import progress
 from nnport.converter.conversion.editing.plan import PortEdit
 from nnport.converter.conversion.generation.search import NoResults, Results
 from nnport.converter.verification import comparison
@@ -18,7 +18,6 @@ from nnport.runtimes.runtime import Feed, Job, Port, Runtime
 from nnport.transforms.quantize.outcome import MOST_ERROR
 
 _ROUNDED_OTHERWISE = 0.05
-_NOISE_FACTOR = 3
 
 
 class Model(NamedTuple):
@@ -86,25 +85,22 @@ class Trial:
 
     def allowed(self, name: str) -> float:
         least = self.yardsticks[name].allowed(column(self.expected, name)[0])
-        return max(least, _NOISE_FACTOR * self.noise.get(name, 0))
+        return max(least, comparison.NOISE_FACTOR * self.noise.get(name, 0))
 
     def is_right(self, results: Sequence[Results]) -> bool:
         names = self.yardsticks
         return not failure_in(results) and all(self.gap(n, results).excess <= self.allowed(n) for n in names)
 
-    def measure_noise(self) -> None:
-        """How much the source's results change with its other kernels, and with the inputs' last bits."""
+    def variations(self, inner: Sequence[str] = ()) -> Iterator[list[Results]]:
+        """The source's results with its other kernels, and with the inputs' last bits changed."""
         shaken = [feed | {port.name: self._nudged(port, feed[port.name]) for port in self.ports} for feed in self.feeds]
-        with progress.step("Measuring the source's own rounding noise"):
-            for feeds, other_kernels in ((self.feeds, True), (shaken, False)):
-                try:
-                    self.count_as_noise(self.reference.run(feeds, other_kernels=other_kernels))
-                except NoResults:  # Not every kernel set has every operator.
-                    continue
+        for feeds, other_kernels in ((self.feeds, True), (shaken, False)):
+            with contextlib.suppress(NoResults):  # Not every kernel set has every operator.
+                yield self.reference.run(feeds, inner, other_kernels)
 
     def count_as_noise(self, results: Sequence[Results]) -> None:
         """Those of the first feeds."""
-        for name in () if failure_in(results) else self.yardsticks:
+        for name in () if failure_in(results) or not results else self.yardsticks:
             gap = self.yardsticks[name].gap(column(results, name), column(self.expected[: len(results)], name))
             self.noise[name] = max(self.noise.get(name, 0), gap.excess)
 

@@ -121,8 +121,9 @@ def _sample(values: Sequence[Array]) -> Array:
 
 def _distances(rows: Array, sample: Array) -> Array:
     """Rounded, so that the same values in two types are as near as each other. A constant has no twin."""
-    finite = np.isfinite(sample := sample.astype(np.float64))
+    if not (finite := np.isfinite(sample := sample.astype(np.float64))).all():
+        rows, sample = rows[:, finite], sample[finite]
     with np.errstate(all="ignore"):
-        spread = np.linalg.norm(sample[finite] - sample[finite].mean()) if finite.any() else 0
-        distances: Array = np.linalg.norm(rows[:, finite] - sample[finite], axis=1) / spread
+        differences, spread = rows - sample, np.linalg.norm(sample - sample.sum() / np.float64(sample.size))
+        distances: Array = np.sqrt(np.einsum("ij,ij->i", differences, differences)) / spread
     return np.nan_to_num(distances.round(4), nan=np.inf)

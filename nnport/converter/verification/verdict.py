@@ -1,6 +1,8 @@
 """Judging a converted model whose interface is right."""
 
+import functools
 import itertools
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +11,9 @@ from nnport.converter.conversion.data.samples import Samples
 from nnport.converter.conversion.generation.search import MOST_MEMORY, Results, Search
 from nnport.converter.conversion.generation.values import Maker
 from nnport.converter.results import Fault, OutputCheck, Verification, counted, first_few
-from nnport.converter.verification import branches, comparison, randomness
+from nnport.converter.verification import branches, comparison, coverage, randomness
 from nnport.converter.verification.stretches import Stretches
 from nnport.converter.verification.trial import Trial, column, failure_in
-from nnport.ir.analysis.traversal import upstream
 from nnport.runtimes.runtime import Feed
 from nnport.transforms.quantize.outcome import MOST_ERROR
 
@@ -25,10 +26,9 @@ class Verdict:
 
     def __init__(self, trial: Trial, outcome: Verification, data: Any, folder: Path) -> None:
         self.trial, self.reference, self.outcome, self.data = trial, trial.reference, outcome, data
-        self.stretches: Stretches | None = None
         self._branches = None
         if self.reference.is_legalized and branches.has_any(self.reference.graph):
-            self._branches = branches.Branches(self.reference.transformed.copy(), self.reference.workers, folder)
+            self._branches = branches.Branches(self.reference, folder)
 
     def reach(self) -> None:
         trial, outcome = self.trial, self.outcome
@@ -83,56 +83,66 @@ class Verdict:
 
     def _compare(self, results: list[Results]) -> None:
         trial, outcome = self.trial, self.outcome
-        self.stretches = stretches = Stretches(trial)
+        stretches = Stretches(trial, trial.model)
         with progress.step("Comparing the models inside"):
-            stretches.compare(results)
-        is_right_inside = not (stretches.wrong or stretches.doubt) and stretches.agreeing >= trial.yardsticks.keys()
-        if not trial.is_right(results) and not stretches.wrong:
-            if is_right_inside and trial.tolerance > comparison.FLOAT and not self.reference.options.quantize:
-                trial.count_as_noise(stretches.unfused)
-            if not trial.is_right(results):
-                trial.measure_noise()
-        outcome.outputs = [self._check(name, results, is_right_inside) for name in trial.yardsticks]
-        outcome.inner_tensors = len(stretches.agreeing - trial.yardsticks.keys())
+            inside = stretches.compare(results)
+        is_right_inside = not inside.doubt and trial.yardsticks.keys() <= set(inside.agreeing)
+        if not inside.wrong:
+            is_coarse = trial.tolerance > comparison.FLOAT and not self.reference.options.quantize
+            self._measure_noise(results, stretches.probed if is_right_inside and is_coarse else [])
+        holds = functools.cache(stretches.last_layers_hold)
+        outcome.outputs = [self._check(name, results, is_right_inside, holds) for name in trial.yardsticks]
+        outcome.inner_tensors = len(set(inside.agreeing) - trial.yardsticks.keys())
         unreached = self._unreached(trial.feeds)
         outcome.unreached = list(map(str, unreached))
-
-        runs = f"on {counted(len(trial.feeds), 'generated input' if self.data is None else 'given input')}"
         doubts = [f"{each.name!r} proves nothing: {each.note}" for each in outcome.outputs if each.status != "passed"]
         doubts += [f"{branch} never ran" for branch in unreached if branch.computes]
-        if stretches.wrong or any(check.status == "failed" for check in outcome.outputs):
-            if self.data is None and self.reference.options.quantize == "int8":
-                self._doubt(f"the error is large {runs}, which the model was not calibrated for. {ASK_FOR_DATA}")
-                return
-            outcome.reason = f"{outcome.target_runtime} computes something else than {outcome.source_runtime} {runs}."
-            if wrong := stretches.wrong:
-                outcome.fault = Fault("unknown", tensor=wrong.name, operator=wrong.operator)
-        elif doubt := next(iter(doubts), stretches.doubt):
-            self._doubt(f"{runs}, {doubt}. {ASK_FOR_DATA if self.data is None else 'Give more varied --data.'}")
-        else:
-            inside = f", and in {counted(outcome.inner_tensors, 'inner tensor')}" * bool(outcome.inner_tensors)
-            outcome.status = "passed"
-            outcome.reason = f"{outcome.target_runtime} agrees with {outcome.source_runtime} {runs}{inside}."
+        self._conclude(inside.wrong, next(iter(doubts), inside.doubt))
 
-    def _check(self, name: str, results: list[Results], is_right_inside: bool) -> OutputCheck:
+    def _measure_noise(self, results: list[Results], built_up: list[Results]) -> None:
+        """Only as far as a difference needs. Where each stretch is right, what builds up over them is rounding."""
+        with progress.step("Measuring the source's own rounding noise"):
+            others = itertools.chain([built_up], self.trial.variations())
+            while not self.trial.is_right(results) and (other := next(others, None)) is not None:
+                self.trial.count_as_noise(other)
+
+    def _check(
+        self, name: str, results: list[Results], is_right_inside: bool, holds: Callable[[], bool]
+    ) -> OutputCheck:
         trial, want = self.trial, column(self.trial.expected, name)
         gap, allowed, least = trial.gap(name, results), trial.allowed(name), trial.yardsticks[name].allowed(want[0])
         check = OutputCheck(name, "passed", gap.error, gap.largest, min(allowed, MOST_ERROR), gap.note)
         if gap.excess > allowed:
             check.status = "failed"
+        elif gap.excess > MOST_ERROR and is_right_inside and holds():
+            check.note = "rounding tips its decisions in the source too, so it is judged from the last layers on"
         elif gap.excess > least and (gap.excess > MOST_ERROR or not is_right_inside):
-            check.status, check.note = "inconclusive", "rounding alone moves it as far"
-        elif why := self._varies(name) and comparison.says_nothing(want):
-            check.status, check.note = "inconclusive", str(why)
+            check.status, check.note = "inconclusive", "the source's own result is as unstable"
+        elif (why := comparison.says_nothing(want)) and self._should_vary(name):
+            check.status, check.note = "inconclusive", why
         elif gap.error > allowed:
             check.error, check.note = gap.excess, "beyond the rounding of its elements"
         return check
 
-    def _varies(self, name: str) -> bool:
-        """Whether an output depends on the inputs' values."""
+    def _should_vary(self, name: str) -> bool:
         port = next(port for port in self.reference.plan.outputs if port.name == name)
-        sources = upstream([self.reference.tensors[port.source_name]], ("Shape", "Size"))
-        return not set(self.reference.graph.inputs).isdisjoint(sources)
+        return coverage.depends_on_inputs(self.reference.graph, self.reference.tensors[port.source_name])
+
+    def _conclude(self, wrong: str | None, doubt: str | None) -> None:
+        outcome, is_generated = self.outcome, self.data is None
+        runs = f"on {counted(len(self.trial.feeds), 'generated input' if is_generated else 'given input')}"
+        is_wrong = wrong or any(check.status == "failed" for check in outcome.outputs)
+        if is_wrong and is_generated and self.reference.options.quantize == "int8":
+            self._doubt(f"the error is large {runs}, which the model was not calibrated for. {ASK_FOR_DATA}")
+        elif is_wrong:
+            outcome.reason = f"{outcome.target_runtime} computes something else than {outcome.source_runtime} {runs}."
+            outcome.fault = Fault("unknown", tensor=wrong, operator=self.reference.operators[wrong]) if wrong else None
+        elif doubt:
+            self._doubt(f"{runs}, {doubt}. {ASK_FOR_DATA if is_generated else 'Give more varied inputs with --data.'}")
+        else:
+            inside = f", and in {counted(outcome.inner_tensors, 'inner tensor')}" * bool(outcome.inner_tensors)
+            outcome.status = "passed"
+            outcome.reason = f"{outcome.target_runtime} agrees with {outcome.source_runtime} {runs}{inside}."
 
     def _doubt(self, reason: str) -> None:
         self.outcome.status, self.outcome.reason = "inconclusive", reason

@@ -18,7 +18,7 @@ from nnport.converter.verification.trial import Model, Trial
 from nnport.converter.verification.verdict import ASK_FOR_DATA, Verdict
 from nnport.errors import NnportError
 from nnport.ir import dtypes
-from nnport.runtimes.runtime import Interface, Job, Port, Runtime
+from nnport.runtimes.runtime import Job, Runtime
 from nnport.runtimes.sources import SOURCE_RUNTIMES
 from nnport.runtimes.workers import Workers
 
@@ -60,9 +60,7 @@ def verify(source: Any, converted: Path, options: Options) -> Verification:
         if loaded.problem:
             return _unloadable(outcome, reference, loaded.problem)
         plan = reference.plan
-        ports = loaded.interface or Interface(
-            *[[Port((p.name,)) for p in side] for side in (plan.inputs, plan.outputs)]
-        )
+        ports = loaded.interface or interface.as_planned(plan)
         if differences := list(interface.differences(reference, ports)):
             outcome.reason = f"the converted model has another interface: {'; '.join(first_few(differences))}."
             outcome.notes.append("If that is meant, give the options that make it so, such as --inputs or --outputs.")
@@ -110,15 +108,15 @@ def _explain(trial: Trial, outcome: Verification, folder: Path) -> None:
     if not (is_wanted and trial.reference.is_legalized and outcome.cases):
         return
     try:
-        inquiry = blame.Inquiry(trial, folder)
+        inside = outcome.fault
+        inquiry = blame.Inquiry(trial, folder, looks_inside=inside is not None)
         if outcome.status == "failed":
-            inside = outcome.fault
             outcome.fault, outcome.trace = inquiry.fault()
             if inside:
                 outcome.fault.tensor, outcome.fault.operator = inside.tensor, inside.operator
         elif trial.reference.options.quantize:
             outcome.trace = blame.trace_file(trial)
         else:
-            outcome.trace = inquiry.trace(inquiry.transformed(inquiry.steps), inquiry.on_target)
+            outcome.trace = inquiry.trace(inquiry.transformed(inquiry.steps), inquiry.destination)
     except NnportError as failure:  # The verdict stands without its explanation.
         outcome.reason += f" Tracing it along the graph failed: {failure}"
