@@ -18,6 +18,7 @@ from nnport.ir import Array, Builder, OperationInfo, TensorInfo, UGraph, dtypes
 from nnport.ir.analysis.traversal import upstream
 from nnport.ir.ops import families
 from nnport.runtimes.runtime import Feed, Job
+from nnport.runtimes.workers import Answer
 
 _MARKS = "branches taken"
 _SIDES = {"then_branch": "the true branch", "else_branch": "the false branch", "body": "the body"}
@@ -37,6 +38,10 @@ def _label(operation: OperationInfo) -> str:
     return (operation.label, *operation.origin)[-1]
 
 
+def _picks(operation: OperationInfo) -> bool:
+    return _label(operation).lower().startswith(("select", "where"))
+
+
 def has_any(graph: UGraph) -> bool:
     return any(operation.kind in ("If", "Loop") or _is_switch(operation) for operation in graph.walk())
 
@@ -46,7 +51,7 @@ class Branches:
 
     def __init__(self, reference: Reference, folder: Path) -> None:
         graph, self._workers = reference.transformed.copy(), reference.workers
-        own = (op for op in graph.walk(in_order=True) if op.kind == "Where" or _label(op) not in reference.straight)
+        own = (op for op in graph.walk(in_order=True) if _picks(op) or _label(op) not in reference.straight)
         self.every = [branch for operation in own for branch in _branches_of(operation)]
         self._path: Path | None = None
         if self.every:
@@ -57,10 +62,8 @@ class Branches:
 
     def reached_by(self, feeds: Sequence[Feed]) -> list[set[Branch]]:
         """For each feed. None counts as reached where that cannot be told."""
-        results = (
-            self._path and feeds and self._workers.run(REFERENCE_RUNTIME, Job(self._path, feeds, [_MARKS])).results
-        )
-        marks = [() if isinstance(each, str) else each[_MARKS] for each in results or [""] * len(feeds)]
+        answer = self._workers.run(REFERENCE_RUNTIME, Job(self._path, feeds, [_MARKS])) if self._path else Answer()
+        marks = [() if isinstance(each, str) else each[_MARKS] for each in answer.results] or [()] * len(feeds)
         return [set(itertools.compress(self.every, each)) for each in marks]
 
     def _mark(self, operation: OperationInfo | None, side: str) -> Array:

@@ -46,6 +46,7 @@ class Yardstick(NamedTuple):
 
     tolerance: float
     by_slice: bool  # Whether each channel, row and column is also judged on its own.
+    is_pooled: bool = False  # Whether all inputs are judged together, as some round badly, or else the worst one.
     qparams: QuantParams | None = None
     seams: Seams = MappingProxyType({})
     is_softmax: bool = False
@@ -58,7 +59,9 @@ class Yardstick(NamedTuple):
         is_exact = tolerance <= FLOAT
         origin = source_of(tensor, families.SELECTIONS | {"Identity"})
         is_softmax = is_exact and origin.made_by("Softmax") is not None
-        return Yardstick(tolerance, is_exact, nearest_qparams(tensor), joined, is_softmax, are_labels(tensor))
+        return Yardstick(
+            tolerance, is_exact, tolerance > HALF, nearest_qparams(tensor), joined, is_softmax, are_labels(tensor)
+        )
 
     @property
     def is_exact(self) -> bool:
@@ -71,7 +74,6 @@ class Yardstick(NamedTuple):
         return self.gap(got, want).excess <= self.allowed(want[0])
 
     def gap(self, got: Sequence[Array], want: Sequence[Array]) -> Gap:
-        """Floats are judged on their worst input. Coarse numbers are judged on all together, as some round badly."""
         for mine, theirs in zip(got, want):
             if mine.shape != theirs.shape:
                 return Gap(np.inf, np.inf, np.inf, f"the shape is {list(mine.shape)}, not {list(theirs.shape)}")
@@ -102,7 +104,7 @@ class Yardstick(NamedTuple):
         energies = np.array(
             [[[_energy(each[part]) for each in side] for part in parts(self.seams)] for side in (errors, sizes)]
         )
-        error, size = energies if self.tolerance <= HALF else energies.sum(-1)
+        error, size = energies.sum(-1) if self.is_pooled else energies
         return math.sqrt(np.max(error / np.maximum(size, 1e-24)))
 
     def _of_slices(self, errors: list[Array], sizes: list[Array]) -> Iterator[tuple[float, str]]:

@@ -9,6 +9,7 @@ from nnport.converter.conversion.generation.search import Results
 from nnport.converter.verification.trial import Trial, column, failure_in
 from nnport.ir import Array, OperationInfo, UGraph
 from nnport.ir.ops import families
+from nnport.runtimes.runtime import Feed
 
 _CHANCE = 6  # Standard errors by which two draws from one distribution never differ.
 
@@ -55,13 +56,14 @@ def _are_alike(*draws: Sequence[Array]) -> bool:
     )
 
 
-def repeatable_feeds(trial: Trial) -> list[int]:
-    """Which of them give the source's results again. Even a seeded model draws other numbers in a second round."""
-    again = trial.reference.run(trial.feeds * 2)[len(trial.feeds) :]
-    if failure_in(again):
-        return []
-    return [
-        at
-        for at, pair in enumerate(zip(again, trial.expected))
-        if all(each.agrees(column(pair[:1], name), column(pair[1:], name)) for name, each in trial.yardsticks.items())
-    ]
+def repeatable_feeds(trial: Trial) -> list[Feed]:
+    """Those on which the source gives the same twice. Even a seeded model draws other numbers in a second round."""
+    results, count = trial.reference.run(trial.feeds * 2), len(trial.feeds)
+
+    def is_the_same(twice: Sequence[Results]) -> bool:
+        values = {name: column(twice, name) for name in trial.yardsticks}
+        return all(trial.yardsticks[name].agrees([first], [second]) for name, (first, second) in values.items())
+
+    return (
+        [] if failure_in(results) else [feed for at, feed in enumerate(trial.feeds) if is_the_same(results[at::count])]
+    )

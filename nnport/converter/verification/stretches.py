@@ -4,15 +4,18 @@ Each twin in the converted model is fed the source's value, and gives what it co
 twin to the next starts from the source's own values, and rounding does not build up.
 """
 
+import functools
 from collections.abc import Collection
 from typing import NamedTuple
+
+import numpy as np
 
 from nnport.converter.conversion.generation.search import NoResults, Results
 from nnport.converter.verification import comparison, twins
 from nnport.converter.verification.comparison import NOISE_FACTOR, Gap, Yardstick
 from nnport.converter.verification.coverage import Coverage
 from nnport.converter.verification.trial import Model, Trial, column, failure_in
-from nnport.ir import Array, UGraph, dtypes
+from nnport.ir import Array, TensorInfo, UGraph, dtypes
 from nnport.ir.analysis.quantization import nearest_qparams
 from nnport.ir.analysis.traversal import upstream
 from nnport.transforms.quantize.outcome import MOST_ERROR
@@ -64,16 +67,16 @@ class Stretches:
         findings = self._findings(unfed)
         unshown = self._unshown(findings.agreeing)
         for name in suspects:
-            is_named_so = self._twins[name].name == name
-            if self._tensors[name] in spoiled or (name in unshown and (is_named_so or self._is_on_a_grid(name))):
+            is_named_so = name in unshown and self._twins[name].name == name
+            if self._tensors[name] in spoiled or is_named_so or self._is_no_guess(name, fed[name]):
                 wrong = name if self._is_beyond_rounding(name, fed[name]) else None
                 return findings._replace(doubt=_seems_to_differ(name, fed[name]), wrong=wrong)
         return findings
 
+    @functools.cached_property
     def last_layers_hold(self) -> bool:
         """For outputs too unstable to judge: whether the runtime's optimizer spares what they are decided from."""
-        ends = self._coverage.last_results([self._tensors[name] for name in self._twins])
-        pairs = [self._twins[tensor.name] for tensor in ends]
+        pairs = self._last_twins()
         results = self._trial.run(self._model, [twin.name for twin in pairs], self._trial.feeds[: len(self.probed)])
         if not pairs or failure_in(results):
             return False
@@ -83,6 +86,27 @@ class Stretches:
             if optimized > min(max(yardstick.tolerance, NOISE_FACTOR * plain), MOST_ERROR):
                 return False
         return True
+
+    def tail_holds(self, output: str) -> bool:
+        """For an output that no input moves: whether it agrees where both get other results for their last layers."""
+        trial, random = self._trial, np.random.default_rng(0)
+        ours, theirs = ([dict(feed) for feed in trial.feeds[: len(self.probed)]] for _ in range(2))
+        for twin in (pairs := self._last_twins()):
+            for at, like in enumerate(column(self._expected, twin.source)):
+                ours[at][twin.source] = value = _moderate(like, self._tensors[twin.source], random)
+                theirs[at][twin.name] = twin.as_converted(value, column(self.probed, twin.name)[at])
+        try:
+            want = column(self._reference.run(ours), output) if pairs else []
+        except NoResults:
+            return False
+        if not want or comparison.says_nothing(want):
+            return False
+        got = column(trial.run(self._model, (), theirs, is_probe=True), output)
+        return len(got) == len(want) == len(ours) and trial.yardsticks[output].agrees(got, want)
+
+    def _last_twins(self) -> list[twins.Twin]:
+        ends = self._coverage.last_results([self._tensors[name] for name in self._twins])
+        return [self._twins[tensor.name] for tensor in ends]
 
     def _pair_up(self) -> None:
         inner = [name for name in self._tensors if name not in self._outputs]
@@ -136,13 +160,17 @@ class Stretches:
         if not is_one_layer or quantize not in (None, "fp16"):
             return yardstick
         tolerance = max(self._reference.tolerance, comparison.HALF if quantize else 0)
-        return yardstick._replace(
-            tolerance=_ONE_QUANTIZED_LAYER if self._is_on_a_grid(name) else tolerance, by_slice=True
-        )
+        tolerance = _ONE_QUANTIZED_LAYER if self._is_on_a_grid(name) else tolerance
+        return yardstick._replace(tolerance=tolerance, by_slice=True, is_pooled=tolerance > comparison.HALF)
 
     def _is_on_a_grid(self, name: str) -> bool:
         """Whether both models round it to the same steps."""
         return nearest_qparams(self._tensors[name]) is not None and not self._reference.options.dequantize
+
+    def _is_no_guess(self, name: str, reading: _Reading) -> bool:
+        """What follows a coarse layer may blur its error. Its twin has the same steps, or differs only in places."""
+        is_one_coarse_layer = reading.yardstick.by_slice and not reading.yardstick.is_exact
+        return is_one_coarse_layer and (self._is_on_a_grid(name) or bool(reading.gap.note))
 
     def _is_beyond_rounding(self, name: str, reading: _Reading) -> bool:
         """A runtime may round a coarse layer's floats in its own way, and a float32 one may be ill-conditioned."""
@@ -175,6 +203,15 @@ class Stretches:
         differing = [name for name in self._twins if name not in agreeing]
         shown = differing and self._coverage.shown_by(map(self._tensors.__getitem__, self._telling(agreeing)))
         return [name for name in differing if self._tensors[name] not in shown]
+
+
+def _moderate(like: Array, tensor: TensorInfo, random: np.random.Generator) -> Array:
+    """Values near 0, at which no function saturates."""
+    values = 2 * random.normal(size=like.shape)
+    if not dtypes.is_float(like.dtype) and (qparams := nearest_qparams(tensor)):
+        scale, zero = qparams.scalars
+        values = np.clip(np.rint(values * max(1 / scale, 2) + zero), *dtypes.limits(like.dtype))
+    return values.astype(like.dtype)
 
 
 def _whole(results: list[Results], names: Collection[str]) -> dict[str, list[Array]]:

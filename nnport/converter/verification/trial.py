@@ -43,14 +43,18 @@ class Trial:
     def __init__(self, reference: Reference, model: Model) -> None:
         self.reference, self.model = reference, model
         self.ports = [port for port in reference.plan.inputs if port.name in model.inputs]
-        self.tolerance = _tolerance(reference)
-        self.yardsticks = {
-            port.name: Yardstick.of(reference.tensors[port.source_name], self.tolerance, port.order)
-            for port in reference.plan.outputs
-        }
+        self.tolerance = MOST_ERROR if reference.options.quantize else reference.tolerance
+        self.yardsticks = {port.name: self._yardstick(port) for port in reference.plan.outputs}
         self.feeds: list[Feed] = []
         self.expected: list[Results] = []
         self.noise: dict[str, float] = {}  # How much rounding alone moves each output, once that has been measured.
+
+    def _yardstick(self, port: PortEdit) -> Yardstick:
+        """What nnport quantized may err as much as the quantizer let it, with room for other inputs."""
+        yardstick = Yardstick.of(self.reference.tensors[port.source_name], self.tolerance, port.order)
+        if (limit := self.reference.options.max_error) is None:
+            return yardstick
+        return yardstick._replace(tolerance=min(max(2 * limit, self.reference.tolerance), MOST_ERROR))
 
     def use(self, feeds: Iterable[Feed]) -> None:
         """Run the source on these, in order."""
@@ -116,11 +120,3 @@ class Trial:
         # Where float layers come before quantized ones, it takes a step of 8 bits to move those.
         share = {comparison.FLOAT: 1e-6, comparison.HALF: 1e-3}.get(self.reference.tolerance, 1 / 255)
         return np.asarray(value * (1 + share * random.uniform(-1, 1, value.shape)), value.dtype)
-
-
-def _tolerance(reference: Reference) -> float:
-    """What nnport quantized may err as much as the quantizer let it, with room for other inputs."""
-    options = reference.options
-    if options.quantize is None:
-        return reference.tolerance
-    return max(reference.tolerance, min(2 * (options.max_error or MOST_ERROR), MOST_ERROR))

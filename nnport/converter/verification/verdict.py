@@ -1,8 +1,6 @@
 """Judging a converted model whose interface is right."""
 
-import functools
 import itertools
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -41,7 +39,7 @@ class Verdict:
                 if not (repeatable := randomness.repeatable_feeds(trial)):
                     self._doubt("the source draws random numbers that the converted model cannot be given.")
                     return
-                trial.use(trial.feeds[at] for at in repeatable)
+                trial.use(repeatable)
                 results = trial.run(trial.model, drawn)
         outcome.cases = [{port.name: list(feed[port.name].shape) for port in trial.ports} for feed in trial.feeds]
         if failure := failure_in(results):
@@ -90,14 +88,15 @@ class Verdict:
         if not inside.wrong:
             is_coarse = trial.tolerance > comparison.FLOAT and not self.reference.options.quantize
             self._measure_noise(results, stretches.probed if is_right_inside and is_coarse else [])
-        holds = functools.cache(stretches.last_layers_hold)
-        outcome.outputs = [self._check(name, results, is_right_inside, holds) for name in trial.yardsticks]
+        outcome.outputs = [
+            self._check(name, results, stretches if is_right_inside else None) for name in trial.yardsticks
+        ]
         outcome.inner_tensors = len(set(inside.agreeing) - trial.yardsticks.keys())
         unreached = self._unreached(trial.feeds)
         outcome.unreached = list(map(str, unreached))
         doubts = [f"{each.name!r} proves nothing: {each.note}" for each in outcome.outputs if each.status != "passed"]
         doubts += [f"{branch} never ran" for branch in unreached if branch.computes]
-        self._conclude(inside.wrong, next(iter(doubts), inside.doubt))
+        self._conclude(inside.wrong, inside.doubt or next(iter(doubts), None))
 
     def _measure_noise(self, results: list[Results], built_up: list[Results]) -> None:
         """Only as far as a difference needs. Where each stretch is right, what builds up over them is rounding."""
@@ -106,20 +105,22 @@ class Verdict:
             while not self.trial.is_right(results) and (other := next(others, None)) is not None:
                 self.trial.count_as_noise(other)
 
-    def _check(
-        self, name: str, results: list[Results], is_right_inside: bool, holds: Callable[[], bool]
-    ) -> OutputCheck:
+    def _check(self, name: str, results: list[Results], stretches: Stretches | None) -> OutputCheck:
+        """`stretches` are given if all of them are right."""
         trial, want = self.trial, column(self.trial.expected, name)
         gap, allowed, least = trial.gap(name, results), trial.allowed(name), trial.yardsticks[name].allowed(want[0])
         check = OutputCheck(name, "passed", gap.error, gap.largest, min(allowed, MOST_ERROR), gap.note)
         if gap.excess > allowed:
             check.status = "failed"
-        elif gap.excess > MOST_ERROR and is_right_inside and holds():
-            check.note = "rounding tips its decisions in the source too, so it is judged from the last layers on"
-        elif gap.excess > least and (gap.excess > MOST_ERROR or not is_right_inside):
+        elif (
+            gap.excess > MOST_ERROR and stretches and not self.reference.options.quantize and stretches.last_layers_hold
+        ):
+            check.note = "rounding tips the source's result as far, so it is judged by the last layers"
+        elif gap.excess > least and (gap.excess > MOST_ERROR or not stretches):
             check.status, check.note = "inconclusive", "the source's own result is as unstable"
         elif (why := comparison.says_nothing(want)) and self._should_vary(name):
-            check.status, check.note = "inconclusive", why
+            if not (stretches and stretches.tail_holds(name)):
+                check.status, check.note = "inconclusive", why
         elif gap.error > allowed:
             check.error, check.note = gap.excess, "beyond the rounding of its elements"
         return check

@@ -109,7 +109,9 @@ def _explain(trial: Trial, outcome: Verification, folder: Path) -> None:
         return
     try:
         inside = outcome.fault
-        inquiry = blame.Inquiry(trial, folder, looks_inside=inside is not None)
+        inquiry = blame.Inquiry(
+            trial, folder, looks_inside=bool(inside) and all(each.status != "failed" for each in outcome.outputs)
+        )
         if outcome.status == "failed":
             outcome.fault, outcome.trace = inquiry.fault()
             if inside:

@@ -24,7 +24,7 @@ _FURTHER_STYLES = [
     Style(pattern, gain, share)
     for pattern, gains in {"patches": (255, 0.1, -1, 8), "signed": (0.1, 8, 0.01, 40), "bursts": (255, 8)}.items()
     for gain, share in zip(gains, (1 / 2, 1 / 4, 1 / 8, 1 / 20))
-]
+] + [Style("ones")]
 _MOST_FURTHER = 5
 _STEPS = 48  # Further inputs for a model with state, which only fills over time.
 _MOVED = 0.02  # The share of an output's range by which an element must differ between two inputs.

@@ -16,7 +16,7 @@ _FEWEST_FOR_A_PATTERN = 16
 
 
 class Style(NamedTuple):
-    # "signed" noise; "bursts" or "patches" in 0 to 1, which no average flattens; or "ones" for the integers.
+    # "signed" noise; "bursts" or "patches" in 0 to 1, which no average flattens; "ones" for integers and lone numbers.
     pattern: str = "bursts"
     gain: float = 1  # For floats, whose range no file states.
     share: float = 1  # For quantized and narrow integer inputs, how much of their range is used.
@@ -133,6 +133,8 @@ def _pattern(random: np.random.Generator, sizes: list[int], pattern: str) -> Arr
     if pattern == "signed" and sizes:
         return random.normal(size=sizes)
     noise = np.asarray(random.uniform(size=sizes))
+    if pattern == "ones" and noise.size == 1:
+        return np.ones(sizes)
     if noise.size < _FEWEST_FOR_A_PATTERN:
         return noise if sizes else 0.5 + noise / 4
     if pattern == "patches":

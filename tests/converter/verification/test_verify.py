@@ -1,4 +1,3 @@
-import contextlib
 import json
 import os
 import signal
@@ -10,29 +9,12 @@ import pytest
 import tensorflow as tf
 
 import nnport
-from nnport.converter.verification import verify
 from nnport.runtimes.openvino import OpenVino
 from nnport.runtimes.tensorflow import TensorFlow
-from nnport.runtimes.workers import Workers
+from tests.backends.onnx.reproducers import REPRODUCERS
 from tests.commands import EXAMPLE
+from tests.converter.verification.files import saved
 from tests.harness import floats, load, onnx_model, tf_graph
-
-
-@pytest.fixture(scope="module")
-def shared_workers():
-    with Workers() as workers:
-        yield workers
-
-
-@pytest.fixture(autouse=True)
-def warm_runtimes(shared_workers, monkeypatch):
-    """TensorFlow takes seconds to start, so the tests share their worker processes."""
-    monkeypatch.setattr(verify, "Workers", lambda: contextlib.nullcontext(shared_workers))
-
-
-def saved(text, name="source.onnx", **constants):
-    onnx.save(onnx_model(text, **constants), name)
-    return name
 
 
 def network(x):
@@ -123,15 +105,16 @@ def test_generated_indices_and_lengths_are_valid(cli):
     body = "e = Gather(table, i) y = ReverseSequence<batch_axis=0, time_axis=1>(e, n)"
     source = saved(f"g (int64[N,2] i, int64[N] n) => (float[N,2,4] y) {{ {body} }}", table=floats(3, 4))
     verification = nnport.convert(source, "m.onnx", verify=True).verification
-    assert (verification.status, len(verification.cases)) == ("passed", 3)
+    assert verification.status == "passed"
+    assert {case["i"][0] for case in verification.cases} == {1, 2}
 
 
 @pytest.mark.parametrize(("body", "why"), [("y = Sub(x, x)", "constant"), ("z = Sub(x, x) y = Div(z, z)", "all NaN")])
 def test_a_comparison_that_proves_nothing_says_so(cli, body, why):
     source = saved(f"g (float[4] x) => (float[4] y) {{ {body} }}")
     converting = cli("convert", source, "-o", "m.onnx", "--verify")
-    assert (converting.status, cli("verify", source, "m.onnx").status) == (0, 4)
-    assert all(part in converting.err for part in ("proved nothing", why, "--data"))
+    assert (converting.status, cli("verify", source, "m.onnx").status) == (4, 4)
+    assert all(part in converting.out for part in ("Not proved", why, "--data"))
 
 
 def test_given_data_finds_what_generated_inputs_miss(cli):
@@ -142,6 +125,14 @@ def test_given_data_finds_what_generated_inputs_miss(cli):
         0,
         3,
     )
+
+
+def test_a_fault_of_the_runtimes_optimizer_is_told_from_the_backends(cli):
+    source = nnport.legalize(REPRODUCERS[workaround := "transposed_matrix_times_vector"].source)
+    assert nnport.convert(source, "right.onnx", verify=True).verification
+    with pytest.raises(nnport.NnportError, match="At fault: the runtime's optimizer") as raised:
+        nnport.convert(source, "m.onnx", skip=workaround, verify=True)
+    assert "--skip" not in str(raised.value)
 
 
 def test_python_raises_on_a_mismatch(tmp_path, sources, planting):
