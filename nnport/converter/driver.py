@@ -38,7 +38,7 @@ def convert(source: Any, output: Path, options: Options) -> Conversion:
         del graph  # It may keep the file mapped that is about to be replaced.
         done.seconds, done.workarounds = time.perf_counter() - start, dict(destination.applied)
         if options.verify:
-            done.verification = verify.verify(source, staging.path, stages.as_applied(options))
+            done.verification = verify.verify(source, staging.path, stages.as_done(options, done))
         if kept and done.verification is not None and done.verification.status == "failed" and output.exists():
             with reading.silence():
                 suspect = overwriting.name_for_a_suspect(output, destination.target)

@@ -53,12 +53,12 @@ def core_graph(source: Any, options: Options, done: Conversion | None = None, ta
     _advise_freezing(graph, {new: old for old, new in renamed.items()})
     if parsed.lib_name != CORE:  # What an earlier conversion recorded was about another source.
         graph.metadata.pop(OPTIONS_KEY, None)
-    as_applied(options).record(graph.metadata)
+    done.quantization = step.outcome if (step := quantizing.step_of(pipeline)) else None
+    as_done(options, done).record(graph.metadata)
 
     done.inputs, done.outputs = list(map(End.of, graph.plain_inputs)), list(map(End.of, graph.plain_outputs))
     done.optional_inputs = list(map(End.of, graph.optional_inputs))
     done.states = [End.of(state.input) for state in graph.states]
-    done.quantization = step.outcome if (step := quantizing.step_of(pipeline)) else None
     done.operators_after, done.transforms = count_operators(graph), dict(pipeline.fired)
     return graph
 
@@ -147,6 +147,12 @@ def as_applied(options: Options) -> Options:
     dequantizes = options.dequantize or any(step.name == "dequantize" for step in pipeline.steps)
     step = quantizing.step_of(pipeline)
     return replace(options, dequantize=dequantizes, quantize=step.mode if step else None)
+
+
+def as_done(options: Options, done: Conversion) -> Options:
+    """Where there was nothing to quantize, asking for it excuses no error."""
+    applied = as_applied(options)
+    return applied if done.quantization else replace(applied, quantize=None, max_error=None)
 
 
 def count_operators(graph: UGraph) -> dict[str, int]:

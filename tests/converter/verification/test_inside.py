@@ -9,6 +9,7 @@ import tensorflow as tf
 import nnport
 from tests.converter.verification.files import saved, swapping, with_changed_weights
 from tests.harness import floats
+from tests.transforms.quantize.networks import CALIBRATION, residual_cnn, weights
 
 # The first class wins by so much that every other probability is 0.
 BIAS = np.array([300, 0, 0, 0, 0, 0, 0], np.float32)
@@ -94,10 +95,10 @@ def test_small_scores_beside_large_boxes_are_judged(cli, is_joined):
 @pytest.mark.parametrize("options", [["--max-error", "100", "--calibration", "data.npy"], ["--all-layers"]])
 def test_no_option_verifies_a_ruined_model(cli, options):
     """The first row of the weights is never used, and leaves no steps for the others."""
-    weights = np.vstack([np.full((1, 8), 1000, np.float32), floats(15, 8)])
+    fragile = np.vstack([np.full((1, 8), 1000, np.float32), floats(15, 8)])
     body = "m = Mul(x, mask) r = Relu(m) y = MatMul(r, w)"
     source = saved(
-        f"g (float[1,16] x) => (float[1,8] y) {{ {body} }}", mask=np.sign(np.arange(16.0, dtype="f")), w=weights
+        f"g (float[1,16] x) => (float[1,8] y) {{ {body} }}", mask=np.sign(np.arange(16.0, dtype="f")), w=fragile
     )
     np.save("data.npy", floats(8, 16))
     run = cli("convert", source, "-o", "m.onnx", "--quantize", "weights-int8", "--verify", *options)
@@ -108,8 +109,8 @@ def test_no_option_verifies_a_ruined_model(cli, options):
 def test_rounding_that_builds_up_is_no_mismatch(cli):
     """Each layer quantizes its input anew, and the two runtimes' results drift apart."""
     steps = " ".join(f"m{n} = MatMul(x{n}, w{n}) x{n + 1} = Sin(m{n})" for n in range(6))
-    weights = {f"w{n}": floats(48, 48, seed=n) / 2.5 for n in range(6)}
-    source = saved(f"g (float[8,48] x0) => (float[8,48] x6) {{ {steps} }}", **weights)
+    matrices = {f"w{n}": floats(48, 48, seed=n) / 2.5 for n in range(6)}
+    source = saved(f"g (float[8,48] x0) => (float[8,48] x6) {{ {steps} }}", **matrices)
     assert cli("convert", source, "-o", "dynamic.onnx", "--quantize", "dynamic-int8", "--verify").status == 0
     run = cli("convert", "dynamic.onnx", "-o", "m.xml", "--verify")
     assert run.status == 0, run
@@ -118,8 +119,21 @@ def test_rounding_that_builds_up_is_no_mismatch(cli):
 def test_weights_that_overflow_in_the_sources_runtime_are_no_mismatch(cli):
     """On x86 without VNNI, onnxruntime clips the sum of two neighbouring products."""
     body = "h = QLinearMatMul(x, one, zero, w, one, none, scale, middle) y = DequantizeLinear(h, one, middle)"
-    weights = np.random.default_rng(0).integers(-75, 75, (64, 32)).astype(np.int8)
+    large = np.random.default_rng(0).integers(-75, 75, (64, 32)).astype(np.int8)
     constants = {"one": np.float32(1), "zero": np.uint8(0), "none": np.int8(0), "middle": np.uint8(128)}
-    source = saved(f"g (uint8[4,64] x) => (float[4,32] y) {{ {body} }}", w=weights, scale=np.float32(1500), **constants)
+    source = saved(f"g (uint8[4,64] x) => (float[4,32] y) {{ {body} }}", w=large, scale=np.float32(1500), **constants)
     run = cli("convert", source, "-o", "m.xml", "--verify")
     assert run.status == 0, run
+
+
+def test_asking_to_quantize_a_quantized_model_loosens_nothing(cli, quantized):
+    run = cli("convert", quantized, "-o", "m.onnx", "--quantize", "weights-int8", "--verify")
+    assert (run.status, "allowed 5.0e-02" in run.out) == (0, True), run
+    assert cli("verify", quantized, with_changed_weights("m.onnx", (20, 12, 3, 3), swapping(20))).status == 3
+
+
+@pytest.mark.parametrize("output", ["m.onnx", "m.xml"])
+def test_channels_that_int8_rescaled_are_no_mismatch(cli, output):
+    gains = np.geomspace(0.5, 2, 16, dtype=np.float32).reshape(-1, 1, 1, 1)
+    source = residual_cnn(w2=weights(16, 1, 3, 3) * gains, w3=weights(16, 16, 1, 1) / gains.reshape(1, -1, 1, 1))
+    assert nnport.convert(source, output, quantize="int8", calibration=CALIBRATION, verify=True).verification
