@@ -14,7 +14,10 @@ class LiteRT(Runtime):
     title, module, package = "LiteRT", "ai_edge_litert", "ai-edge-litert"
 
     def load(self, path: Path) -> None:
-        content, self._fed, self._fetched = _cut(path.read_bytes(), self.job)
+        content = path.read_bytes()
+        own = TFLiteParser(self.job.signature).parse_object(content)
+        self._detectors = [(op.attrs, [t.name for t in op.outputs]) for op in own.find("TFLite_Detection_PostProcess")]
+        content, self._fed, self._fetched = _cut(content, own, self.job)
         self._lite = self.interpreter(content)
 
     def interpreter(self, content: bytes) -> Any:
@@ -34,7 +37,12 @@ class LiteRT(Runtime):
         for name in details.keys() & feed.keys():
             lite.set_tensor(details[name]["index"], feed[name])
         lite.invoke()
-        return {n: lite.get_tensor(each["index"]) for n, each in zip(self._fetched, lite.get_output_details())}
+        results = {n: lite.get_tensor(each["index"]) for n, each in zip(self._fetched, lite.get_output_details())}
+        for attrs, (*lists, count) in self._detectors:  # Behind the detections, it leaves what its memory held.
+            rows = 1 if attrs.get("use_regular_nms") else attrs.get("max_classes_per_detection", 1)
+            for name in results.keys() & lists if count in results else ():
+                results[name][:, rows * int(results[count].item()) :] = 0
+        return results
 
     def interface(self) -> Interface:
         inputs, outputs = self._lite.get_input_details(), self._lite.get_output_details()
@@ -54,15 +62,17 @@ def _port(name: str, details: Any) -> Port:
     return Port((name,), np.dtype(details["dtype"]), shape)
 
 
-def _cut(content: bytes, job: Job) -> tuple[bytes, list[str], list[str]]:
-    """A model whose first subgraph has the job's inputs and outputs, and their names in order."""
+def _cut(content: bytes, own: Any, job: Job) -> tuple[bytes, list[str], list[str]]:
+    """A model whose first subgraph has the job's inputs and outputs, and their names in order.
+
+    `own` is the parsed graph, which numbers missing and repeated names.
+    """
     import flatbuffers
     from ai_edge_litert import schema_py_generated as schema
 
     model = schema.ModelT.InitFromPackedBuf(content)
     chosen = [s.subgraphIndex for s in model.signatureDefs or () if s.signatureKey.decode() == job.signature]
     graph = model.subgraphs[0] = model.subgraphs[chosen[0] if chosen else 0]
-    own = TFLiteParser(job.signature).parse_object(content)  # It numbers missing and repeated names.
     names = list(enumerate((tensor.name or b"").decode(errors="replace") for tensor in graph.tensors))
     index = {f"{name}#{at}": at for at, name in names} | {name: at for at, name in reversed(names)}
     own_inputs = dict(zip([tensor.name for tensor in own.plain_inputs], map(int, graph.inputs)))

@@ -129,11 +129,11 @@ class _Watch(threading.Thread):
         self._bytes = job.most_memory + _COPIES_OF_WEIGHTS * size
 
     def run(self) -> None:
-        deadline = time.monotonic() + self._seconds
+        deadline, before = time.monotonic() + self._seconds, _resident_bytes(self._process.pid)
         while not self.offence and not self.is_over.wait(0.02):
             if time.monotonic() > deadline:
                 self.offence = f"did not finish within {self._seconds} s"
-            elif _resident_bytes(self._process.pid) > self._bytes:
+            elif _resident_bytes(self._process.pid) - before > self._bytes:
                 self.offence = f"was stopped at {self._bytes / 1e9:.1f} GB of memory"
         if self.offence:
             self._process.kill()

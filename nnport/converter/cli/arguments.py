@@ -14,7 +14,7 @@ examples:
   nnport convert model.tflite -o model.onnx --verify
   nnport inspect frozen.pb --ops
 
-exit status: 0 done, 1 cannot be done, 2 wrong usage, 3 verification failed, 4 verification proved nothing"""
+exit status: 0 done, 1 cannot be done, 2 wrong usage, 3 verification failed, 4 not proved"""
 _SOURCE = "a .pb, .pbtxt, SavedModel, .keras, .h5, .tflite, .onnx, .pkl or .txt"
 
 

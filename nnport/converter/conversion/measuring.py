@@ -14,12 +14,12 @@ from nnport.converter.conversion import reading, writing
 from nnport.converter.conversion.data.samples import Samples
 from nnport.converter.conversion.editing import cutting
 from nnport.converter.conversion.editing.plan import PortEdit
-from nnport.converter.conversion.generation.search import MOST_MEMORY, NoResults, Results, Search
+from nnport.converter.conversion.generation.search import NoResults, Results, Search
 from nnport.converter.conversion.generation.values import Maker
 from nnport.converter.conversion.options import Options
 from nnport.converter.results import counted, first_few
 from nnport.errors import NnportError, log
-from nnport.ir import Array, UGraph, shapes
+from nnport.ir import Array, UGraph
 from nnport.ir.ops import families
 from nnport.runtimes.runtime import Feed, Job
 from nnport.runtimes.workers import Workers, answer, flattened, gist
@@ -84,18 +84,18 @@ class Measuring:
 
     def _generate(self, bench: Bench, graph: UGraph, ports: Sequence[PortEdit]) -> None:
         """Measure on what --verify would feed. Where sizes are open, another process tries them."""
-        outputs = [tensor.name for tensor in graph.plain_outputs]
+        maker, outputs = Maker(self._source, ports), [tensor.name for tensor in graph.plain_outputs]
         try:
             with _written(graph.copy(), Destination(REFERENCE)) as path, Workers() as workers:
-                do = answer if all(shapes.is_static(port.shape) for port in ports) else workers.run
+                do = answer if maker.has_fixed_sizes else workers.run
 
                 def run(feeds: list[Feed]) -> list[Results]:
-                    found = do(REFERENCE_RUNTIME, Job(path, feeds, outputs, most_memory=MOST_MEMORY))
+                    found = do(REFERENCE_RUNTIME, Job(path, feeds, outputs, most_memory=maker.most_memory))
                     if found.problem:
                         raise NoResults(found.problem)
                     return found.results
 
-                feeds = Search(Maker(self._source, ports), run).feeds()
+                feeds = Search(maker, run).feeds()
         except (NnportError, NoResults) as problem:
             bench.description = f"the float model did not run: {problem}"
             return

@@ -23,6 +23,7 @@ _STEPS = 2  # By how many steps a quantized value may always differ: each runtim
 _SLICES_MAY_ERR = 10  # Times as much as the whole.
 _SMALLEST_SLICE = 3e-3  # In float32, beside the mean one. Smaller ones hold little but the others' rounding.
 _SMALLEST_PROBABILITY = 1e-30
+_MANY_DECISIONS = 1000
 
 
 class Gap(NamedTuple):
@@ -32,8 +33,9 @@ class Gap(NamedTuple):
     note: str = ""
 
 
-def tolerance_for(graph: UGraph) -> float:
-    operations = list(graph.walk())
+def tolerance_for(graph: UGraph, parsed: UGraph) -> float:
+    """TensorFlow's quantized operators are plain arithmetic once they are legalized."""
+    operations = [*graph.walk(), *[each for each in parsed.walk() if each.op_type.startswith("Quantized")]]
     if any(word.lower() in operation.op_type.lower() for operation in operations for word in _QUANTIZING):
         return QUANTIZED
     types = {tensor.dtype for operation in operations for tensor in operation.outputs}
@@ -172,6 +174,13 @@ def _plain(values: Array) -> Array:
     if values.dtype.kind not in "OSU":
         return values
     return np.array([each if isinstance(each, bytes) else each.encode() for each in values.flat], object)
+
+
+def are_many_decisions(results: Sequence[Array]) -> bool:
+    """Whether so many differ from the commonest that an error behind them would tip some."""
+    values = np.concatenate([each.reshape(-1) for each in results])
+    counts = np.unique_counts(values).counts if values.dtype.kind in "biu" else [values.size]
+    return bool(values.size - max(counts, default=0) >= _MANY_DECISIONS)
 
 
 def says_nothing(results: Sequence[Array]) -> str | None:

@@ -8,11 +8,11 @@ from nnport.ir.analysis.traversal import upstream, uses_through
 from nnport.ir.ops import families
 from nnport.ir.search import reachable
 
-_SQUASHING = frozenset({"HardSigmoid", "Sigmoid", "Softmax", "Tanh"})
-_DECIDING = families.COMPARISONS | (families.RANDOM - {"Dropout"}) | {
-    "ArgMax", "ArgMin", "CTCGreedyDecoder", "Ceil", "Floor", "Hardmax", "NonMaxSuppression", "NonZero", "Round", "Sign",
-    "TopK",
-}  # fmt: skip
+# These hide an error where their result is saturated,
+SQUASHING = frozenset({"Ceil", "Floor", "HardSigmoid", "Round", "Sigmoid", "Softmax", "Tanh"})
+# and these unless they decide very often, as for each pixel.
+DECIDING = families.COMPARISONS | (families.RANDOM - {"Dropout"})
+DECIDING |= {"ArgMax", "ArgMin", "CTCGreedyDecoder", "Hardmax", "NonMaxSuppression", "NonZero", "Sign", "TopK"}
 _MEASURING = frozenset({"Shape", "Size"})
 _MOVING = families.SELECTIONS | {"Cast", "Identity", "Pad"}
 
@@ -52,20 +52,20 @@ class Coverage:
             lengths |= dict.fromkeys(operation.outputs, before + (operation in self.layers) * (1 + repeats))
         return lengths
 
-    def shown_by(self, tensors: Iterable[TensorInfo], unsaturated: Iterable[TensorInfo] = ()) -> set[TensorInfo]:
+    def shown_by(self, tensors: Iterable[TensorInfo], hiding: frozenset[str]) -> set[TensorInfo]:
         """The tensors whose errors would show in these. Only what follows the last layers can hide one."""
-        near = self._back_to_layers(tensors, _SQUASHING) | self._back_to_layers(unsaturated, frozenset())
+        near = self._back_to_layers(tensors, hiding)
         return near.union(upstream(tensor for tensor in near if tensor.producer in self.layers))
 
     def _back_to_layers(self, tensors: Iterable[TensorInfo], hiding: frozenset[str]) -> set[TensorInfo]:
-        stops = hiding | _DECIDING | _MEASURING
+        stops = hiding | _MEASURING
 
         def before(tensor: TensorInfo) -> list[TensorInfo]:
             step = tensor.producer
             return step.reads() if step and step.kind not in stops and step not in self.layers else []
 
         def is_hidden_inside(step: OperationInfo | None) -> bool:
-            return step is not None and any(each.kind in hiding for each in step.with_nested()[1:])
+            return step is not None and any(each.kind in hiding & SQUASHING for each in step.with_nested()[1:])
 
         return {tensor for tensor in reachable(tensors, before) if not is_hidden_inside(tensor.producer)}
 
@@ -78,7 +78,7 @@ class Coverage:
 def _ends_a_stretch(tensor: TensorInfo) -> bool:
     """Before a layer, a joint, or whatever could hide an error."""
     users = (user for user, _ in uses_through(tensor, lambda user, _: user.kind in _MOVING))
-    return any(is_layer(user) or user.kind in _SQUASHING | _DECIDING | {"Concat", "Where"} for user in users)
+    return any(is_layer(user) or user.kind in SQUASHING | DECIDING | {"Concat", "Where"} for user in users)
 
 
 def _holds_new_numbers(tensor: TensorInfo) -> bool:

@@ -49,7 +49,7 @@ class Reference:
         except NnportError:  # Another tool may have converted what nnport cannot.
             self.graph, self.is_legalized = parsed, False
         self.tensors = self.graph.tensors()
-        self.tolerance = comparison.tolerance_for(self.graph)
+        self.tolerance = comparison.tolerance_for(self.graph, parsed)
         self.plan = stages.planned(self.graph, options) if self.is_legalized else plan_for(parsed, options)
         self.batch_axes = {t.name: axis for t, axis in batch.axes(self.plan).items() if options.batch}
         self.filler = 1.0  # For a float input that the converted model lacks: a probability to keep, or 0, to drop.

@@ -13,7 +13,7 @@ import numpy as np
 from nnport.converter.conversion.generation.search import NoResults, Results
 from nnport.converter.verification import comparison, twins
 from nnport.converter.verification.comparison import NOISE_FACTOR, Gap, Yardstick
-from nnport.converter.verification.coverage import Coverage
+from nnport.converter.verification.coverage import DECIDING, SQUASHING, Coverage
 from nnport.converter.verification.trial import Model, Trial, column, failure_in
 from nnport.ir import Array, TensorInfo, UGraph, dtypes
 from nnport.ir.analysis.quantization import nearest_qparams
@@ -188,14 +188,21 @@ class Stretches:
         for name in self._unshown(agreeing):
             return Findings(agreeing, _seems_to_differ(name, readings[name]))
         telling = self._telling(agreeing)
-        shown = self._coverage.shown_by(map(self._tensors.__getitem__, telling))
+        shown = self._shown_by(telling)
         if any(shown.isdisjoint(layer.outputs) for layer in self._coverage.layers):
-            shares = {name: readings[name].yardstick.unsaturated(column(self._expected, name)) for name in telling}
-            shown |= self._coverage.shown_by((), [self._tensors[n] for n in telling if shares[n] >= _UNSATURATED])
+            values = {name: column(self._expected, name) for name in telling}
+            unsaturated = [n for n in telling if readings[n].yardstick.unsaturated(values[n]) >= _UNSATURATED]
+            many = [
+                n for n in telling if not readings[n].yardstick.qparams and comparison.are_many_decisions(values[n])
+            ]
+            shown |= self._shown_by(unsaturated, DECIDING) | self._shown_by(many, frozenset())
         for layer in self._coverage.layers:
             if shown.isdisjoint(layer.outputs):
                 return Findings(agreeing, f"no result shows what {(*layer.origin, layer.label)[0]} computes")
         return Findings(agreeing)
+
+    def _shown_by(self, names: Collection[str], hiding: frozenset[str] = SQUASHING | DECIDING) -> set[TensorInfo]:
+        return self._coverage.shown_by([self._tensors[name] for name in names], hiding)
 
     def _telling(self, names: Collection[str]) -> list[str]:
         """A twin always is, as constants get none."""
@@ -204,7 +211,7 @@ class Stretches:
     def _unshown(self, agreeing: Collection[str]) -> list[str]:
         """The twins that differ, and whose errors would not show in the tensors that agree."""
         differing = [name for name in self._twins if name not in agreeing]
-        shown = differing and self._coverage.shown_by(map(self._tensors.__getitem__, self._telling(agreeing)))
+        shown = differing and self._shown_by(self._telling(agreeing))
         return [name for name in differing if self._tensors[name] not in shown]
 
 

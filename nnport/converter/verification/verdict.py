@@ -6,7 +6,7 @@ from typing import Any
 
 from nnport import progress
 from nnport.converter.conversion.data.samples import Samples
-from nnport.converter.conversion.generation.search import MOST_MEMORY, Results, Search
+from nnport.converter.conversion.generation.search import Results, Search
 from nnport.converter.conversion.generation.values import Maker
 from nnport.converter.results import Fault, OutputCheck, Verification, counted, first_few
 from nnport.converter.verification import branches, comparison, coverage, randomness
@@ -62,7 +62,7 @@ class Verdict:
 
     def _generated(self) -> list[Feed]:
         maker = Maker(self.reference.graph, self.trial.ports)
-        search = Search(maker, lambda feeds: self.reference.run(feeds, most_memory=MOST_MEMORY))
+        search = Search(maker, lambda feeds: self.reference.run(feeds, most_memory=maker.most_memory))
         feeds = search.feeds()
         if self._branches and (unreached := self._unreached(feeds)):
             further = [case.feed for case in search.further()]

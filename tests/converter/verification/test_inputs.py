@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 
 import nnport
-from nnport.converter.verification import verdict
+from nnport.converter.conversion.generation import values
 from tests.converter.verification.files import saved, with_changed_weights
 from tests.harness import floats
 
@@ -87,10 +87,10 @@ def test_a_decoder_gets_a_mask_that_covers_its_cache(cli, mask):
 
 
 def test_generated_inputs_get_only_so_much_memory(cli, monkeypatch):
-    monkeypatch.setattr(verdict, "MOST_MEMORY", 3e8)
+    monkeypatch.setattr(values, "_MOST_MEMORY", 3e8)
     body = "e = Expand(x, shape) s = Sin(e) y = ReduceMax(s, first)"
     source = saved(
-        f"g (float[1,1024] x) => (float[1,1024] y) {{ {body} }}", shape=np.array([2**17, 1024]), first=np.array([0])
+        f"g (float[N,1024] x) => (float[1,1024] y) {{ {body} }}", shape=np.array([2**17, 1024]), first=np.array([0])
     )
     run = cli("convert", source, "-o", "m.onnx", "--verify")
     assert (run.status, "was stopped at 0.3 GB of memory" in run.out) == (4, True), run

@@ -50,10 +50,9 @@ def test_damage_inside_a_quantized_model_is_found(cli, quantized, shape, change)
     assert (run.status, "The first tensor that differs" in run.out) == (3, True), run
 
 
-def classifier(last="Softmax"):
-    result = "float[1,7]" if last == "Softmax" else "int64[1,1]"
-    body = f"h = MatMul(x, w1) t = Tanh(h) logits = Gemm(t, w2, b) y = {last}<axis=1>(logits)"
-    return saved(f"g (float[1,16] x) => ({result} y) {{ {body} }}", w1=floats(16, 9), w2=floats(9, 7), b=BIAS)
+def classifier():
+    body = "h = MatMul(x, w1) t = Tanh(h) logits = Gemm(t, w2, b) y = Softmax(logits)"
+    return saved(f"g (float[1,16] x) => (float[1,7] y) {{ {body} }}", w1=floats(16, 9), w2=floats(9, 7), b=BIAS)
 
 
 @pytest.mark.parametrize(("shape", "size"), [((9, 7), 7), ((16, 9), 9)])
@@ -66,6 +65,20 @@ def test_a_transform_is_blamed_for_what_only_shows_inside(cli, planting):
     nnport.register_transform("drop_tanh")(nnport.rule(nnport.op.Tanh("x"))(lambda b, x: b.Softsign(x)))
     run = cli("convert", classifier(), "-o", "m.onnx", "--transforms", "drop_tanh,default", "--verify")
     assert (run.status, "At fault: the transform drop_tanh" in run.out) == (3, True), run
+
+
+@pytest.mark.parametrize(("rows", "status"), [(2, "inconclusive"), (900, "passed")])
+def test_class_numbers_vouch_for_a_layer_only_if_they_are_many(cli, rows, status):
+    """The inside of a branch is out of reach."""
+    inside = "a () => (int64[?,1] t) { h = MatMul(x, w) s = Sigmoid(h) t = ArgMax<axis=1>(s) }"
+    body = f"y = If(flag) <then_branch = {inside}, else_branch = {inside}>"
+    source = saved(f"g (float[{rows},16] x, bool flag) => (int64[?,1] y) {{ {body} }}", w=floats(16, 7))
+    assert nnport.convert(source, "m.onnx", verify=True).verification.status == status
+
+
+def test_a_saturated_output_is_judged_on_other_scores_too(cli, planting):
+    nnport.register_backend("onnx", op="Softmax")(lambda b, x, **_: b.Hardmax(x))
+    assert cli("convert", classifier(), "-o", "m.onnx", "--verify").status == 4
 
 
 def test_a_saturated_output_alone_proves_nothing(cli):

@@ -38,7 +38,9 @@ DETECTIONS = {
 
 @pytest.mark.parametrize("name", DETECTIONS)
 def test_detection(name):
-    DETECTIONS[name].check()
+    feed = DETECTIONS[name].main.feed
+    nothing = {port: np.full_like(value, value.min()) for port, value in feed.items()}
+    DETECTIONS[name].check(feed, nothing)
 
 
 def transposed_convolution(padding, stride, kernel, sizes):

@@ -14,8 +14,7 @@ from nnport.runtimes.runtime import Feed
 
 Results: TypeAlias = dict[str, Array] | str  # The outputs by name, or what went wrong.
 
-MOST_MEMORY = 1.5e9  # That a runtime may take on sizes that are ours to choose, beside the weights.
-_MOST_ELEMENTS = 2**24  # Of such inputs.
+_MOST_ELEMENTS = 2**24  # Of the inputs whose sizes are ours to choose.
 _MOST_SETTINGS = 12
 _SIZES = [(1, 32), (1, 4), (1, 64), (1, 224), (1, 256), (1, 512), (200, 200), (256, 256)]
 _WAVEFORM = 16_000
@@ -47,6 +46,11 @@ class Case(NamedTuple):
     @property
     def is_finite(self) -> bool:
         return all(np.isfinite(value).all() for value in self.results.values() if dtypes.is_float(value.dtype))
+
+    @property
+    def is_sound(self) -> bool:
+        """A signal that is shorter than its window gives nothing."""
+        return self.is_finite and all(value.size for value in self.results.values())
 
 
 class Search:
@@ -101,11 +105,11 @@ class Search:
             return []
 
     def _first_accepted(self) -> list[Case]:
-        """For each setting, the first recipe that gives finite results, or else any results."""
+        """For each setting, the first recipe that gives sound results, or else any."""
         settings = self._settings()
         found: dict[object, Case] = {}
         for recipe in self._ladder():
-            if not (open_ := [each for each in settings if each not in found or not found[each].is_finite]):
+            if not (open_ := [each for each in settings if each not in found or not found[each].is_sound]):
                 break
             try:
                 cases = list(self._try([recipe._replace(settings=each) for each in open_]))
@@ -113,7 +117,7 @@ class Search:
                 if found:
                     break
                 raise
-            found |= {c.recipe.settings: c for c in cases if c.is_finite or c.recipe.settings not in found}
+            found |= {c.recipe.settings: c for c in cases if c.is_sound or c.recipe.settings not in found}
         if not found:
             raise NoResults(f"it rejects every generated input: {self._rejection or 'its inputs are too large'}")
         return [found[each] for each in settings if each in found]

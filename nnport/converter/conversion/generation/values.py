@@ -12,7 +12,10 @@ from nnport.ir import Array, Constant, DType, TensorInfo, UGraph, dtypes, shapes
 from nnport.ir.analysis.quantization import nearest_qparams
 from nnport.runtimes.runtime import Feed
 
+# What a runtime may take beside the weights, on sizes that are ours to choose and on fixed ones.
+_MOST_MEMORY, _MOST_MEMORY_IF_FIXED = 2e9, 8e9
 _FEWEST_FOR_A_PATTERN = 16
+_SAMPLE_RATE = 16_000
 
 
 class Style(NamedTuple):
@@ -44,6 +47,8 @@ class Maker:
         own = {tensor.name: tensor for tensor in graph.plain_inputs}
         self.inputs = {port.name: own[port.source_name] for port in ports}
         self.ports, self.has_state = ports, bool(graph.states)
+        self.has_fixed_sizes = all(shapes.is_static(port.shape) for port in ports)
+        self.most_memory = _MOST_MEMORY_IF_FIXED if self.has_fixed_sizes else _MOST_MEMORY
         self.past_axes = {n: axis for n, t in self.inputs.items() if (axis := demands.past_axis(t)) is not None}
 
     def sizes(self, recipe: Recipe) -> list[list[int]]:
@@ -114,6 +119,8 @@ def _generated(tensor: TensorInfo, sizes: list[int], recipe: Recipe, random: np.
         values = _pattern(random, sizes, style.pattern) * (style.gain if is_signal else 1)
     elif tensor.dtype.itemsize <= 2:
         values = _in_range(random, sizes, style, tensor.dtype, 0)
+    elif name.removesuffix(":0").endswith("rate"):
+        values = np.full(sizes, _SAMPLE_RATE)
     elif "length" in name:
         values = random.integers((recipe.size + 1) // 2, recipe.size, sizes, endpoint=True)
     else:
