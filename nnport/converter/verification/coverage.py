@@ -64,10 +64,12 @@ class Coverage:
             step = tensor.producer
             return step.reads() if step and step.kind not in stops and step not in self.layers else []
 
-        def is_hidden_inside(step: OperationInfo | None) -> bool:
-            return step is not None and any(each.kind in hiding & SQUASHING for each in step.with_nested()[1:])
+        def is_hidden_inside(tensor: TensorInfo) -> bool:
+            """A float that a branch or a loop gives is seldom decided, though each loop compares."""
+            kinds = hiding & SQUASHING if dtypes.is_float(tensor.dtype) else hiding
+            return tensor.producer is not None and any(each.kind in kinds for each in tensor.producer.with_nested()[1:])
 
-        return {tensor for tensor in reachable(tensors, before) if not is_hidden_inside(tensor.producer)}
+        return {tensor for tensor in reachable(tensors, before) if not is_hidden_inside(tensor)}
 
     def last_results(self, tensors: Collection[TensorInfo]) -> list[TensorInfo]:
         """Those of the tensors that first hold what the last layers give."""
