@@ -13,9 +13,10 @@ import timeit
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nnport import plugins
 from nnport.errors import without_folders
@@ -25,14 +26,29 @@ PATIENCE_SECONDS = 60  # For one job, and as much again for each 100 MB of the m
 _COPIES_OF_WEIGHTS = 3  # That a runtime may hold while it loads them.
 _TIMING_SECONDS, _MOST_TIMED_RUNS = 0.3, 50
 
+Results: TypeAlias = dict[str, NDArray[Any]] | str  # For one feed, the outputs or what went wrong.
+
+
+class NoResults(Exception):
+    """A model gave none. `is_unloadable` says that no other inputs would help."""
+
+    def __init__(self, reason: str, is_unloadable: bool = False) -> None:
+        super().__init__(reason)
+        self.is_unloadable = is_unloadable
+
 
 @dataclass
 class Answer:
     interface: Interface | None = None  # For a job without feeds.
-    results: list[Feed | str] = field(default_factory=list)  # For each feed, the outputs or what went wrong.
+    results: list[Results] = field(default_factory=list)
     problem: str | None = None  # Why nothing ran.
     is_unloadable: bool = False  # Whether that is so whatever the feeds are.
     seconds: float | None = None  # For a timed job, the first feed's best run.
+
+    def required(self) -> list[Results]:
+        if self.problem:
+            raise NoResults(self.problem, self.is_unloadable)
+        return self.results
 
 
 def answer(runtime: type[Runtime], job: Job, kept: list[Runtime] | None = None) -> Answer:

@@ -14,7 +14,7 @@ from nnport.converter.conversion import reading, writing
 from nnport.converter.conversion.data.samples import Samples
 from nnport.converter.conversion.editing import cutting
 from nnport.converter.conversion.editing.plan import PortEdit
-from nnport.converter.conversion.generation.search import NoResults, Results, Search
+from nnport.converter.conversion.generation.search import Search
 from nnport.converter.conversion.generation.values import Maker
 from nnport.converter.conversion.options import Options
 from nnport.converter.results import counted, first_few
@@ -22,7 +22,7 @@ from nnport.errors import NnportError, log
 from nnport.ir import Array, UGraph
 from nnport.ir.ops import families
 from nnport.runtimes.runtime import Feed, Job
-from nnport.runtimes.workers import Workers, answer, flattened, gist
+from nnport.runtimes.workers import NoResults, Results, Workers, answer, flattened, gist
 from nnport.transforms.quantize import Quantize
 from nnport.transforms.quantize.bench import Bench
 
@@ -90,10 +90,7 @@ class Measuring:
                 do = answer if maker.has_fixed_sizes else workers.run
 
                 def run(feeds: list[Feed]) -> list[Results]:
-                    found = do(REFERENCE_RUNTIME, Job(path, feeds, outputs, most_memory=maker.most_memory))
-                    if found.problem:
-                        raise NoResults(found.problem)
-                    return found.results
+                    return do(REFERENCE_RUNTIME, Job(path, feeds, outputs, most_memory=maker.most_memory)).required()
 
                 feeds = Search(maker, run).feeds()
         except (NnportError, NoResults) as problem:

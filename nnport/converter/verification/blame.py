@@ -10,7 +10,6 @@ from typing import NamedTuple
 from nnport.backends.registry import REFERENCE, REFERENCE_RUNTIME, TARGETS, target_for
 from nnport.backends.target import Destination, Target
 from nnport.converter.conversion import stages, writing
-from nnport.converter.conversion.generation.search import NoResults, Results
 from nnport.converter.conversion.naming import split_all
 from nnport.converter.results import Fault, TensorCheck
 from nnport.converter.verification.comparison import Yardstick
@@ -19,6 +18,7 @@ from nnport.converter.verification.trial import Model, Trial
 from nnport.errors import NnportError
 from nnport.ir import TensorInfo, UGraph, shapes
 from nnport.runtimes.runtime import Job, Port
+from nnport.runtimes.workers import NoResults, Results
 from nnport.transforms.pipeline import Step, TransformerPipeline
 
 _MOST_FUSED = 8  # How many tensors that a transform removed are tried one by one.

@@ -11,7 +11,7 @@ import numpy as np
 from nnport.backends.registry import REFERENCE, REFERENCE_RUNTIME
 from nnport.backends.target import Destination
 from nnport.converter.conversion import writing
-from nnport.converter.verification.coverage import is_layer
+from nnport.converter.verification.coverage import depends_on_inputs, is_layer
 from nnport.converter.verification.reference import Reference
 from nnport.errors import NnportError
 from nnport.ir import Array, Builder, OperationInfo, TensorInfo, UGraph, dtypes
@@ -112,7 +112,7 @@ def _is_switch(operation: OperationInfo) -> bool:
 
 
 def _computes(operation: OperationInfo) -> bool:
-    is_about_sizes = all(
-        (tensor.dtype.kind in "bi" and tensor.shape in ((), (1,))) or tensor.elements for tensor in operation.outputs
-    )
+    if any(each.constant and each.constant.size > 1 and dtypes.is_float(each.dtype) for each in operation.reads()):
+        return True
+    is_about_sizes = not any(dtypes.is_float(each.dtype) or depends_on_inputs(each) for each in operation.outputs)
     return operation.kind not in _COMPUTE_NOTHING and not is_about_sizes

@@ -22,9 +22,9 @@ def is_layer(operation: OperationInfo) -> bool:
     return any(each.kind in families.PRODUCTS | families.RECURRENT for each in operation.with_nested())
 
 
-def depends_on_inputs(graph: UGraph, tensor: TensorInfo) -> bool:
+def depends_on_inputs(tensor: TensorInfo) -> bool:
     """On their values, and not only their shapes."""
-    return not set(graph.inputs).isdisjoint(upstream([tensor], _MEASURING))
+    return any(each.producer is None and each.constant is None for each in upstream([tensor], _MEASURING))
 
 
 class Coverage:

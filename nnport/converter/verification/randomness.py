@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nnport.converter.conversion.generation.search import Results
 from nnport.converter.verification.trial import Trial, column, failure_in
 from nnport.ir import Array, OperationInfo, UGraph
 from nnport.ir.ops import families
 from nnport.runtimes.runtime import Feed
+from nnport.runtimes.workers import Results
 
 _CHANCE = 6  # Standard errors by which two draws from one distribution never differ.
 

@@ -17,7 +17,6 @@ from nnport.backends.target import Destination
 from nnport.converter.conversion import reading, stages, writing
 from nnport.converter.conversion.editing import batch
 from nnport.converter.conversion.editing.plan import PortEdit, plan_for
-from nnport.converter.conversion.generation.search import NoResults, Results
 from nnport.converter.conversion.naming import Names
 from nnport.converter.conversion.options import Options
 from nnport.converter.verification import comparison
@@ -26,7 +25,7 @@ from nnport.ir import Array, Constant, TensorInfo, UGraph, dtypes, shapes
 from nnport.ir.analysis.quantization import QuantParams, nearest_qparams
 from nnport.runtimes.runtime import Feed, Job, Runtime
 from nnport.runtimes.sources import SOURCE_RUNTIMES
-from nnport.runtimes.workers import Workers
+from nnport.runtimes.workers import NoResults, Results, Workers
 
 
 def source_runtime(source: Any, options: Options) -> type[Runtime] | None:
@@ -51,6 +50,7 @@ class Reference:
         self.tensors = self.graph.tensors()
         self.tolerance = comparison.tolerance_for(self.graph, parsed)
         self.plan = stages.planned(self.graph, options) if self.is_legalized else plan_for(parsed, options)
+        self.outputs = {port.name: self.tensors[port.source_name] for port in self.plan.outputs}
         self.batch_axes = {t.name: axis for t, axis in batch.axes(self.plan).items() if options.batch}
         self.filler = 1.0  # For a float input that the converted model lacks: a probability to keep, or 0, to drop.
         self._last_setup: object = None
@@ -133,9 +133,7 @@ class Reference:
         job = Job(self.path, calls, wanted, self.options.signature, True, other_kernels, **limits)
         is_known = self._last_setup == job.setup and self.is_legalized and not self.graph.states
         answer, self._last_setup = self.workers.run(self.runtime, job._replace(may_resume=is_known)), job.setup
-        if answer.problem:
-            raise NoResults(answer.problem, answer.is_unloadable)
-        results = iter(answer.results)
+        results = iter(answer.required())
         done = [list(itertools.islice(results, len(each))) for each in parts]
         return [self._joined(each, feed) for each, asked, feed in zip(done, parts, own) if len(each) == len(asked)]
 

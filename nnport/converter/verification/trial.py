@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nnport.converter.conversion.editing.plan import PortEdit
-from nnport.converter.conversion.generation.search import NoResults, Results
 from nnport.converter.verification import comparison
 from nnport.converter.verification.comparison import Gap, Yardstick
 from nnport.converter.verification.reference import Reference
 from nnport.ir import Array, dtypes
 from nnport.ir.analysis.quantization import nearest_qparams
 from nnport.runtimes.runtime import Feed, Job, Port, Runtime
+from nnport.runtimes.workers import NoResults, Results
 from nnport.transforms.quantize.outcome import MOST_ERROR
 
 _ROUNDED_OTHERWISE = 0.05
@@ -51,7 +51,7 @@ class Trial:
 
     def _yardstick(self, port: PortEdit) -> Yardstick:
         """What nnport quantized may err as much as the quantizer let it, with room for other inputs."""
-        yardstick = Yardstick.of(self.reference.tensors[port.source_name], self.tolerance, port.order)
+        yardstick = Yardstick.of(self.reference.outputs[port.name], self.tolerance, port.order)
         if (limit := self.reference.options.max_error) is None:
             return yardstick
         return yardstick._replace(tolerance=min(max(2 * limit, self.reference.tolerance), MOST_ERROR))
@@ -67,15 +67,9 @@ class Trial:
         self, model: Model, inner: Sequence[str] = (), feeds: Sequence[Feed] | None = None, **job: Any
     ) -> list[Results]:
         """A converted model's outputs and `inner` tensors. A feed may hold inner tensors too."""
-        inputs = {port.name: model.inputs.get(port.name) for port in self.reference.plan.inputs}
-        named = [
-            {
-                port.names[0] if port else name: feed[name]
-                for name in feed
-                if (port := inputs.get(name)) or name not in inputs
-            }
-            for feed in feeds or self.feeds
-        ]
+        inputs = {name: port.names[0] for name, port in model.inputs.items()}
+        removed = {port.name for port in self.reference.plan.inputs} - inputs.keys()
+        named = [{inputs.get(n, n): feed[n] for n in feed if n not in removed} for feed in feeds or self.feeds]
         names = {name: name for name in inner} | {name: port.names[0] for name, port in model.outputs.items()}
         answer = self.reference.workers.run(model.runtime, Job(model.path, named, list(names.values()), **job))
         return [

@@ -6,13 +6,14 @@ from typing import Any
 
 from nnport import progress
 from nnport.converter.conversion.data.samples import Samples
-from nnport.converter.conversion.generation.search import Results, Search
+from nnport.converter.conversion.generation.search import Search
 from nnport.converter.conversion.generation.values import Maker
 from nnport.converter.results import Fault, OutputCheck, Verification, counted, first_few
 from nnport.converter.verification import branches, comparison, coverage, randomness
 from nnport.converter.verification.stretches import Stretches
 from nnport.converter.verification.trial import Trial, column, failure_in
 from nnport.runtimes.runtime import Feed
+from nnport.runtimes.workers import Results
 from nnport.transforms.quantize.outcome import MOST_ERROR
 
 ASK_FOR_DATA = "Give inputs like the real ones with --data."
@@ -74,23 +75,21 @@ class Verdict:
     def _unreached(self, feeds: list[Feed]) -> list[branches.Branch]:
         if self._branches is None:
             return []
-        reached = set().union(
-            *self._branches.reached_by([{p.name: f[p.name] for p in self.trial.ports} for f in feeds])
-        )
+        plain = [{port.name: feed[port.name] for port in self.trial.ports} for feed in feeds]
+        reached = set().union(*self._branches.reached_by(plain))
         return [branch for branch in self._branches.every if branch not in reached]
 
     def _compare(self, results: list[Results]) -> None:
         trial, outcome = self.trial, self.outcome
-        stretches = Stretches(trial, trial.model)
         with progress.step("Comparing the models inside"):
+            stretches = Stretches(trial, trial.model)
             inside = stretches.compare(results)
         is_right_inside = not inside.doubt and trial.yardsticks.keys() <= set(inside.agreeing)
         if not inside.wrong:
             is_coarse = trial.tolerance > comparison.FLOAT and not self.reference.options.quantize
-            self._measure_noise(results, stretches.probed if is_right_inside and is_coarse else [])
-        outcome.outputs = [
-            self._check(name, results, stretches if is_right_inside else None) for name in trial.yardsticks
-        ]
+            self._measure_noise(results, stretches.probe.found if is_right_inside and is_coarse else [])
+        right = stretches if is_right_inside else None
+        outcome.outputs = [self._check(name, results, right) for name in trial.yardsticks]
         outcome.inner_tensors = len(set(inside.agreeing) - trial.yardsticks.keys())
         unreached = self._unreached(trial.feeds)
         outcome.unreached = list(map(str, unreached))
@@ -110,24 +109,19 @@ class Verdict:
         trial, want = self.trial, column(self.trial.expected, name)
         gap, allowed, least = trial.gap(name, results), trial.allowed(name), trial.yardsticks[name].allowed(want[0])
         check = OutputCheck(name, "passed", gap.error, gap.largest, min(allowed, MOST_ERROR), gap.note)
+        is_ruined = gap.excess > MOST_ERROR
         if gap.excess > allowed:
             check.status = "failed"
-        elif (
-            gap.excess > MOST_ERROR and stretches and not self.reference.options.quantize and stretches.last_layers_hold
-        ):
+        elif is_ruined and stretches and not self.reference.options.quantize and stretches.last_layers_hold:
             check.note = "rounding tips the source's result as far, so it is judged by the last layers"
-        elif gap.excess > least and (gap.excess > MOST_ERROR or not stretches):
+        elif gap.excess > least and (is_ruined or not stretches):
             check.status, check.note = "inconclusive", "the source's own result is as unstable"
-        elif (why := comparison.says_nothing(want)) and self._should_vary(name):
+        elif (why := comparison.says_nothing(want)) and coverage.depends_on_inputs(self.reference.outputs[name]):
             if not (stretches and stretches.tail_holds(name)):
                 check.status, check.note = "inconclusive", why
         elif gap.error > allowed:
             check.error, check.note = gap.excess, "beyond the rounding of its elements"
         return check
-
-    def _should_vary(self, name: str) -> bool:
-        port = next(port for port in self.reference.plan.outputs if port.name == name)
-        return coverage.depends_on_inputs(self.reference.graph, self.reference.tensors[port.source_name])
 
     def _conclude(self, wrong: str | None, doubt: str | None) -> None:
         outcome, is_generated = self.outcome, self.data is None

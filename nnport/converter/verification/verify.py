@@ -9,7 +9,6 @@ from nnport import progress
 from nnport.backends.registry import REFERENCE, REFERENCE_RUNTIME, target_for
 from nnport.backends.target import Destination
 from nnport.converter.conversion import reading, writing
-from nnport.converter.conversion.generation.search import NoResults
 from nnport.converter.conversion.options import Options
 from nnport.converter.results import Verification, first_few
 from nnport.converter.verification import blame, interface
@@ -20,7 +19,7 @@ from nnport.errors import NnportError
 from nnport.ir import dtypes
 from nnport.runtimes.runtime import Job, Runtime
 from nnport.runtimes.sources import SOURCE_RUNTIMES
-from nnport.runtimes.workers import Workers
+from nnport.runtimes.workers import NoResults, Workers
 
 
 def _runtime_of(converted: Path) -> type[Runtime] | None:
@@ -67,15 +66,16 @@ def verify(source: Any, converted: Path, options: Options) -> Verification:
             return outcome
         inputs, outputs = interface.matched(plan.inputs, ports.inputs), interface.matched(plan.outputs, ports.outputs)
         trial = Trial(reference, Model(runtime, path, inputs, outputs, ports.inner))
-        first = _judged(trial, outcome, folder)
-        if not first and any(dtypes.is_float(port.dtype) for port in plan.inputs if port.name not in inputs):
+        verdict = _judged(trial, outcome, folder)
+        if not verdict and any(dtypes.is_float(port.dtype) for port in plan.inputs if port.name not in inputs):
             reference.filler = 0.0  # Perhaps it is dropout's rate, and not its keep_prob.
             if second := _judged(other := Trial(reference, trial.model), outcome, folder):
-                first, trial = second, other
-            reference.filler = float(not second)
+                verdict, trial = second, other
+            else:
+                reference.filler = 1.0
         with progress.step("Following the error along the graph"):
-            _explain(trial, first, folder)
-        return first
+            _explain(trial, verdict, folder)
+        return verdict
 
 
 def _judged(trial: Trial, blank: Verification, folder: Path) -> Verification:
@@ -109,9 +109,8 @@ def _explain(trial: Trial, outcome: Verification, folder: Path) -> None:
         return
     try:
         inside = outcome.fault
-        inquiry = blame.Inquiry(
-            trial, folder, looks_inside=bool(inside) and all(each.status != "failed" for each in outcome.outputs)
-        )
+        is_hidden = inside is not None and all(each.status != "failed" for each in outcome.outputs)
+        inquiry = blame.Inquiry(trial, folder, looks_inside=is_hidden)
         if outcome.status == "failed":
             outcome.fault, outcome.trace = inquiry.fault()
             if inside:

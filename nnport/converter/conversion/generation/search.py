@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,13 +11,12 @@ from nnport.converter.conversion.generation import demands
 from nnport.converter.conversion.generation.values import Maker, Recipe, Style
 from nnport.ir import Array, dtypes, shapes
 from nnport.runtimes.runtime import Feed
-
-Results: TypeAlias = dict[str, Array] | str  # The outputs by name, or what went wrong.
+from nnport.runtimes.workers import NoResults, Results
 
 _MOST_ELEMENTS = 2**24  # Of the inputs whose sizes are ours to choose.
 _MOST_SETTINGS = 12
 _SIZES = [(1, 32), (1, 4), (1, 64), (1, 224), (1, 256), (1, 512), (200, 200), (256, 256)]
-_WAVEFORM = 16_000
+_WAVEFORM, _LONG = 16_000, 10_000
 _USUAL_STYLES = [Style("signed"), Style("patches")]
 _FURTHER_STYLES = [
     Style(pattern, gain, share)
@@ -28,14 +27,6 @@ _MOST_FURTHER = 5
 _STEPS = 48  # Further inputs for a model with state, which only fills over time.
 _MOVED = 0.02  # The share of an output's range by which an element must differ between two inputs.
 _LIVELY = 0.9  # The share of its elements that are to do so.
-
-
-class NoResults(Exception):
-    """A model gave none. `is_unloadable` says that no other inputs would help."""
-
-    def __init__(self, reason: str, is_unloadable: bool = False) -> None:
-        super().__init__(reason)
-        self.is_unloadable = is_unloadable
 
 
 class Case(NamedTuple):
@@ -49,8 +40,9 @@ class Case(NamedTuple):
 
     @property
     def is_sound(self) -> bool:
-        """A signal that is shorter than its window gives nothing."""
-        return self.is_finite and all(value.size for value in self.results.values())
+        """A signal that is shorter than its window gives nothing. So does a detector, however large the noise."""
+        is_long = self.recipe.batch == 1 and any(value.size >= _LONG for value in self.feed.values())
+        return self.is_finite and (is_long or all(value.size for value in self.results.values()))
 
 
 class Search:
