@@ -73,6 +73,8 @@ def answer(runtime: type[Runtime], job: Job, kept: list[Runtime] | None = None) 
             kept.clear()
         if size > job.most_results:
             break
+    if not job.is_source or job.is_plain:  # Only a source is asked the same again.
+        kept.clear()
     return found
 
 

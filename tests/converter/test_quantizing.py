@@ -7,6 +7,7 @@ import pytest
 from PIL import Image
 
 import nnport
+from nnport.transforms.quantize import selection
 from tests.commands import EXAMPLE
 from tests.harness import floats, ints, load, load_onnx, onnx_model
 from tests.transforms.quantize.networks import CALIBRATION, residual_cnn
@@ -79,6 +80,12 @@ def test_by_default_a_layer_that_ruins_the_model_stays_in_float(mode):
         errors.append(np.linalg.norm(got - want) / np.linalg.norm(want))
         assert len(done.kept_in_float) == (not all_layers)
     assert errors[0] < 0.05 < 0.3 < errors[1]
+
+
+def test_a_large_model_is_searched_in_runs_of_layers(monkeypatch):
+    monkeypatch.setattr(selection, "_MOST_WORK", 0)
+    done = nnport.convert(with_a_fragile_layer(20), "m.onnx", quantize="weights-int8").quantization
+    assert (done.kept_in_float, done.layers, done.error < 0.2) == (["y0"], [], True)
 
 
 def test_a_model_that_any_quantizing_ruins_is_refused(cli):

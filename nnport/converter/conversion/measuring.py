@@ -92,7 +92,7 @@ class Measuring:
                 def run(feeds: list[Feed]) -> list[Results]:
                     return do(REFERENCE_RUNTIME, Job(path, feeds, outputs, most_memory=maker.most_memory)).required()
 
-                feeds = Search(maker, run).feeds()
+                feeds = Search(maker, run, is_quantized=True).feeds()
         except (NnportError, NoResults) as problem:
             bench.description = f"the float model did not run: {problem}"
             return

@@ -1,5 +1,6 @@
 """Judging a converted model whose interface is right."""
 
+import functools
 import itertools
 from pathlib import Path
 from typing import Any
@@ -63,7 +64,8 @@ class Verdict:
 
     def _generated(self) -> list[Feed]:
         maker = Maker(self.reference.graph, self.trial.ports)
-        search = Search(maker, lambda feeds: self.reference.run(feeds, most_memory=maker.most_memory))
+        run = functools.partial(self.reference.run, most_memory=maker.most_memory)
+        search = Search(maker, run, is_quantized=self.reference.options.quantize is not None)
         feeds = search.feeds()
         if self._branches and (unreached := self._unreached(feeds)):
             further = [case.feed for case in search.further()]

@@ -23,6 +23,8 @@ _TOLERABLE_ERROR = 0.05
 _FLOAT_WORK, _FLOAT_WEIGHTS = 0.2, 0.03
 _LEAST_GAIN = 0.1  # The share of the squared error that spending all of that must promise to remove.
 _ROOM = 1.5  # By default, other inputs may err this many times as much as the measured ones without ruin.
+_MOST_WORK = 200_000  # Parts times operations, beyond which measuring each part alone takes many minutes.
+_HALVINGS = 12
 _ANYWAY = "With --all-layers, it is quantized whatever the error."
 _INTEGER_LAYERS = ("ConvInteger", "MatMulInteger", "QLinearConv", "QLinearMatMul", "MatMulNBits")
 
@@ -68,7 +70,7 @@ def quantize(
     if bench:
         outcome.measured_on, outcome.samples = bench.description, bench.given_count
         if bench.count:
-            chosen = _Choice(quantizer, bench, outcome).make(by_layer)
+            chosen = _Choice(quantizer, bench, outcome, len(graph.operations)).make(by_layer)
         elif not (half or outcome.all_layers):  # fp16 leaves out the constants that it would damage.
             raise NnportError(f"its error cannot be measured, as {bench.description}", f"Give --calibration. {_ANYWAY}")
     outcome.quantized = len(chosen)
@@ -94,8 +96,9 @@ def _is_quantized(graph: UGraph) -> bool:
 class _Choice:
     """Of the parts to quantize, by measuring."""
 
-    def __init__(self, quantizer: Quantizer, bench: Bench, outcome: Quantization) -> None:
+    def __init__(self, quantizer: Quantizer, bench: Bench, outcome: Quantization, operations: int) -> None:
         self.quantizer, self.bench, self.outcome = quantizer, bench, outcome
+        self.is_large = len(quantizer.names) * operations > _MOST_WORK
         self._errors: dict[Parts, Error] = {}
 
     def make(self, by_layer: bool) -> Parts:
@@ -123,6 +126,17 @@ class _Choice:
                 advance()
         return errors
 
+    def _rough_errors(self) -> list[float]:
+        """Runs of neighbours are measured together and share their error. The worst run is halved, again and again."""
+        runs = {range(len(self.quantizer.names)): 1.0}
+        with progress.step("Finding the most harmful layers", _HALVINGS) as advance:
+            for _ in range(min(_HALVINGS, len(self.quantizer.names) - 1)):
+                del runs[worst := max((run for run in runs if len(run) > 1), key=runs.__getitem__)]
+                for half in (worst[: len(worst) // 2], worst[len(worst) // 2 :]):
+                    runs[half] = self.bench.error(self.quantizer.build(half), _SAMPLES_PER_LAYER).measured
+                advance()
+        return [runs[run] / len(run) ** 0.5 for run in sorted(runs, key=min) for _ in run]
+
     def _without_cheap_harm(self, every: Parts) -> Parts:
         if not isinstance(self.quantizer, Static) or self._error(every).measured <= _TOLERABLE_ERROR:
             return every
@@ -138,13 +152,14 @@ class _Choice:
         """Keep as few of the worst parts in float as will do. Then take back each of them that turns out to fit."""
         if self._fits(parts):
             return parts
-        errors = self._layer_errors()
-        worst_first = sorted(parts, key=lambda part: -errors[part].error)
+        is_rough = self.is_large and not (self.outcome.layers or self.outcome.max_error)
+        errors = self._rough_errors() if is_rough else [layer.error for layer in self._layer_errors()]
+        worst_first = sorted(parts, key=lambda part: -errors[part])
         count = bisect.bisect_left(range(len(parts)), True, key=lambda kept: self._fits(frozenset(worst_first[kept:])))
         if not self._fits(chosen := frozenset(worst_first[count:])):
             raise NnportError(f"even in float, two runs differ by {self._error(chosen).measured:.2g}. {_ANYWAY}")
         with progress.step("Trying the layers that are kept in float", count) as advance:
-            for part in reversed(worst_first[:count]):
+            for part in () if is_rough else reversed(worst_first[:count]):
                 chosen |= {part} if self._fits(chosen | {part}) else set()
                 advance()
         if not chosen and not self.outcome.max_error:

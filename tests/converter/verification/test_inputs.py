@@ -82,6 +82,8 @@ def test_a_decoder_gets_a_mask_that_covers_its_cache(cli, mask):
     verification = nnport.convert(source, "m.onnx", verify=True).verification
     assert verification.status == "passed"
     assert all(case[mask][1] == case["cache"][1] + case["ids"][1] <= 100 for case in verification.cases)
+    quantized = nnport.convert(source, "q.onnx", quantize="fp16", verify=True).verification
+    assert (quantized.status, {case["cache"][1] for case in quantized.cases}) == ("passed", {0})
     np.savez("first.npz", ids=[[3, 1, 4]], cache=np.zeros((1, 0, 8)), **{mask: np.zeros((1, 3))})
     assert nnport.verify(source, "m.onnx", data="first.npz").cases[0]["cache"] == [1, 0, 8]
 

@@ -46,10 +46,13 @@ class Case(NamedTuple):
 
 
 class Search:
-    """`run` gives the results for some feeds, and raises NoResults if its runtime gave up."""
+    """`run` gives the results for some feeds, and raises NoResults if its runtime gave up.
 
-    def __init__(self, maker: Maker, run: Callable[[list[Feed]], Sequence[Results]]) -> None:
-        self._maker, self._run = maker, run
+    A cache of noise makes a decoder far more sensitive than it is in use, so for a quantized one it is left empty.
+    """
+
+    def __init__(self, maker: Maker, run: Callable[[list[Feed]], Sequence[Results]], is_quantized: bool) -> None:
+        self._maker, self._run, self._is_quantized = maker, run, is_quantized
         self._rejection = ""
         self._first: list[Case] = []
         self._further: list[Case] | None = None
@@ -129,6 +132,8 @@ class Search:
         rare = [(batch, size) for size in widths for batch in (1, 256)] + [(1, _WAVEFORM)]
         recipes = [Recipe(*sizes, spanning=each) for sizes in _SIZES + rare for each in self._spannings()]
         recipes.insert(2 * len(self._spannings()), Recipe(1, 1, Style("ones")))
+        if self._is_quantized:
+            recipes[:0] = [Recipe(*_SIZES[0], spanning=each, is_first_call=True) for each in self._spannings()]
         tried = []
         for recipe in recipes:
             if (key := (self._maker.sizes(recipe), recipe.style)) not in tried and self._is_modest(key[0]):

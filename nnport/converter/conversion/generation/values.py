@@ -33,11 +33,12 @@ class Recipe(NamedTuple):
     settings: tuple[tuple[str, float], ...] = ()  # The values of some inputs, by name.
     # The inputs, such as masks, whose last axis covers a cache and what is new. With None, a cache is like any input.
     spanning: tuple[str, ...] | None = None
+    is_first_call: bool = False  # Whether a cache is empty.
 
     @property
     def past(self) -> int:
         """The length of a cache."""
-        return self.size // 2 + 1
+        return 0 if self.is_first_call else self.size // 2 + 1
 
 
 class Maker:
