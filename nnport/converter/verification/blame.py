@@ -179,7 +179,7 @@ def trace_file(trial: Trial) -> list[TensorCheck]:
 
 
 def _inner_names(graph: UGraph, trial: Trial) -> list[str]:
-    ends = {port.source_name for port in trial.reference.plan.outputs}
+    ends = {port.source_name for port in trial.reference.plan.outputs} | trial.feeds[0].keys()  # Noise is fed too.
     tensors = (t for each in graph.topological_order() for t in each.outputs if t.uses and not t.container)
     named = (t.name for t in tensors if t.name in trial.reference.operators and not t.is_output)
     return [name for name in dict.fromkeys(named) if name not in ends]

@@ -44,7 +44,9 @@ class Verdict:
                 trial.use(repeatable)
                 results = trial.run(trial.model, drawn)
         outcome.cases = [{port.name: list(feed[port.name].shape) for port in trial.ports} for feed in trial.feeds]
-        if failure := failure_in(results):
+        if drawn and failure_in(results) and not failure_in(trial.run(trial.model, (), self._plain(trial.feeds))):
+            self._doubt("the source's random numbers have other sizes than the converted model's on some inputs.")
+        elif failure := failure_in(results):
             outcome.reason = f"the converted model does not run on inputs that the source takes: {failure}"
         elif name := randomness.drawn_otherwise(trial, drawn, results):
             outcome.reason = f"the random numbers in {name!r} are not distributed as the source's."
@@ -74,11 +76,14 @@ class Verdict:
                 unreached = [branch for branch in unreached if branch not in reached]
         return feeds
 
+    def _plain(self, feeds: list[Feed]) -> list[Feed]:
+        """With only the converted model's inputs."""
+        return [{port.name: feed[port.name] for port in self.trial.ports} for feed in feeds]
+
     def _unreached(self, feeds: list[Feed]) -> list[branches.Branch]:
         if self._branches is None:
             return []
-        plain = [{port.name: feed[port.name] for port in self.trial.ports} for feed in feeds]
-        reached = set().union(*self._branches.reached_by(plain))
+        reached = set().union(*self._branches.reached_by(self._plain(feeds)))
         return [branch for branch in self._branches.every if branch not in reached]
 
     def _compare(self, results: list[Results]) -> None:

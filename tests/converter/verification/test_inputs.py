@@ -129,6 +129,18 @@ def test_a_random_model_is_judged_only_on_the_same_noise(cli, other, status, rea
     assert (run.status, reason in run.out, "legalizer" in run.out) == (status, True, False), run
 
 
+def test_noise_that_does_not_fit_proves_nothing(cli):
+    def model(name, length):
+        body = "k = Slice(x, zero, length) noise = RandomNormalLike(k) s = Add(k, noise) y = ReduceSum(s)"
+        return saved(
+            f"g (float[N] x) => (float[1] y) {{ {body} }}", name, zero=np.array([0]), length=np.array([length])
+        )
+
+    np.save("data.npy", floats(2, 30))
+    run = cli("verify", model("source.onnx", 20), model("other.onnx", 21), "--data", "data.npy")
+    assert (run.status, "other sizes" in run.out) == (4, True), run
+
+
 def test_a_flex_operator_is_not_put_down_to_the_data(cli):
     function = tf.function(tf.math.erf).get_concrete_function(tf.TensorSpec([4]))
     converter = tf.lite.TFLiteConverter.from_concrete_functions([function])
