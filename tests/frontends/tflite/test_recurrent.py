@@ -201,3 +201,12 @@ def test_integer_svdf():
         quantized(bias, I32, times.scale * memory.scale),
     ]
     single(op_type, [*inputs, memory], given, result(I8, scale=1 / 64, zero=-128)).check_calls(atol=1)
+
+
+def test_integer_svdf_whose_sums_overflow():
+    op_type, (x, features, times, bias, memory), given = svdf(2, RELU)
+    times, memory = symmetric(times, I16, 32767), replace(memory, value=memory.value.astype(I16), scale=2.0**-14)
+    step = times.scale * memory.scale
+    bias = replace(bias, value=I32([2e9, -2e9, 0]), scale=step)
+    inputs = [quantized(x, I8, 1 / 120, 3), symmetric(features), times, bias, memory]
+    single(op_type, inputs, given, result(I8, scale=2**24 * step)).check_calls(atol=1)

@@ -4,12 +4,15 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from nnport.errors import Unsupported
 from nnport.frontends.tflite import quantization
 from nnport.frontends.tflite.activations import activate
 from nnport.frontends.tflite.operators.cells import Cell, LstmCell, RnnCell, times
 from nnport.frontends.tflite.operators.shared import lowers
 from nnport.ir import Builder, OperationInfo, TensorInfo, dtypes
+from nnport.ir.analysis.quantization import QuantParams
 from nnport.ir.ops.steps import END, reversed_along
 
 _NO_NORMS = (None,) * 4
@@ -135,5 +138,19 @@ def svdf(
     state = b.Concat(kept, b.Unsqueeze(features, [2]), axis=2)
     y = b.ReduceSum(b.reshape(b.Mul(state, time_weights), -1, filters // rank, rank * memory), [2], keepdims=0)
     y = y if bias is None else b.Add(y, bias)
+    if qparams is None:
+        return [activate(b, y, fused_activation_function), state]
     # The integer kernel leaves the activation to the output's range.
-    return [activate(b, y, fused_activation_function) if qparams is None else y, state]
+    return [_as_summed_in_int32(b, y, op, qparams), state]
+
+
+def _as_summed_in_int32(b: Builder, y: TensorInfo, op: OperationInfo, state: QuantParams) -> TensorInfo:
+    """An SVDF's sums wrap around. TensorFlow leaves them room, with time weights of ten bits; other tools may not."""
+    weights, bias = (None if each is None else each.constant for each in map(op.optional_input, (2, 3)))
+    if (qparams := quantization.recorded(op, "input", 2)) is None or weights is None:
+        return y
+    products = np.abs(weights.array().astype(np.int64)).reshape(y.size(1), -1).sum(1) * 2**15
+    if (products + (0 if bias is None else np.abs(bias.array().astype(np.int64)))).max() < 2**31:
+        return y
+    period = 2**32 * state.scalars[0] * qparams.scalars[0]
+    return b.Sub(y, b.Mul(b.Round(b.Div(y, period)), period))
