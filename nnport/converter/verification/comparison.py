@@ -24,6 +24,7 @@ _SLICES_MAY_ERR = 10  # Times as much as the whole.
 _SMALLEST_SLICE = 3e-3  # In float32, beside the mean one. Smaller ones hold little but the others' rounding.
 _SMALLEST_PROBABILITY = 1e-30
 _MANY_DECISIONS = 1000
+_MOST_ELEMENTS = 0.7
 
 
 class Gap(NamedTuple):
@@ -174,6 +175,12 @@ def _plain(values: Array) -> Array:
     if values.dtype.kind not in "OSU":
         return values
     return np.array([each if isinstance(each, bytes) else each.encode() for each in values.flat], object)
+
+
+def are_mostly_equal(got: Sequence[Array], want: Sequence[Array]) -> bool:
+    """Whether they differ only in places, as where a few channels are wrong. Zeros are equal by chance."""
+    equal = np.concatenate([np.isclose(mine, theirs, FLOAT, 0)[theirs != 0] for mine, theirs in zip(got, want)])
+    return bool(equal.sum() > _MOST_ELEMENTS * equal.size)
 
 
 def are_many_decisions(results: Sequence[Array]) -> bool:

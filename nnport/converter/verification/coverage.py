@@ -13,6 +13,7 @@ SQUASHING = frozenset({"Ceil", "Floor", "HardSigmoid", "Round", "Sigmoid", "Soft
 # and these unless they decide very often, as for each pixel.
 DECIDING = families.COMPARISONS | (families.RANDOM - {"Dropout"})
 DECIDING |= {"ArgMax", "ArgMin", "CTCGreedyDecoder", "Hardmax", "NonMaxSuppression", "NonZero", "Sign", "TopK"}
+_SILENCING = frozenset({"Clip", "Relu"})  # These hide an error in a channel that the inputs leave inactive.
 _MEASURING = frozenset({"Shape", "Size"})
 _MOVING = families.SELECTIONS | {"Cast", "Identity", "Pad"}
 
@@ -80,7 +81,8 @@ class Coverage:
 def _ends_a_stretch(tensor: TensorInfo) -> bool:
     """Before a layer, a joint, or whatever could hide an error."""
     users = (user for user, _ in uses_through(tensor, lambda user, _: user.kind in _MOVING))
-    return any(is_layer(user) or user.kind in SQUASHING | DECIDING | {"Concat", "Where"} for user in users)
+    ends = SQUASHING | DECIDING | _SILENCING | {"Concat", "Where"}
+    return any(is_layer(user) or user.kind in ends for user in users)
 
 
 def _holds_new_numbers(tensor: TensorInfo) -> bool:

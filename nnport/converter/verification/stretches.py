@@ -5,7 +5,7 @@ twin to the next starts from the source's own values, and rounding does not buil
 """
 
 import functools
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -56,7 +56,8 @@ class Stretches:
             self.probe.twins = {name: twin for name, twin in twins.items() if free[name].agrees}
             return self._findings(free)
         findings = self._findings(free)
-        is_settled = self._trial.tolerance <= comparison.FLOAT and all(free[name].agrees for name in self._outputs)
+        differing = (name for name in free if not free[name].agrees and (name not in twins or self._is_likely(name)))
+        is_settled = self._trial.tolerance <= comparison.FLOAT and next(differing, None) is None
         if not twins or (is_settled and not findings.doubt) or not (fed := self._read_when_fed(twins)):
             return findings
         suspects = [name for name in twins if not fed[name].agrees]
@@ -74,7 +75,22 @@ class Stretches:
             if self._tensors[name] in spoiled or is_named_so or self._is_no_guess(name, fed[name]):
                 wrong = name if self._is_beyond_rounding(name, fed[name]) else None
                 return findings._replace(doubt=_seems_to_differ(name, fed), wrong=wrong)
-        return findings
+        wrong = next(self._wrong_in_silence(fed, unfed), None)
+        return findings._replace(doubt=_seems_to_differ(wrong, fed), wrong=wrong) if wrong else findings
+
+    def _wrong_in_silence(self, fed: dict[str, _Reading], unfed: dict[str, _Reading]) -> Iterator[str]:
+        """Likely twins that differ, though what follows is right with either value, as in inactive channels."""
+        differing = [name for name in fed if not fed[name].agrees]
+        for name in differing if self._trial.tolerance <= comparison.FLOAT else ():
+            if name in self.probe.twins and not unfed[name].agrees and self._is_likely(name):
+                spoils = self._tensors[name] in upstream(self._tensors[other] for other in differing if other != name)
+                if not spoils and self._is_beyond_rounding(name, fed[name]):
+                    yield name
+
+    def _is_likely(self, name: str) -> bool:
+        """Whether a twin has the source's name, or most of its values."""
+        got, want = self.probe.got(name, self.probe.found), self.probe.want(name)
+        return self.probe.twins[name].name == name or comparison.are_mostly_equal(got, want)
 
     @functools.cached_property
     def last_layers_hold(self) -> bool:

@@ -150,3 +150,16 @@ def test_channels_that_int8_rescaled_are_no_mismatch(cli, output):
     gains = np.geomspace(0.5, 2, 16, dtype=np.float32).reshape(-1, 1, 1, 1)
     source = residual_cnn(w2=weights(16, 1, 3, 3) * gains, w3=weights(16, 16, 1, 1) / gains.reshape(1, -1, 1, 1))
     assert nnport.convert(source, output, quantize="int8", calibration=CALIBRATION, verify=True).verification
+
+
+@pytest.mark.parametrize("inner", ["h", "renamed"])
+def test_damage_in_channels_that_no_input_activates_is_found(cli, inner):
+    def network(name, inner, first):
+        body = f"{inner} = Gemm(x, w1, b) r = Relu({inner}) y = MatMul(r, w2)"
+        inactive = np.where(np.arange(12) < 2, -1e4, 0).astype(np.float32)
+        return saved(f"g (float[1,16] x) => (float[1,7] y) {{ {body} }}", name, w1=first, b=inactive, w2=floats(12, 7))
+
+    source = network("source.onnx", "h", first := floats(16, 12) * 100)
+    assert cli("verify", source, network("same.onnx", inner, first)).status == 0
+    run = cli("verify", source, network("other.onnx", inner, first[:, [1, 0, *range(2, 12)]]))
+    assert (run.status, "The first tensor that differs is 'h'" in run.out) == (3, True), run
