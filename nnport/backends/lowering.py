@@ -22,15 +22,13 @@ def lower(graph: UGraph, destination: Destination) -> UGraph:
     """The graph that a target's writer takes. The given one is used up."""
     if destination.target.lower:
         return destination.target.lower(graph, destination)
+    if destination.target.channels_last:  # Each convolution and pool first stands between Transposes, most of which go.
+        Lowering(destination).run(graph, lambda op: not destination.target.writes(op.kind))
+        graph = destination.simplify(graph)
     if failures := Lowering(destination).run(graph):
         advice = "Cut them off with --inputs or --outputs, or add a mapping with --plugin."
         raise UnsupportedOperators(f"{destination.target.name} output cannot hold these operators:", failures, advice)
     return graph
-
-
-def to_channels_last(graph: UGraph, destination: Destination) -> None:
-    """Lower only so far that each convolution and pool stands between Transposes, for a pipeline to remove."""
-    Lowering(destination).run(graph, lambda op: not destination.target.writes(op.kind))
 
 
 def work_around(graph: UGraph, destination: Destination, stage: str) -> None:
@@ -100,7 +98,7 @@ class Lowering:
         target, ways = self.target, list[Way]([self.work_around])
         if target.writes(op.kind):
             mapping = None if target.operators is None else target.operators[op.kind]
-            ways.append(functools.partial(_mapped, mapping) if mapping else stay)
+            ways.append(functools.partial(mapped, mapping) if mapping else stay)
         if target.channels_last and (twin := channels_last.TWINS.get(op.kind)) and target.writes(twin):
             ways.append(channels_last.wrap)
         return [*ways, expand_operation] if op.kind in EXPANSIONS else ways
@@ -129,7 +127,7 @@ class Lowering:
         """The operations that now stand in its place, or None if it stays."""
         if self._is_for_a_plugin(op):
             b = Builder(op.graph, (*(op.origin or [op.label]), _mark(op)))
-            if (results := _mapped(self._plugins[op.kind], b, op)) is not None:
+            if (results := mapped(self._plugins[op.kind], b, op)) is not None:
                 replace(op, as_list(results))
                 return b.created
         if not chosen(op):
@@ -170,5 +168,5 @@ def _mark(op: OperationInfo) -> str:
     return f"a plugin's mapping of {op.kind}"
 
 
-def _mapped(mapping: Callable[..., Any], b: Builder, op: OperationInfo) -> Any:
+def mapped(mapping: Callable[..., Any], b: Builder, op: OperationInfo) -> Any:
     return mapping(b, *op.inputs, **keywords_for(mapping, op.attrs, op=op, outputs=len(op.outputs)))

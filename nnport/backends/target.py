@@ -65,4 +65,5 @@ class Destination:
     options: Mapping[str, Any] = field(default_factory=dict)  # Those of its own that are given.
     skip: Collection[str] = ()  # The workarounds to leave out.
     heeds_plugins: bool = True
+    simplify: Callable[[UGraph], UGraph] = lambda graph: graph  # For a graph that is lowered in part.
     applied: Counter[str] = field(default_factory=Counter)  # How often each workaround was.

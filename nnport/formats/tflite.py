@@ -16,6 +16,7 @@ _DTYPES = {
     17: ml_dtypes.int4, 18: ml_dtypes.bfloat16, 19: ml_dtypes.int2, 20: ml_dtypes.uint4, 21: ml_dtypes.float8_e4m3fn,
     22: ml_dtypes.float8_e5m2,
 }  # fmt: skip
+TYPE_NUMBERS = {np.dtype(dtype): number for number, dtype in _DTYPES.items()}
 
 
 def dtype_of(number: int) -> DType:

@@ -13,6 +13,7 @@ from typing import Any
 from nnport.errors import NnportError, Unsupported, UnsupportedOperators
 from nnport.ir import Builder, OperationInfo, TensorInfo, UGraph
 from nnport.ir.calling import as_list, keywords_for
+from nnport.ir.precision import HALF_WEIGHTS, has_half_weights
 
 _MISSING = object()  # Stands for the result of an operation that could not be lowered.
 _NO_LOWERING = "not supported"
@@ -34,6 +35,8 @@ class Legalization:
         """The core graph. The source is left with only what its outputs need."""
         source.prune(self.has_effect)
         b = Builder(source.empty_like())
+        if has_half_weights(source):
+            b.graph.metadata[HALF_WEIGHTS] = "true"
         with contextlib.suppress(_AlreadyReported):
             results = self.inline(b, source, [self.declare(b, tensor) for tensor in source.inputs])
         if self._failures:

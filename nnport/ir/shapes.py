@@ -185,6 +185,19 @@ def inverse(permutation: Sequence[int]) -> tuple[int, ...]:
     return tuple(sorted(range(len(permutation)), key=permutation.__getitem__))
 
 
+def lowest_terms(shape: Shape, perm: Sequence[int]) -> tuple[Shape, tuple[int, ...]]:
+    """A transposition in which axes of size 1 are left out, and axes that stay side by side are one."""
+    kept = [axis for axis, dim in enumerate(shape) if dim != 1]
+    runs: list[list[int]] = []
+    for place in [kept.index(axis) for axis in perm if axis in kept]:
+        if runs and runs[-1][-1] == place - 1:
+            runs[-1].append(place)
+        else:
+            runs.append([place])
+    dims = tuple([product(shape[kept[place]] for place in run) for run in sorted(runs)])
+    return dims, tuple([sorted(runs).index(run) for run in runs])
+
+
 def describe(shape: Sequence[Dim] | None) -> str:
     if shape is None:
         return "[...]"

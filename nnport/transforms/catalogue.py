@@ -46,7 +46,11 @@ DEFAULT = [
 ]
 
 # For a target whose channels come last, once its convolutions and pools stand between Transposes.
-REMOVING_TRANSPOSES = ["merge_transposes", "remove_transposes", "fold_transposes", "share_transposes"]
+AFTER_LAYOUT_CHANGE = [
+    *DEFAULT[DEFAULT.index("fold_constants") : DEFAULT.index("merge_duplicates") + 1],
+    *("remove_transposes", "fold_transposes", "share_transposes", "shrink_transposes", "move_reshapes"),
+    *("merge_scale_shift", "remove_broadcasts", "share_slices", "remove_dead_code"),
+]
 
 PIPELINES = {
     "none": [],

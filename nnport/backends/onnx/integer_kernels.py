@@ -6,9 +6,9 @@ the producer.
 
 import numpy as np
 
-from nnport.ir import Array, Builder, Constant, OperationInfo, TensorInfo, UGraph, dtypes
+from nnport.backends.signedness import INT8, flip_conversion, flip_groups
+from nnport.ir import Builder, OperationInfo, TensorInfo, UGraph, dtypes
 from nnport.ir.analysis.quantization import QuantParams, qparams_of
-from nnport.ir.analysis.quantized_groups import quantized_groups, spell_out_pad_values
 from nnport.ir.ops import families
 from nnport.ir.patterns import op
 from nnport.ir.rewriting import apply_rules, rule
@@ -22,7 +22,7 @@ def prepare(graph: UGraph, opset: int | None) -> None:
     if not any(each.zero_point.array().any() for each in qparams_in(graph)):
         return
     if graph.is_from_onnx:
-        _make_groups_unsigned(graph, least_tensors=2)
+        flip_groups(graph, INT8, least_tensors=2)
     else:
         make_activations_unsigned(graph, opset, everywhere=False)
 
@@ -35,10 +35,10 @@ def make_activations_unsigned(graph: UGraph, opset: int | None, everywhere: bool
     """Those that have to stay int8 pass through uint8 beside a layer, or `everywhere` beside any operator."""
     if opset is None or opset >= _INTEGER_CLIP_OPSET:
         apply_rules(graph, [("integer_kernels", _clamp_the_integers)])
-    _make_groups_unsigned(graph, least_tensors=1)
+    flip_groups(graph, INT8)
     for each in graph.find(*families.QDQ):
         if (qparams := _signed_qparams(each)) is not None and _is_worth_it(each, everywhere):
-            _make_unsigned(each, qparams)
+            flip_conversion(each, qparams)
 
 
 @rule(op.QuantizeLinear(op.Clip("x").named("clamp") | op.Relu("x").named("clamp")))
@@ -52,24 +52,6 @@ def _clamp_the_integers(b: Builder, x: TensorInfo, clamp: OperationInfo, root: O
     bounds = [b.constant(0, x.dtype)] if clamp.kind == "Relu" else clamp.inputs[1:]
     quantized = [each and b.repeat(root, [each, *root.inputs[1:]])[0] for each in (x, *bounds)]
     return b.Clip(*quantized)
-
-
-def _make_groups_unsigned(graph: UGraph, least_tensors: int) -> None:
-    spell_out_pad_values(graph)
-    interface = {*graph.inputs, *graph.outputs}
-    zero_points: dict[Constant, TensorInfo] = {}
-    for group in quantized_groups(graph):
-        scale, signed, *_ = group.qparams
-        is_chosen = len(group.tensors) >= least_tensors and interface.isdisjoint(group.tensors)
-        if is_chosen and signed.dtype == np.int8 and not scale.shape:
-            group.retype(dtypes.UINT8, unsigned)
-            zero = zero_points.setdefault(signed, TensorInfo(constant=unsigned(signed)))
-            for end in group.ends:
-                end.set_inputs([*end.inputs[:2], zero])
-                if end.kind == "QuantizeLinear":
-                    end.attrs.pop("output_dtype", None)
-            for tensor in group.tensors:
-                tensor.name = ""  # It no longer holds the source tensor's integers.
 
 
 def _signed_qparams(conversion: OperationInfo) -> QuantParams | None:
@@ -86,23 +68,3 @@ def _is_worth_it(conversion: OperationInfo, everywhere: bool) -> bool:
     neighbours = [x.producer] if conversion.kind == "QuantizeLinear" else conversion.output.consumers
     kinds = {each.kind for each in neighbours if each is not None}.difference(families.QDQ)
     return x.constant is not None or bool(kinds if everywhere else kinds.intersection(_LAYERS))
-
-
-def _make_unsigned(conversion: OperationInfo, qparams: QuantParams) -> None:
-    """Integers that have to stay int8, as the model's inputs do, pass through uint8 on their way to or from floats."""
-    b = Builder(conversion.graph, conversion.origin)
-    x, parameters = conversion.input(0), (conversion.input(1), b.constant(unsigned(qparams.zero_point)))
-    if conversion.kind == "QuantizeLinear":
-        conversion.set_input(0, b.DequantizeLinear(b.QuantizeLinear(x, *parameters), *parameters))
-    elif x.constant is not None:
-        conversion.set_inputs([b.constant(unsigned(x.constant)), *parameters])
-    else:
-        conversion.set_inputs([b.QuantizeLinear(b.repeat(conversion)[0], *parameters), *parameters])
-
-
-def unsigned(values: Constant) -> Constant:
-    return Constant.derived(_shifted, [values], dtypes.UINT8, values.shape)
-
-
-def _shifted(values: Array) -> Array:
-    return values.astype(np.int16) + 128

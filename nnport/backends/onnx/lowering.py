@@ -15,6 +15,7 @@ from nnport.ir.graph import CORE
 from nnport.ir.ops import families, versions
 from nnport.ir.ops.registry import expand, expand_operation
 from nnport.ir.ops.schemas import CORE_OPSET, core_operators
+from nnport.ir.precision import HALF_WEIGHTS, keep_half_weights
 
 OLDEST_OPSET = 11
 DEFAULT_OPSET = 18
@@ -29,6 +30,8 @@ def lower(graph: UGraph, destination: Destination) -> UGraph:
     if asked is not None and not OLDEST_OPSET <= asked <= CORE_OPSET:
         raise UsageError(f"The opset must be from {OLDEST_OPSET} to {CORE_OPSET}, not {asked}.")
     Lowering(destination).apply_plugins(graph)
+    if graph.metadata.pop(HALF_WEIGHTS, ""):
+        keep_half_weights(graph)
     work_around(graph, destination, "overflow")
     work_around(graph, destination, "activations")
     integer_kernels.prepare(graph, asked)

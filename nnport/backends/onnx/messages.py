@@ -6,7 +6,7 @@ from typing import Any
 
 import onnx
 
-from nnport.backends.onnx.names import Namespace, TensorNames
+from nnport.backends.names import Namespace, TensorNames
 from nnport.errors import NnportError, log
 from nnport.formats import onnx_metadata
 from nnport.ir import Constant, Dim, OperationInfo, TensorInfo, UGraph, dtypes

@@ -5,7 +5,6 @@ from nnport.backends.openvino.layers import DOMAIN, LayerBuilder
 from nnport.backends.openvino.narrowing import refuse_lossy_inputs, unbounded_inputs
 from nnport.backends.openvino.outputs import separate_outputs
 from nnport.backends.openvino.quantized_moves import move_floats
-from nnport.backends.openvino.ranks import settle_ranks
 from nnport.backends.openvino.tidying import tidy
 from nnport.backends.openvino.variables import keep_state_in_variables
 from nnport.backends.target import Destination
@@ -13,6 +12,8 @@ from nnport.errors import NnportError, Unsupported, UnsupportedOperators
 from nnport.formats import openvino_ir
 from nnport.ir import Builder, OperationInfo, UGraph, dtypes
 from nnport.ir.ops.registry import EXPANSIONS
+from nnport.ir.precision import HALF_WEIGHTS, keep_half_weights
+from nnport.ir.ranks import settle_ranks
 from nnport.ir.rewriting import bypass
 
 _UNTYPED = "the type of an input is not known"
@@ -28,6 +29,8 @@ def lower(graph: UGraph, destination: Destination) -> UGraph:
     work_around(graph, destination, "inputs")
     refuse_lossy_inputs(graph, unbounded)
     move_floats(graph)
+    if graph.metadata.pop(HALF_WEIGHTS, ""):
+        keep_half_weights(graph)
     if failures := lowering.run(graph):
         # A type is usually unknown only because of an operator that is reported anyway.
         failures = {key: names for key, names in failures.items() if key[1] != _UNTYPED} or failures

@@ -13,7 +13,7 @@ from nnport.errors import NnportError, UsageError, log
 from nnport.ir import UGraph
 from nnport.ir.builder import rebuilt
 from nnport.ir.calling import keywords_for
-from nnport.transforms.catalogue import REMOVING_TRANSPOSES
+from nnport.transforms.catalogue import AFTER_LAYOUT_CHANGE
 from nnport.transforms.pipeline import TransformerPipeline
 
 
@@ -59,9 +59,8 @@ def stage(graph: UGraph, staging: Staging, destination: Destination) -> None:
     target, sources = destination.target, graph.files
     if fix_optional_inputs(graph, target):
         graph = rebuilt(graph)
-    if target.channels_last:
-        lowering.to_channels_last(graph, destination)
-        graph = TransformerPipeline(REMOVING_TRANSPOSES, target=target).transform_in_place(graph)
+    cleanup = [name for name in AFTER_LAYOUT_CHANGE if name not in destination.skip]
+    destination.simplify = TransformerPipeline(cleanup, target=target).transform_in_place
     graph = lowering.lower(graph, destination)
     with staging.reporting():
         target.write(graph, staging.path, **keywords_for(target.write, destination.options))

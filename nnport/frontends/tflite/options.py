@@ -10,25 +10,10 @@ import flatbuffers
 import tflite
 from flatbuffers import flexbuffers
 
-from nnport.formats.tflite import bytes_span, dtype_of, enum_names, text, union, vector
+from nnport.formats.tflite import bytes_span, dtype_of, text, union, vector
+from nnport.formats.tflite_options import ENUMS, TYPE_FIELDS, table_of
 from nnport.ir import MappedFile
 
-# For each table's name in lower case: its class, and the union and number under which an operator holds it.
-_TABLES = {
-    name.lower(): (getattr(tflite, name), field, number)
-    for field in ("BuiltinOptions", "BuiltinOptions2")
-    for number, name in enum_names(getattr(tflite, field)).items()
-    if number
-}
-# Any other operator's table has the operator's own name.
-_NAMED_OTHERWISE = {
-    **dict.fromkeys(["AVERAGE_POOL_2D", "L2_POOL_2D", "MAX_POOL_2D"], "Pool2D"),
-    **dict.fromkeys(["MEAN", "REDUCE_ALL", "REDUCE_ANY", "REDUCE_MAX", "REDUCE_MIN", "REDUCE_PROD", "SUM"], "Reducer"),
-    **dict.fromkeys(["MULTINOMIAL", "RANDOM_STANDARD_NORMAL", "RANDOM_UNIFORM"], "Random"),
-    "CONV_3D_TRANSPOSE": "Conv3D",
-    "L2_NORMALIZATION": "L2Norm",
-    "UNIDIRECTIONAL_SEQUENCE_RNN": "SequenceRNN",
-}
 # With zeros for options, these mean nothing.
 _NEED_OPTIONS = frozenset({
     "ARG_MAX", "ARG_MIN", "AVERAGE_POOL_2D", "CALL_ONCE", "CONV_2D", "CONV_3D", "CONV_3D_TRANSPOSE", "DEPTH_TO_SPACE",
@@ -37,25 +22,14 @@ _NEED_OPTIONS = frozenset({
     "UNIQUE", "UNPACK", "WHILE",
 })  # fmt: skip
 _EMPTY_TABLE = flatbuffers.table.Table(struct.pack("<HHi", 4, 4, 4), 4)
-_ENUMS = {
-    "combiner": enum_names(tflite.CombinerType),
-    "fused_activation_function": enum_names(tflite.ActivationFunctionType),
-    "kernel_type": enum_names(tflite.LSTMKernelType),
-    "mode": enum_names(tflite.MirrorPadMode),
-    "padding": enum_names(tflite.Padding),
-    "reduce_function": enum_names(tflite.ReduceWindowFunction),
-    "weights_format": enum_names(tflite.FullyConnectedOptionsWeightsFormat),
-}
-_TYPES = {"idx_out_type", "in_data_type", "key_dtype", "out_data_type", "out_type", "output_type", "value_dtype"}
 _NOT_FIELDS = re.compile(r"_.*|Init|GetRootAs.*|.*(BufferHasIdentifier|AsNumpy|Length|IsNone)")
 
 
 def builtin(operator: Any, op_type: str) -> dict[str, Any]:
     """Where the table is missing or is another operator's, LiteRT takes zeros, and not the schema's defaults."""
-    key = _NAMED_OTHERWISE.get(op_type, op_type).replace("_", "").lower() + "options"
-    if key not in _TABLES:
+    if (table := table_of(op_type)) is None:
         return {}
-    kind, field, number = _TABLES[key]
+    kind, field, number = table
     member = getattr(operator, field)() if getattr(operator, field + "Type")() == number else None
     if member is not None:
         return _attributes(kind, member)
@@ -86,9 +60,9 @@ def _fields(kind: type) -> dict[str, Callable[[Any], Any]]:
 
 
 def _plain(name: str, value: Any) -> Any:
-    if name in _ENUMS:
-        return _ENUMS[name][value]
-    if name in _TYPES:
+    if name in ENUMS:
+        return ENUMS[name][value]
+    if name in TYPE_FIELDS:
         return dtype_of(value)
     return text(value) if value is None or isinstance(value, bytes) else value
 

@@ -26,19 +26,6 @@ def moves_only_ones(shape: Shape, perm: Permutation) -> bool:
     return is_sorted([axis for axis in perm if shape[axis] != 1])
 
 
-def lowest_terms(shape: Shape, perm: Permutation) -> tuple[Shape, Permutation]:
-    """A transposition in which axes of size 1 are left out, and axes that stay side by side are one."""
-    kept = [axis for axis, dim in enumerate(shape) if dim != 1]
-    runs: list[list[int]] = []
-    for place in [kept.index(axis) for axis in perm if axis in kept]:
-        if runs and runs[-1][-1] == place - 1:
-            runs[-1].append(place)
-        else:
-            runs.append([place])
-    dims = tuple([shapes.product(shape[kept[place]] for place in run) for run in sorted(runs)])
-    return dims, tuple([sorted(runs).index(run) for run in runs])
-
-
 def is_reshape(shape: Shape, perm: Permutation) -> bool:
     """Whether a transpose leaves the elements in their order, and one reshape can take its place."""
     return moves_only_ones(shape, perm) and spell_reshape(shape, permuted(shape, perm)) is not None

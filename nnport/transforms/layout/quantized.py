@@ -1,14 +1,12 @@
 """Transposes and reshapes of quantized values, which are done on the integers."""
 
-import math
-
 import numpy as np
 
 from nnport.ir import Builder, OperationInfo, TensorInfo, dtypes
 from nnport.ir.analysis.quantization import is_per_tensor, stored_weights, undoes, zero_point
 from nnport.ir.ops.families import SELECTIONS
+from nnport.ir.ops.weights import reshape_weights, transpose_weights
 from nnport.ir.patterns import op
-from nnport.transforms.layout.permutations import Permutation
 from nnport.transforms.layout.reshapes import any_reshape
 from nnport.transforms.registry import rules
 
@@ -18,27 +16,6 @@ simplify_quantization = rules(
 )
 _DEQUANTIZED = op.DequantizeLinear("x").named("dequantize")
 _layer = op[{"AveragePool", "Conv", "ConvTranspose", "Gemm", "MatMul", "MaxPool"}]
-
-
-def transpose_weights(b: Builder, dequantize: OperationInfo, perm: Permutation) -> TensorInfo:
-    values, *parameters = dequantize.reads()
-    if dequantize.attrs.get("block_size"):
-        parameters = [b.Transpose(each, perm=perm) if each.rank == len(perm) else each for each in parameters]
-    axis = dequantize.attrs["axis"] if is_per_tensor(dequantize) else perm.index(dequantize.attrs["axis"])
-    return b.repeat(dequantize, [b.Transpose(values, perm=perm), *parameters], axis=axis)[0]
-
-
-def reshape_weights(b: Builder, dequantize: OperationInfo, sizes: tuple[int, ...]) -> TensorInfo | None:
-    """None if the axis along which the scale varies does not survive."""
-    values, *parameters = dequantize.reads()
-    axis = dequantize.attrs["axis"]
-    if not is_per_tensor(dequantize):
-        place = (math.prod(values.sizes[:axis]), values.size(axis))
-        places = [(math.prod(sizes[:each]), size) for each, size in enumerate(sizes)]
-        if dequantize.attrs.get("block_size") or place not in places:
-            return None
-        axis = places.index(place)
-    return b.repeat(dequantize, [b.reshape(values, *sizes), *parameters], axis=axis)[0]
 
 
 @simplify_quantization(op.Transpose("weights"))

@@ -4,11 +4,11 @@ from graphlib import TopologicalSorter
 
 from nnport.ir import Builder, OperationInfo, TensorInfo, UGraph, shapes
 from nnport.ir.analysis.quantization import stored_weights
+from nnport.ir.ops.weights import reshape_weights, transpose_weights
 from nnport.ir.rewriting import replace
 from nnport.transforms.layout.min_cut import source_side
 from nnport.transforms.layout.movers import MOVERS, Move, operand_count
 from nnport.transforms.layout.permutations import Permutation, is_sorted, moves_only_ones, permuted
-from nnport.transforms.layout.quantized import reshape_weights, transpose_weights
 from nnport.transforms.layout.regions import Region, broadcasts_as_it_is, is_weights, perm_of
 from nnport.transforms.registry import sweep
 

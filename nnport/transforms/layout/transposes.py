@@ -1,8 +1,8 @@
 """Rules for one transpose and its neighbours."""
 
-from nnport.ir import Builder, OperationInfo, TensorInfo
+from nnport.ir import Builder, OperationInfo, TensorInfo, shapes
 from nnport.ir.patterns import op
-from nnport.transforms.layout.permutations import is_reshape, is_sorted, lowest_terms, moves_only_ones, permuted
+from nnport.transforms.layout.permutations import is_reshape, is_sorted, moves_only_ones, permuted
 from nnport.transforms.layout.reshapes import any_reshape, inferred_dim, reshape_to
 from nnport.transforms.registry import rules
 
@@ -52,7 +52,7 @@ def transpose_of_ones(b: Builder, x: TensorInfo, root: OperationInfo) -> TensorI
 def transpose_between_reshapes(
     b: Builder, x: TensorInfo, split: TensorInfo, transpose: OperationInfo, root: OperationInfo
 ) -> TensorInfo | None:
-    dims, perm = lowest_terms(split.dims, transpose.attrs["perm"])
+    dims, perm = shapes.lowest_terms(split.dims, transpose.attrs["perm"])
     if len(dims) == split.rank:
         return None
     if len(dims) > 1:

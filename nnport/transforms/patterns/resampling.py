@@ -9,7 +9,6 @@ from nnport.ir import Builder, Dim, OperationInfo, Shape, TensorInfo, shapes
 from nnport.ir.analysis.operands import is_fusable
 from nnport.ir.ops.families import RESHAPES
 from nnport.ir.patterns import op, uniform_value
-from nnport.transforms.layout.permutations import lowest_terms
 from nnport.transforms.registry import rules
 
 fuse_upsampling = rules(
@@ -115,12 +114,12 @@ def pixel_shuffle(b: Builder, root: OperationInfo, transpose: OperationInfo, x: 
     spread = (batch, channels, shapes.product([height, block]), shapes.product([width, block]))
     if channels * block**2 != deep.size(1) or not shapes.same(shallow.shape, spread):
         return None
-    found = lowest_terms(transpose.input(0).dims, transpose.attrs["perm"])
+    found = shapes.lowest_terms(transpose.input(0).dims, transpose.attrs["perm"])
     if x is shallow:
-        is_standard = found == lowest_terms((batch, channels, height, block, width, block), (0, 3, 5, 1, 2, 4))
+        is_standard = found == shapes.lowest_terms((batch, channels, height, block, width, block), (0, 3, 5, 1, 2, 4))
         return b.SpaceToDepth(x, blocksize=block) if is_standard else None
-    if found == lowest_terms((batch, block, block, channels, height, width), (0, 3, 4, 1, 5, 2)):
+    if found == shapes.lowest_terms((batch, block, block, channels, height, width), (0, 3, 4, 1, 5, 2)):
         return b.DepthToSpace(x, blocksize=block, mode="DCR")
-    if found == lowest_terms((batch, channels, block, block, height, width), (0, 1, 4, 2, 5, 3)):
+    if found == shapes.lowest_terms((batch, channels, block, block, height, width), (0, 1, 4, 2, 5, 3)):
         return b.DepthToSpace(x, blocksize=block, mode="CRD")
     return None

@@ -1,11 +1,11 @@
 """Storing constants as float16, except those that it would damage."""
 
-from collections import defaultdict
 from collections.abc import Collection
 
 import numpy as np
 
-from nnport.ir import Array, Builder, Constant, OperationInfo, TensorInfo, UGraph, dtypes
+from nnport.ir import Array, Constant, UGraph
+from nnport.ir.precision import Uses, float_constants, store_as_half
 from nnport.transforms.quantize.copies import Copy
 from nnport.transforms.quantize.layers import name_of
 
@@ -15,7 +15,6 @@ _MOST_DIFFERENCE = 0.25  # Large values are positions or angles, of which the di
 # These only add up what they read, so that a value which is tiny beside the others is as good as zero.
 _SUMMING = {"Add", "Concat", "Conv", "ConvTranspose", "Einsum", "GRU", "Gather", "Gemm", "LSTM", "MatMul", "RNN", "Sub"}
 _SUMMING |= {"Expand", "PRelu", "Slice"}
-_NEEDS_CONSTANTS = {"DequantizeLinear", "QuantizeLinear"}
 
 
 class Half:
@@ -23,38 +22,21 @@ class Half:
         self.graph = graph
         self.names: list[str] = []
         self.damaged: list[str] = []
-        self._parts: list[tuple[Constant, list[tuple[OperationInfo, int]]]] = []
-        for constant, uses in _uses(graph).items():
+        self._parts: list[tuple[Constant, Uses]] = []
+        for constant, uses in float_constants(graph).items():
             name = uses[0][0].input(uses[0][1]).name or f"input {uses[0][1]} of {name_of(uses[0][0])}"
             if _is_damaged(constant.array(), all(user.kind in _SUMMING for user, _ in uses)):
                 self.damaged.append(name)
             elif constant.size >= _SMALLEST:
                 self.names.append(name)
-                self._parts.append((Constant.derived(np.asarray, [constant], dtypes.FLOAT16, constant.shape), uses))
+                self._parts.append((constant, uses))
             constant.release()
 
     def build(self, chosen: Collection[int]) -> UGraph:
         copy = Copy(self.graph)
-        for halved, uses in map(self._parts.__getitem__, sorted(chosen)):
-            casts: dict[UGraph, TensorInfo] = {}
-            for user, index in uses:
-                reader = copy.operations[user]
-                if reader.graph not in casts:  # The builder would fold this Cast.
-                    b = Builder(reader.graph, reader.origin)
-                    casts[reader.graph] = b.Cast(TensorInfo("", halved.dtype, halved.shape), to=dtypes.FLOAT32)
-                    b.created[-1].set_input(0, b.constant(halved, name=user.input(index).name))
-                reader.set_input(index, casts[reader.graph])
+        for constant, uses in map(self._parts.__getitem__, sorted(chosen)):
+            store_as_half(constant, [(copy.operations[user], index) for user, index in uses])
         return copy.graph
-
-
-def _uses(graph: UGraph) -> dict[Constant, list[tuple[OperationInfo, int]]]:
-    uses = defaultdict(list)
-    for operation in graph.walk():
-        if not operation.domain and operation.kind not in _NEEDS_CONSTANTS:
-            for index, tensor in enumerate(operation.inputs):
-                if tensor is not None and tensor.constant is not None and tensor.dtype == dtypes.FLOAT32:
-                    uses[tensor.constant].append((operation, index))
-    return uses
 
 
 def _is_damaged(values: Array, is_summed: bool) -> bool:

@@ -3,8 +3,8 @@
 import numpy as np
 
 from nnport.backends.onnx import integer_kernels
-from nnport.backends.onnx.integer_kernels import unsigned
 from nnport.backends.onnx.tables import WORKAROUNDS
+from nnport.backends.signedness import flipped
 from nnport.backends.x86 import NO_VNNI, large_weights
 from nnport.ir import Builder, Constant, OperationInfo, TensorInfo, UGraph, dtypes
 from nnport.ir.analysis.quantization import QDQ_TRANSPARENT, QuantParams, dequantizer_of, qparams_of
@@ -38,7 +38,7 @@ def _make_weights_unsigned(op: OperationInfo) -> None:
         (weights, scale), qparams = stored.reads()[:2], qparams_of(stored)
         if qparams and weights.constant:
             zero = Constant.of(np.broadcast_to(qparams.zero_point.array(), scale.sizes))
-            stored.set_inputs([b.constant(unsigned(weights.constant)), scale, b.constant(unsigned(zero))])
+            stored.set_inputs([b.constant(flipped(weights.constant)), scale, b.constant(flipped(zero))])
     if steps:
         op.graph.redirect(op.output, fuse(b, steps))
         op.graph.erase(steps[-1])

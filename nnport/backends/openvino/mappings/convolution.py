@@ -7,7 +7,7 @@ from nnport.backends.openvino.layers import LayerBuilder, maps
 from nnport.backends.openvino.mappings.weights import rearranged, without_zero_point
 from nnport.errors import NotKnown
 from nnport.ir import TensorInfo
-from nnport.ir.ops import windows
+from nnport.ir.ops.expansions.convolution import cropped_conv_transpose
 
 
 def geometry(attrs: Mapping[str, Any]) -> dict[str, Any]:
@@ -57,27 +57,12 @@ def conv_transpose(
     window = geometry(attrs) | {"output_padding": attrs["output_padding"]}
     count = len(window["strides"])
     if "output_shape" in attrs or attrs["auto_pad"] != "NOTSET":
-        y = _cropped_conv_transpose(b, x, weights, group, attrs)
+        y = cropped_conv_transpose(b, x, weights, group, attrs)
     elif group == 1:
         y = b.layer("ConvolutionBackpropData", x, weights, **window)
     else:
         y = b.layer("GroupConvolutionBackpropData", x, _in_groups(b, weights, group), **window)
     return _add_bias(b, y, bias, count)
-
-
-def _cropped_conv_transpose(
-    b: LayerBuilder, x: TensorInfo, weights: TensorInfo, group: int, attrs: Mapping[str, Any]
-) -> TensorInfo:
-    """The whole result, cut or extended to a size from which the padding could not be worked out beforehand."""
-    strides, count = attrs["strides"], len(attrs["strides"])
-    whole = b.ConvTranspose(x, weights, group=group, strides=strides, dilations=attrs["dilations"])
-    sizes = b.Shape(x, start=2)
-    wanted = b.constant(attrs["output_shape"]) if "output_shape" in attrs else b.Mul(sizes, strides)
-    reached = b.Add(b.Mul(b.Sub(sizes, 1), strides), windows.extents(attrs))
-    excess = b.Max(b.Sub(b.Add(reached, attrs["output_padding"]), wanted), 0)
-    before = b.Div(excess if attrs["auto_pad"] == "SAME_UPPER" else b.Add(excess, 1), 2)
-    after = b.Sub(b.Add(wanted, before), reached)
-    return b.Pad(whole, b.Concat(b.Neg(before), after, axis=0), None, list(range(2, 2 + count)))
 
 
 @maps("DeformConv")

@@ -5,7 +5,8 @@ from typing import Any
 
 from nnport.backends.openvino.layers import LayerBuilder, maps
 from nnport.backends.openvino.mappings.convolution import geometry
-from nnport.ir import Builder, TensorInfo, TensorType, dtypes
+from nnport.ir import TensorInfo, TensorType, dtypes
+from nnport.ir.ops.expansions.pooling import flat_indices
 
 
 def _window(attrs: Mapping[str, Any]) -> dict[str, Any]:
@@ -20,12 +21,6 @@ def max_pool(b: LayerBuilder, x: TensorInfo, *, storage_order: int, **attrs: Any
     if storage_order and b.wants(1):
         indices = b.Gather(b.reshape(flat_indices(b, x, storage_order), -1), indices)
     return [y, indices]
-
-
-def flat_indices(b: Builder, x: TensorInfo, storage_order: int) -> TensorInfo:
-    """The index that MaxPool gives each element."""
-    perm = (0, 1, *range(2, x.rank)[:: -1 if storage_order else 1])
-    return b.Transpose(b.reshape(b.Range(0, b.Size(x), 1), b.Gather(b.Shape(x), perm)), perm=perm)
 
 
 @maps("AveragePool")

@@ -1,10 +1,10 @@
 """Reading shapes, changing them, and making tensors of a shape."""
 
 from nnport.backends.openvino.layers import LayerBuilder, maps, shape_of
-from nnport.backends.openvino.ranks import require_rank
 from nnport.ir import Constant, TensorInfo, dtypes, shapes
 from nnport.ir.analysis.operands import sole_producer
 from nnport.ir.ops.steps import END
+from nnport.ir.ranks import require_rank
 
 
 @maps("Shape")

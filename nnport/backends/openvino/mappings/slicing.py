@@ -2,10 +2,10 @@
 
 from nnport.backends.openvino.layers import LayerBuilder, maps
 from nnport.backends.openvino.mappings.arithmetic import is_narrow
-from nnport.backends.openvino.ranks import require_rank
 from nnport.ir import TensorInfo, TensorType, dtypes
 from nnport.ir.ops.versions.indexing import scattered_mean
 from nnport.ir.ops.versions.shaping import wrap_by_gathering
+from nnport.ir.ranks import require_rank
 
 _REDUCTIONS = {"none": "none", "add": "sum", "mul": "prod", "max": "max", "min": "min", "mean": "mean"}
 

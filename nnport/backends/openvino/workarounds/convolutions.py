@@ -7,10 +7,10 @@ import numpy as np
 from nnport.backends import x86
 from nnport.backends.openvino import neighbours
 from nnport.backends.openvino.layers import LayerBuilder
-from nnport.backends.openvino.mappings.pooling import flat_indices
 from nnport.backends.openvino.neighbours import before_chain, consumers_through, is_constant, is_made_by, post_ops
 from nnport.backends.openvino.workarounds.remedies import barrier_after, barrier_before, on_layers, on_operators
 from nnport.ir import Builder, OperationInfo, TensorInfo, UGraph, dtypes, shapes
+from nnport.ir.ops.expansions.pooling import flat_indices
 from nnport.ir.ops.steps import same_pads
 from nnport.ir.rewriting import Replacement
 

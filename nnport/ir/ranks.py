@@ -1,4 +1,4 @@
-"""Giving each tensor one rank, without which the CPU plugin does not load a model.
+"""Giving each tensor one rank, which most runtimes need.
 
 PyTorch exports `squeeze(axis)` on a dynamic size as an If whose branches differ in rank. What follows such an If is
 moved into both of its branches, where the ranks are known. Usually it fits only one of them, and then the If goes.

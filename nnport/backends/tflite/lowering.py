@@ -1,0 +1,107 @@
+"""The steps that turn a core graph into a graph of TFLite's operators."""
+
+import functools
+
+import numpy as np
+
+from nnport.backends.lowering import Lowering, Way, mapped, stay, work_around
+from nnport.backends.target import Destination
+from nnport.backends.tflite import integer_kernels, placeholders
+from nnport.backends.tflite.builtins import DOMAIN, BuiltinBuilder, check_type
+from nnport.backends.tflite.fusion import fuse
+from nnport.backends.tflite.precision import compute_in_single, in_32_bits
+from nnport.backends.tflite.quantization_parameters import share_parameters
+from nnport.backends.tflite.ranks import infer_input_ranks, with_fewer_axes
+from nnport.backends.tflite.subgraphs import close_subgraphs, copy_outputs
+from nnport.backends.tflite.tables import EARLY_MAPPINGS
+from nnport.backends.tflite.tidying import tidy
+from nnport.backends.tflite.variables import keep_state_in_variables
+from nnport.backends.tflite.weights import settle_weights
+from nnport.errors import NnportError, Unsupported, UnsupportedOperators
+from nnport.ir import Builder, OperationInfo, TensorInfo, UGraph, dtypes, shapes
+from nnport.ir.ops.expansions.channels_last import TWINS
+from nnport.ir.ops.registry import expand_operation
+from nnport.ir.precision import DYNAMIC_RANGE, HALF_WEIGHTS, has_half_weights
+from nnport.ir.ranks import settle_ranks
+from nnport.ir.rewriting import bypass
+
+_UNTYPED = "the type of an input is not known"
+
+
+def lower(graph: UGraph, destination: Destination) -> UGraph:
+    _ToBuiltins(destination).apply_plugins(graph)
+    graph = infer_input_ranks(graph)
+    settle_ranks(graph)
+    sizes = placeholders.choose(graph)
+    is_half = bool(graph.metadata.pop(HALF_WEIGHTS, "")) or has_half_weights(graph)
+    compute_in_single(graph)
+    hybrid = graph.metadata.pop(DYNAMIC_RANGE, "").split()
+    _Early(destination).run(graph)
+    graph = destination.simplify(graph)
+    integer_kernels.choose_signedness(graph)
+    if failures := _ToBuiltins(destination).run(graph):
+        # A type is usually unknown only because of an operator that is reported anyway.
+        failures = {key: names for key, names in failures.items() if key[1] != _UNTYPED} or failures
+        advice = "Cut them off with --inputs or --outputs, add a mapping with --plugin, or convert to ONNX."
+        raise UnsupportedOperators("These operators cannot be written as TFLite:", failures, advice)
+    _check_interface(graph)
+    tidy(graph)
+    fuse(graph)
+    integer_kernels.use(graph)
+    tidy(graph)
+    settle_weights(graph, hybrid, is_half)
+    work_around(graph, destination, "builtins")
+    close_subgraphs(graph)
+    keep_state_in_variables(graph)
+    copy_outputs(graph)
+    share_parameters(graph)
+    placeholders.fill_in(graph, sizes)
+    return graph
+
+
+class _ToBuiltins(Lowering):
+    def builder(self, op: OperationInfo) -> Builder:
+        return BuiltinBuilder(op)
+
+    def ways(self, op: OperationInfo) -> list[Way]:
+        if op.kind == "Identity":
+            return [_bypass]
+        if op.domain == DOMAIN:
+            return [stay]
+        if any(tensor.dtype == dtypes.UNKNOWN for tensor in op.reads()):
+            raise Unsupported(_UNTYPED)
+        ways = super().ways(op)
+        if op.kind in TWINS.values():  # Its expansion is the operator that it was made from.
+            ways.remove(expand_operation)
+        return [_without_elements, *self.early_ways(op), with_fewer_axes, in_32_bits, *ways]
+
+    def early_ways(self, op: OperationInfo) -> list[Way]:
+        return [functools.partial(mapped, EARLY_MAPPINGS[op.kind])] if op.kind in EARLY_MAPPINGS else []
+
+
+class _Early(_ToBuiltins):
+    """Expands what has no mapping, and moves channels last. What fails here is reported later, with all the rest."""
+
+    def ways(self, op: OperationInfo) -> list[Way]:
+        return [*self.early_ways(op), stay] if self.target.writes(op.kind) else super().ways(op)
+
+
+def _bypass(_: Builder, identity: OperationInfo) -> object:
+    """An Identity stays only to make a tensor an output."""
+    bypass(identity)
+    identity.graph.erase(identity)
+    return identity.outputs
+
+
+def _without_elements(b: Builder, op: OperationInfo) -> list[TensorInfo] | None:
+    """Few kernels expect an empty result."""
+    is_empty = all(shapes.is_static(x.shape) and 0 in x.shape and not x.container for x in op.outputs)
+    return [b.constant(np.empty(x.sizes, x.dtype)) for x in op.outputs] if is_empty else None
+
+
+def _check_interface(graph: UGraph) -> None:
+    for tensor in (*graph.inputs, *graph.outputs):
+        try:
+            check_type(tensor)
+        except Unsupported as failure:
+            raise NnportError(f"{tensor.label} is {tensor.type}, and {failure}. Convert to ONNX instead.") from None

@@ -1,0 +1,48 @@
+"""Rearranging a layer's weights at conversion time, whether they are stored as floats or quantized."""
+
+import math
+from collections.abc import Sequence
+
+from nnport.ir import Builder, OperationInfo, TensorInfo
+from nnport.ir.analysis.quantization import is_per_tensor
+
+
+def _dequantizer(weights: TensorInfo) -> OperationInfo | None:
+    dequantize = weights.made_by("DequantizeLinear")
+    return dequantize if dequantize and all(each.constant for each in dequantize.reads()) else None
+
+
+def is_weights(x: TensorInfo) -> bool:
+    return x.constant is not None or _dequantizer(x) is not None
+
+
+def transposed(b: Builder, weights: TensorInfo, perm: Sequence[int]) -> TensorInfo:
+    dequantize = _dequantizer(weights)
+    return transpose_weights(b, dequantize, tuple(perm)) if dequantize else b.Transpose(weights, perm=perm)
+
+
+def unsqueezed(b: Builder, weights: TensorInfo, axis: int) -> TensorInfo:
+    dequantize = _dequantizer(weights)
+    reshaped = dequantize and reshape_weights(b, dequantize, (*weights.sizes[:axis], 1, *weights.sizes[axis:]))
+    return reshaped or b.Unsqueeze(weights, [axis])
+
+
+def transpose_weights(b: Builder, dequantize: OperationInfo, perm: tuple[int, ...]) -> TensorInfo:
+    values, *parameters = dequantize.reads()
+    if dequantize.attrs.get("block_size"):
+        parameters = [b.Transpose(each, perm=perm) if each.rank == len(perm) else each for each in parameters]
+    axis = dequantize.attrs["axis"] if is_per_tensor(dequantize) else perm.index(dequantize.attrs["axis"])
+    return b.repeat(dequantize, [b.Transpose(values, perm=perm), *parameters], axis=axis)[0]
+
+
+def reshape_weights(b: Builder, dequantize: OperationInfo, sizes: tuple[int, ...]) -> TensorInfo | None:
+    """None if the axis along which the scale varies does not survive."""
+    values, *parameters = dequantize.reads()
+    axis = dequantize.attrs["axis"]
+    if not is_per_tensor(dequantize):
+        place = (math.prod(values.sizes[:axis]), values.size(axis))
+        places = [(math.prod(sizes[:each]), size) for each, size in enumerate(sizes)]
+        if dequantize.attrs.get("block_size") or place not in places:
+            return None
+        axis = places.index(place)
+    return b.repeat(dequantize, [b.reshape(values, *sizes), *parameters], axis=axis)[0]

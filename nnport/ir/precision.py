@@ -1,0 +1,62 @@
+"""What a model's file said of its weights' precision, which core operators do not, and storing weights as float16."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from typing import TypeAlias
+
+import numpy as np
+
+from nnport.ir import Builder, Constant, OperationInfo, TensorInfo, UGraph, dtypes
+
+# Keys of a graph's metadata. The first says that weights were stored as float16 before their casts were folded.
+HALF_WEIGHTS = "nnport.half_weights"
+# The layers, of "Conv" and "MatMul", that quantize their float data at run time if their weights are int8.
+DYNAMIC_RANGE = "nnport.dynamic_range"
+FEWEST_HALVED = 64  # For fewer values, the operation that widens them takes more room than it saves.
+_NEEDS_CONSTANTS = {"DequantizeLinear", "QuantizeLinear", "Resize"}
+
+Uses: TypeAlias = list[tuple[OperationInfo, int]]
+Widen: TypeAlias = Callable[[Builder, TensorInfo], TensorInfo]
+
+
+def has_half_weights(graph: UGraph) -> bool:
+    """Of a source graph too, where a constant may be an operation's attribute."""
+    values = (each for op in graph.walk() for each in (*[x and x.constant for x in op.inputs], *op.attrs.values()))
+    return any(isinstance(x, Constant) and x.dtype == dtypes.FLOAT16 and x.size >= FEWEST_HALVED for x in values)
+
+
+def float_constants(graph: UGraph, domain: str = "") -> dict[Constant, Uses]:
+    """The float32 constants that an operation of the domain could as well read from another."""
+    uses = defaultdict(list)
+    for operation in graph.walk():
+        if operation.domain == domain and operation.kind not in _NEEDS_CONSTANTS:
+            for index, tensor in enumerate(operation.inputs):
+                if tensor is not None and tensor.constant is not None and tensor.dtype == dtypes.FLOAT32:
+                    uses[tensor.constant].append((operation, index))
+    return uses
+
+
+def _cast(b: Builder, half: TensorInfo) -> TensorInfo:
+    """The builder would fold this Cast."""
+    result = b.Cast(TensorInfo("", *half.type), to=dtypes.FLOAT32)
+    b.created[-1].set_input(0, half)
+    return result
+
+
+def store_as_half(constant: Constant, uses: Iterable[tuple[OperationInfo, int]], widen: Widen = _cast) -> None:
+    halved, widened = Constant.derived(np.asarray, [constant], dtypes.FLOAT16, constant.shape), {}
+    for reader, index in uses:
+        if reader.graph not in widened:
+            b = Builder(reader.graph, reader.origin)
+            widened[reader.graph] = widen(b, b.constant(halved, name=reader.input(index).name))
+        reader.set_input(index, widened[reader.graph])
+
+
+def keep_half_weights(graph: UGraph, widen: Widen = _cast, domain: str = "") -> None:
+    """Store as float16 each constant that loses nothing by it."""
+    for constant, uses in float_constants(graph, domain).items():
+        values = constant.array()
+        with np.errstate(over="ignore"):
+            if values.size >= FEWEST_HALVED and np.array_equal(values.astype(np.float16), values):
+                store_as_half(constant, uses, widen)
+        constant.release()
