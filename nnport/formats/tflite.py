@@ -66,3 +66,9 @@ def bytes_span(table: Any, slot: int) -> tuple[int, int]:
     """Where a vector of bytes starts in the file, and its length."""
     offset = table._tab.Offset(4 + 2 * slot)
     return (table._tab.Vector(offset), table._tab.VectorLen(offset)) if offset else (0, 0)
+
+
+def buffer_span(buffer: Any) -> tuple[int, int]:
+    """A flatbuffer ends at 2 GB, so larger models keep their buffers behind it."""
+    start, length = bytes_span(buffer, 0)
+    return (buffer.Offset(), buffer.Size()) if not length and buffer.Offset() > 1 else (start, length)

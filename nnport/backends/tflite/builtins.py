@@ -21,7 +21,6 @@ from nnport.ir.ops.steps import converted
 from nnport.ir.patterns import OperationPattern, PatternLike, op
 
 DOMAIN = "tflite"
-CUSTOM = ("TFLite_Detection_PostProcess",)
 RESOURCE = TensorType(dtypes.UNKNOWN, (), ("resource",))
 maps, maps_early = MAPPINGS.register, EARLY_MAPPINGS.register
 

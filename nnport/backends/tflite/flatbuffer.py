@@ -16,10 +16,10 @@ import numpy as np
 import tflite
 
 from nnport.backends.names import TensorNames
-from nnport.backends.tflite.builtins import CUSTOM, RESOURCE, qparams_at
+from nnport.backends.tflite.builtins import RESOURCE, qparams_at
 from nnport.backends.tflite.versions import version_of
 from nnport.formats.tflite import IDENTIFIER, TYPE_NUMBERS
-from nnport.formats.tflite_options import ENUMS, TYPE_FIELDS, table_of
+from nnport.formats.tflite_operators import BUILTINS, ENUMS, TYPE_FIELDS, table_of
 from nnport.ir import Constant, OperationInfo, TensorInfo, UGraph, dtypes
 from nnport.ir.analysis.quantization import QuantParams
 
@@ -118,22 +118,22 @@ class _Model:
         return self._codes.setdefault((op.op_type, version_of(op)), len(self._codes))
 
     def _code_table(self, op_type: str, version: int) -> int:
-        number = getattr(tflite.BuiltinOperator, "CUSTOM" if op_type in CUSTOM else op_type)
+        number = getattr(tflite.BuiltinOperator, op_type if op_type in BUILTINS else "CUSTOM")
         return self.table(
             "OperatorCode",
             builtin_code=number,
             deprecated_builtin_code=min(number, tflite.BuiltinOperator.PLACEHOLDER_FOR_GREATER_OP_CODES),
-            custom_code=op_type if op_type in CUSTOM else None,
+            custom_code=None if op_type in BUILTINS else op_type,
             version=version,
         )
 
     def options(self, op: OperationInfo) -> dict[str, Any]:
         """An operator's fields that hold its options."""
-        if op.op_type in CUSTOM:
+        if op.op_type not in BUILTINS:
             return {"custom_options": np.frombuffer(op.attrs["custom_options"], np.uint8)}
         if (table := table_of(op.op_type)) is None:
             return {}
-        given = {name: value for name, value in op.attrs.items() if not name.endswith("_quantization")}
+        given = {name: value for name, value in op.attrs.items() if not name.endswith(("_quantization", "variables"))}
         options = self.table(table.kind.__name__, **dict(itertools.starmap(self._option, given.items())))
         return {"builtin_options_type": table.number, "builtin_options": options}
 
@@ -176,8 +176,15 @@ class _Subgraph:
 
     def _operator(self, op: OperationInfo) -> int:
         inputs = [self._index(x, qparams_at(op, "input", at)) if x else _OMITTED for at, x in enumerate(op.inputs)]
+        for at, dtype, sizes in op.attrs.get("variables", ()):
+            inputs[at] = self._add(TensorInfo("", dtype, sizes), qparams_at(op, "input", at), is_variable=True)
+        intermediates = [
+            self._add(TensorInfo("", each.zero_point.dtype if each else dtypes.FLOAT32, (0,)), each)
+            for each in op.attrs.get("intermediate_quantization", ())
+        ]
         return self._model.table(
             "Operator",
+            intermediates=_ints(intermediates) if intermediates else None,
             opcode_index=self._model.code(op),
             inputs=_ints(inputs),
             outputs=_ints(map(self._index, op.outputs)),
@@ -188,14 +195,14 @@ class _Subgraph:
         """Equal constants are one tensor, unless operators read them with different quantization parameters."""
         qparams = self._qparams.get(x) if x.constant is None else read_as
         if (key := x if x.constant is None else (x.constant, qparams)) not in self._indices:
-            self._indices[key] = len(self._tensors)
-            self._tensors.append(self._tensor(x, qparams))
+            self._indices[key] = self._add(x, qparams)
         return self._indices[key]
 
-    def _tensor(self, x: TensorInfo, qparams: QuantParams | None) -> int:
+    def _add(self, x: TensorInfo, qparams: QuantParams | None, is_variable: bool = False) -> int:
         model, sizes = self._model, [dim if isinstance(dim, int) else -1 for dim in x.shape or ()]
-        return model.table(
+        table = model.table(
             "Tensor",
+            is_variable=is_variable,
             shape=_ints(map(abs, sizes)),
             shape_signature=_ints(max(size, -1) for size in sizes) if min(sizes, default=0) < 0 else None,
             has_rank=x.shape is not None,
@@ -204,6 +211,8 @@ class _Subgraph:
             name=model.names.of(x) if x.constant is None else "",
             quantization=qparams and self._quantization(qparams),
         )
+        self._tensors.append(table)
+        return len(self._tensors) - 1
 
     def _quantization(self, qparams: QuantParams) -> int:
         scale = qparams.scale.array().astype(np.float32).reshape(-1)

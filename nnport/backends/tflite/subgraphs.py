@@ -3,6 +3,7 @@
 from nnport.backends.tflite.builtins import BuiltinBuilder, add_builtin
 from nnport.backends.tflite.mappings.shapes import constant_target
 from nnport.ir import OperationInfo, TensorInfo, TensorType, UGraph, dtypes
+from nnport.ir.analysis.traversal import source_of
 
 
 def close_subgraphs(graph: UGraph) -> None:
@@ -16,6 +17,9 @@ def close_subgraphs(graph: UGraph) -> None:
                 reader.set_inputs([x and own.get(x, x) for x in reader.inputs])
             if subgraph is op.attrs.get("body_subgraph"):
                 _carry(op, list(own.values()))
+            elif subgraph is op.attrs.get("cond_subgraph"):
+                subgraph.sink.set_inputs([source_of(subgraph.outputs[0], ["Identity"])])
+                subgraph.prune()
         op.set_inputs([*op.inputs, *captured])
 
 

@@ -24,7 +24,12 @@ _VERSIONS = {
     "FILL": {"bool": 2, "string": 2, "int8": 3, "int16": 3},
     "FLOOR_DIV": {"float32": 2},
     "FULLY_CONNECTED": {
-        **{"int8": 4, "keep_num_dims": 5, "int16": 7, "hybrid": 9, "int4 weights": 10, "hybrid per axis": 12},
+        "int8": 4,
+        "keep_num_dims": 5,
+        "int16": 7,
+        "hybrid": 9,
+        "int4 weights": 10,
+        "hybrid per axis": 12,
         "int4 weights for int16": 13,
     },
     "GATHER": {"int8": 2, "bool": 3, "int16": 4},
@@ -45,9 +50,16 @@ _VERSIONS = {
     "SQUEEZE": {"string": 2},
     "STRIDED_SLICE": {"int8": 2, "bool": 3, "above rank 4": 4, "string": 5},
     "SUB": {"int8": 2, "broadcast above rank 4": 3, "int64": 4, "int16": 5},
+    "SVDF": {"hybrid": 2, "int8": 3, "asymmetric_quantize_inputs": 4},
     "TILE": {"string": 2, "int8": 3},
     "TRANSPOSE": {"int8": 2, "bool": 3, "above rank 4": 4, "int16": 5, "above rank 5": 6, "above rank 6": 8},
     "TRANSPOSE_CONV": {"int8": 2, "bias": 3, "activation": 4},
+    "UNIDIRECTIONAL_SEQUENCE_LSTM": {
+        "hybrid": 2,
+        "asymmetric_quantize_inputs": 3,
+        "diagonal_recurrent_tensors": 4,
+        "int16": 5,
+    },
 }
 _BY_OPERATOR = {op_type: versions for names, versions in _VERSIONS.items() for op_type in names.split()}
 

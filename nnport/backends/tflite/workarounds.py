@@ -1,1 +1,52 @@
 """LiteRT's faults."""
+
+import numpy as np
+
+from nnport.backends.tflite.builtins import add_builtin, qparams_at
+from nnport.backends.tflite.tables import WORKAROUNDS
+from nnport.ir import Builder, Constant, OperationInfo, TensorInfo, TensorType, dtypes, shapes
+from nnport.ir.analysis.quantization import QuantParams
+from nnport.ir.rewriting import replace
+
+_UNIT = 64  # The integer that stands for 1.
+_MOST_DRIFT = 0.05  # In steps of the result, at the end of the range.
+
+
+def _multiply_by_one(quantize: OperationInfo) -> None:
+    b, x = Builder(quantize.graph, quantize.origin), quantize.input(0)
+    unit = QuantParams(Constant.of(1 / _UNIT, np.float32), Constant.of(0, x.dtype))
+    options = quantize.attrs | {"input_quantization": (qparams_at(quantize, "input", 0), unit)}
+    replace(quantize, add_builtin(b, "MUL", [x, b.constant([_UNIT] if x.rank else _UNIT, x.dtype)], [x.type], options))
+
+
+@WORKAROUNDS.record("tflite.QUANTIZE", stage="builtins", remedy=_multiply_by_one)
+def coarse_rescaling(quantize: OperationInfo) -> bool:
+    """XNNPACK rounds the ratio between two 8-bit scales to a multiple of 1/256, which shifts every value."""
+    before, after = qparams_at(quantize, "input", 0), qparams_at(quantize, "output", 0)
+    x = quantize.input(0)
+    if before is None or after is None or x.dtype != quantize.output.dtype or x.dtype.itemsize > 1 or x.shape is None:
+        return False
+    ratio = before.scalars[0] / after.scalars[0]
+    return 2**-8 <= ratio <= 2**7 and abs(round(256 * ratio) - 256 * ratio) / max(ratio, 1) > _MOST_DRIFT
+
+
+def _defer_shapes(branch: OperationInfo) -> None:
+    """A reshape to sizes that come from outside is only prepared when it runs, and so is all that follows it."""
+    outer = Builder(branch.graph, branch.origin)
+    for subgraph in branch.subgraphs:
+        for x in filter(_is_dynamic, subgraph.captures()):
+            readers = [(op, index) for op in subgraph.walk() for index, each in enumerate(op.inputs) if each is x]
+            sizes = add_builtin(outer, "SHAPE", [x], [TensorType(dtypes.INT32, (x.rank,))], {"out_type": dtypes.INT32})
+            (same,) = add_builtin(Builder(subgraph, branch.origin), "RESHAPE", [x, *sizes], [x.type], {})
+            for op, index in readers:
+                op.set_input(index, same)
+
+
+def _is_dynamic(x: TensorInfo) -> bool:
+    return x.shape is not None and not shapes.is_static(x.shape)
+
+
+@WORKAROUNDS.record("tflite.IF", stage="builtins", remedy=_defer_shapes)
+def untaken_branch(branch: OperationInfo) -> bool:
+    """Both branches are prepared for the inputs' sizes, and fail if the one that is not taken does not fit them."""
+    return any(_is_dynamic(x) for subgraph in branch.subgraphs for x in subgraph.captures())

@@ -15,6 +15,7 @@ from nnport.frontends.legalization import Legalization
 from nnport.frontends.registry import FRONTENDS, LEGALIZERS, Parser, lowerings
 from nnport.ir import TensorInfo, TensorType, UGraph
 from nnport.ir.builder import rebuilt
+from nnport.ir.calling import keywords_for
 from nnport.ir.graph import CORE
 
 # How files begin that are often mistaken for a model.
@@ -131,11 +132,12 @@ def silence() -> Iterator[None]:
         log.disabled = before
 
 
-def legalize(graph: UGraph) -> UGraph:
-    """The core graph of a source graph, which is used up."""
+def legalize(graph: UGraph, stays_in_format: bool = False) -> UGraph:
+    """The core graph of a source graph, which is used up. One that stays in its format may keep some operators."""
     plugins.load_installed()
     if graph.lib_name in LEGALIZERS:
-        core = LEGALIZERS[graph.lib_name](graph)
+        legalizer = LEGALIZERS[graph.lib_name]
+        core = legalizer(graph, **keywords_for(legalizer, {"stays_in_format": stays_in_format}))
     elif lowerings(graph.lib_name):
         core = Legalization(lowerings(graph.lib_name)).run(graph)
     elif graph.lib_name == CORE or all(operation.domain in ("", CORE) for operation in graph.walk()):

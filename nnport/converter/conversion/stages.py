@@ -36,8 +36,10 @@ def core_graph(source: Any, options: Options, done: Conversion | None = None, ta
     if target is not None:  # Before the transforms, which need constants.
         writing.fix_optional_inputs(parsed, target)
     with progress.step("Legalizing"):
+        applied = as_applied(options)
+        is_opened = applied.quantize or applied.dequantize or options.batch is not None  # These change every operator.
         try:
-            graph = reading.legalize(parsed)
+            graph = reading.legalize(parsed, target is not None and target.name == parsed.lib_name and not is_opened)
         except NnportError:  # What is unsupported often serves only for training.
             _advise_freezing(parsed)
             raise

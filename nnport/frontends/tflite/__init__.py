@@ -34,7 +34,7 @@ class TFLiteParser(Parser):
 
 
 @register_legalizer("tflite")
-def legalize(graph: UGraph) -> UGraph:
+def legalize(graph: UGraph, *, stays_in_format: bool = False) -> UGraph:
     from nnport.frontends.tflite.legalizer import TFLiteLegalization
 
-    return TFLiteLegalization().run(graph)
+    return TFLiteLegalization(stays_in_format).run(graph)

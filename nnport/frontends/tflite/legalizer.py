@@ -9,10 +9,12 @@ from nnport.frontends.registry import lowerings
 from nnport.frontends.tflite import quantization, weights
 from nnport.frontends.tflite.activations import RANGES, activate
 from nnport.frontends.tflite.operators.flex import flex_lowering
+from nnport.frontends.tflite.passing import as_it_is, passing
 from nnport.frontends.tflite.quantization import RECURRENT
 from nnport.frontends.tflite.variables import Variables
 from nnport.ir import Builder, OperationInfo, TensorInfo, UGraph, dtypes, shapes
 from nnport.ir.analysis.quantization import QuantParams
+from nnport.ir.precision import DYNAMIC_RANGE
 
 
 class TFLiteLegalization(Legalization):
@@ -20,8 +22,10 @@ class TFLiteLegalization(Legalization):
 
     variables: Variables
 
-    def __init__(self) -> None:
+    def __init__(self, stays_in_format: bool) -> None:
         super().__init__(lowerings("tflite"))
+        self._stays_in_format = stays_in_format
+        self._passing: set[OperationInfo] = set()
 
     def run(self, source: UGraph) -> UGraph:
         if "edgetpu-custom-op" not in self.lowerings and source.find("edgetpu-custom-op"):
@@ -29,6 +33,10 @@ class TFLiteLegalization(Legalization):
                 "The model was compiled for the Edge TPU, which replaced its operators with machine code. "
                 "Convert the .tflite file from before compilation, whose name usually lacks '_edgetpu'."
             )
+        if self._stays_in_format:
+            self._passing = passing(source, self.lowering)
+        if hybrid := weights.hybrid_layers(source):
+            source.metadata[DYNAMIC_RANGE] = hybrid
         self.variables = Variables(source)
         return super().run(source)
 
@@ -47,12 +55,16 @@ class TFLiteLegalization(Legalization):
         return b.finish(*results, *following.values(), names=[*[t.name for t in source.outputs], *following])
 
     def lowering(self, op: OperationInfo) -> Callable[..., Any] | None:
+        if op in self._passing:
+            return lambda b, *inputs: as_it_is(b, op, inputs)
         return super().lowering(op) or flex_lowering(op.op_type)
 
     def lower(self, b: Builder, op: OperationInfo, inputs: list[Any]) -> Sequence[Any]:
         """A recurrent operator's lowering returns the next values of its variable inputs after its outputs."""
         if op.attrs.get("lacks_options"):
             raise InvalidOperation("it lacks its table of options, and means nothing without them")
+        if op in self._passing:
+            return super().lower(b, op, inputs)
         input_qparams, output_qparams = quantization.qparams_of_operands(op)
         input_qparams = weights.as_read(op, input_qparams)
         reals = [

@@ -11,7 +11,7 @@ import tflite
 from flatbuffers import flexbuffers
 
 from nnport.formats.tflite import bytes_span, dtype_of, text, union, vector
-from nnport.formats.tflite_options import ENUMS, TYPE_FIELDS, table_of
+from nnport.formats.tflite_operators import ENUMS, TYPE_FIELDS, table_of
 from nnport.ir import MappedFile
 
 # With zeros for options, these mean nothing.

@@ -13,13 +13,12 @@ from typing import Any
 import tflite
 
 from nnport.errors import NnportError, UsageError, did_you_mean
-from nnport.formats.tflite import IDENTIFIER, enum_names, int32_field, integers, tables, text
+from nnport.formats.tflite import IDENTIFIER, buffer_span, int32_field, integers, tables, text
+from nnport.formats.tflite_operators import BUILTINS, OPERATORS
 from nnport.frontends.tflite import options
 from nnport.frontends.tflite.tensors import Tensors
 from nnport.ir import MappedFile, UGraph
 
-_OPERATORS = enum_names(tflite.BuiltinOperator) | {209: "STABLEHLO_CASE"}
-_BUILTINS = frozenset(_OPERATORS.values()) - {"CUSTOM"}
 _MOST_NESTING = 40
 _MOST_USES_PER_SUBGRAPH = 200
 
@@ -31,6 +30,7 @@ def read_model(file: MappedFile, signature: str | None) -> UGraph:
     try:
         reader = _Reader(file)
         graph = reader.subgraph(reader.entry_point(signature), ())
+        graph.metadata = reader.own_metadata()
     except (struct.error, ArithmeticError, LookupError, TypeError, ValueError) as failure:
         # The flatbuffers library checks nothing: a wrong offset shows as whatever it happens to break.
         raise NnportError("the TFLite model is damaged or truncated; copy or export it again") from failure
@@ -59,6 +59,12 @@ class _Reader:
             raise UsageError(f"The model has no signature {signature!r}.{did_you_mean(signature, list(known))}{listed}")
         return known[signature]
 
+    def own_metadata(self) -> dict[str, str]:
+        """The entries that nnport wrote. Other tools' are binary, and describe the tensors by their positions."""
+        entries = {text(each.Name()): each.Buffer() for each in tables(self.model, "Metadata")}
+        spans = {key: buffer_span(self.buffers[index]) for key, index in entries.items() if key.startswith("nnport.")}
+        return {key: text(self.file.data[start : start + length]) for key, (start, length) in spans.items()}
+
     def subgraph(self, index: int, callers: tuple[int, ...]) -> UGraph:
         """A new graph on each call, as a graph belongs to one operation."""
         self.uses_left -= 1
@@ -79,7 +85,7 @@ class _Reader:
 
     def _add(self, graph: UGraph, operator: Any, tensors: Tensors, callers: tuple[int, ...]) -> None:
         op_type = self.op_types[operator.OpcodeIndex()]
-        attrs = options.builtin(operator, op_type) if op_type in _BUILTINS else options.custom(operator, self.file)
+        attrs = options.builtin(operator, op_type) if op_type in BUILTINS else options.custom(operator, self.file)
         for key in [key for key in attrs if key.endswith("_subgraph_index")]:
             attrs[key.removesuffix("_index")] = self.subgraph(attrs.pop(key), callers)
         inputs, outputs = integers(operator, "Inputs"), integers(operator, "Outputs")
@@ -103,5 +109,5 @@ def _op_type(code: Any) -> str:
     number = max(int32_field(code._tab, 3), code.DeprecatedBuiltinCode())
     if number == tflite.BuiltinOperator.CUSTOM:
         name = text(code.CustomCode()) or "CUSTOM"
-        return f"CUSTOM_{name}" if name in _BUILTINS else name
-    return _OPERATORS.get(number, f"BUILTIN_{number}")
+        return f"CUSTOM_{name}" if name in BUILTINS else name
+    return OPERATORS.get(number, f"BUILTIN_{number}")

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from nnport.errors import NnportError
-from nnport.formats.tflite import bytes_span, dtype_of, int32_field, integers, text, vector
+from nnport.formats.tflite import buffer_span, dtype_of, int32_field, integers, text, vector
 from nnport.frontends.tflite import sparsity
 from nnport.ir import Constant, DType, MappedFile, Shape, TensorInfo, dtypes
 
@@ -72,7 +72,7 @@ class Tensors:
     def _value(self, index: int) -> Constant | None:
         stored = self._stored[index]
         dtype, shape = dtype_of(stored.Type()), integers(stored, "Shape")
-        start, length = self._span(stored.Buffer())
+        start, length = buffer_span(self._buffers[stored.Buffer()]) if stored.Buffer() else (0, 0)
         if int32_field(stored._tab, 10):
             raise NnportError("its value is in another file; export the model with its weights inside")
         if dtype == dtypes.UNKNOWN:
@@ -88,14 +88,6 @@ class Tensors:
         if dtype == dtypes.STRING:
             return _strings(bytes(self._file.data[start : start + length]), shape)
         return self._stored_value(start, length, dtype, shape)
-
-    def _span(self, buffer_index: int) -> tuple[int, int]:
-        if not buffer_index:
-            return 0, 0
-        buffer = self._buffers[buffer_index]
-        start, length = bytes_span(buffer, 0)
-        # A flatbuffer ends at 2 GB, so larger models keep their buffers behind it.
-        return (buffer.Offset(), buffer.Size()) if not length and buffer.Offset() > 1 else (start, length)
 
     def _stored_value(self, start: int, length: int, dtype: DType, shape: list[int]) -> Constant:
         needed = (math.prod(shape) * dtypes.bits(dtype) + 7) // 8  # A buffer may be padded.

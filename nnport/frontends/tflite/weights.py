@@ -7,7 +7,7 @@ import numpy as np
 from nnport.errors import Unsupported, log
 from nnport.frontends.tflite import quantization
 from nnport.frontends.tflite.quantization import RECURRENT
-from nnport.ir import Constant, OperationInfo, dtypes
+from nnport.ir import Constant, OperationInfo, UGraph, dtypes
 from nnport.ir.analysis.quantization import QuantParams
 
 _SPARSE_BLOCK = (1, 16)  # The hybrid kernels assume it without looking.
@@ -45,6 +45,18 @@ def as_read(op: OperationInfo, inputs: list[QuantParams | None]) -> list[QuantPa
         states = op.attrs.get("variable_inputs", ())
         return [_of_cell(op, at, qparams) if at and at not in states else qparams for at, qparams in enumerate(inputs)]
     return inputs
+
+
+def hybrid_layers(source: UGraph) -> str:
+    """The kinds of layer that have float data and quantized weights, unless some dequantize their weights first."""
+    hybrid, explicit = set[str](), set[str]()
+    for op in (op for op in source.walk() if op.op_type in _LAYERS and all(op.inputs[:2]) and len(op.inputs) > 1):
+        kind, dequantize = "Conv" if "CONV" in op.op_type else "MatMul", op.input(1).made_by("tflite.DEQUANTIZE")
+        if dtypes.is_float(op.output.dtype) and dtypes.is_integer(
+            (dequantize or op).input(0 if dequantize else 1).dtype
+        ):
+            (explicit if dequantize else hybrid).add(kind)
+    return " ".join(sorted(hybrid - explicit))
 
 
 def of_embedding(op: OperationInfo) -> QuantParams | None:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from nnport.ir import Builder, OperationInfo, TensorInfo
+from nnport.ir import Array, Builder, Constant, OperationInfo, TensorInfo
 from nnport.ir.analysis.quantization import is_per_tensor
 
 
@@ -18,13 +18,31 @@ def is_weights(x: TensorInfo) -> bool:
 
 def transposed(b: Builder, weights: TensorInfo, perm: Sequence[int]) -> TensorInfo:
     dequantize = _dequantizer(weights)
-    return transpose_weights(b, dequantize, tuple(perm)) if dequantize else b.Transpose(weights, perm=perm)
+    return transpose_weights(b, dequantize, tuple(perm)) if dequantize else _transposed(b, weights, tuple(perm))
+
+
+def _transposed(b: Builder, x: TensorInfo, perm: tuple[int, ...]) -> TensorInfo:
+    """A constant is folded even where the model has grown as far as it may."""
+    if x.constant is None:
+        return b.Transpose(x, perm=perm)
+    sizes = [x.size(axis) for axis in perm]
+    return b.constant(Constant.derived(lambda values: values.transpose(perm), [x.constant], x.dtype, sizes, perm))
 
 
 def unsqueezed(b: Builder, weights: TensorInfo, axis: int) -> TensorInfo:
     dequantize = _dequantizer(weights)
     reshaped = dequantize and reshape_weights(b, dequantize, (*weights.sizes[:axis], 1, *weights.sizes[axis:]))
     return reshaped or b.Unsqueeze(weights, [axis])
+
+
+def with_rows(b: Builder, weights: TensorInfo, rows: Array) -> TensorInfo | None:
+    """Those at these positions of the first axis; None if the weights are computed at run time."""
+    if (dequantize := _dequantizer(weights)) is None or dequantize.attrs["block_size"]:
+        return b.Gather(weights, rows) if weights.constant else None
+    values, *parameters = dequantize.reads()
+    if not is_per_tensor(dequantize) and dequantize.attrs["axis"] == 0:
+        parameters = [b.Gather(each, rows) for each in parameters]
+    return b.repeat(dequantize, [b.Gather(values, rows), *parameters])[0]
 
 
 def transpose_weights(b: Builder, dequantize: OperationInfo, perm: tuple[int, ...]) -> TensorInfo:

@@ -7,9 +7,12 @@ import numpy as np
 
 from nnport.backends.tflite.builtins import BuiltinBuilder, maps_early
 from nnport.ir import Builder, Dim, TensorInfo, dtypes, shapes
+from nnport.ir.analysis.operands import is_single, sole_producer
+from nnport.ir.ops import families
 from nnport.ir.ops.expansions.resize import unchanged
 from nnport.ir.ops.registry import expand
 from nnport.ir.ops.steps import END, moved, part, permuted
+from nnport.ir.ops.weights import with_rows
 
 _TO_NHWC = (0, 2, 3, 1)
 _Options = dict[str, bool]
@@ -109,10 +112,22 @@ def _nearest(old: int, new: int, grid: str) -> dtypes.Array:
 
 @maps_early("DepthToSpace")
 def depth_to_space(b: BuiltinBuilder, x: TensorInfo, *, blocksize: int, mode: str) -> TensorInfo:
+    groups = x.size(1) // blocksize**2 if mode == "CRD" else 1
+    if groups > 1 and (reordered := _from_other_filters(b, x, np.arange(x.size(1)).reshape(groups, -1).T.reshape(-1))):
+        x, groups = reordered, 1
     x = moved(b, x, 1, -1)
-    if mode == "CRD":
-        x = _regrouped(b, x, x.size(3) // blocksize**2)
-    return _on_image(b, "DEPTH_TO_SPACE", x, block_size=blocksize)
+    return _on_image(b, "DEPTH_TO_SPACE", _regrouped(b, x, groups) if groups > 1 else x, block_size=blocksize)
+
+
+def _from_other_filters(b: Builder, x: TensorInfo, order: dtypes.Array) -> TensorInfo | None:
+    """With its channels in another order, if they are a convolution's."""
+    if (op := sole_producer(x, *families.ELEMENTWISE, *families.QDQ, "Conv")) is None:
+        return None
+    if op.kind == "Conv":
+        filters = [with_rows(b, each, order) for each in op.reads()[1:]]
+        return b.repeat(op, [op.input(0), *filters])[0] if op.attrs["group"] == 1 and all(filters) else None
+    before = _from_other_filters(b, op.input(0), order) if all(map(is_single, op.reads()[1:])) else None
+    return before and b.repeat(op, [before, *op.inputs[1:]])[0]
 
 
 @maps_early("SpaceToDepth")

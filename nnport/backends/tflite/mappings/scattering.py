@@ -1,8 +1,8 @@
 """Scatters. SCATTER_ND only adds into zeros, so these are made of the reductions over segments."""
 
 from nnport.backends.tflite.builtins import BuiltinBuilder, maps
+from nnport.backends.tflite.mappings.gathering import flat_elements, flat_rows
 from nnport.ir import TensorInfo, dtypes
-from nnport.ir.ops.expansions.gathering import flat_elements, flat_rows
 from nnport.ir.ops.steps import count_to, size
 from nnport.ir.ops.versions.indexing import scattered_mean
 
@@ -16,7 +16,7 @@ def scatter(
     if reduction == "mean":
         return scattered_mean(b, b.op, dtypes.FLOAT32 if dtypes.is_float(x.dtype) else dtypes.INT32)
     rows, places = flat_rows(b, x, indices) if b.op.kind == "ScatterND" else flat_elements(b, x, indices, axis)
-    places = b.index(b.reshape(places, -1))
+    places = b.reshape(places, -1)
     updates = b.reshape(updates, b.Shape(places), b.Shape(rows, start=1))
     scattered = _replaced(b, rows, places, updates) if reduction == "none" else _reduced(b, rows, places, updates)
     return b.reshape(scattered, b.Shape(x))

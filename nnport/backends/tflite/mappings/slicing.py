@@ -1,11 +1,10 @@
-"""Cutting, joining, padding and gathering."""
+"""Cutting, joining and padding."""
 
 import numpy as np
 
 from nnport.backends.tflite.builtins import BuiltinBuilder, maps
 from nnport.ir import Builder, TensorInfo, TensorType, dtypes, shapes
 from nnport.ir.analysis.integers import bounds, fits_int32
-from nnport.ir.ops.expansions.gathering import from_the_start
 from nnport.ir.ops.steps import END, count_to, part, scalar, size
 from nnport.ir.patterns import uniform_value
 
@@ -133,16 +132,6 @@ def _sources(b: Builder, length: TensorInfo, before: TensorInfo, after: TensorIn
     if mode == "reflect":
         return b.Abs(b.Sub(b.Mod(b.Add(places, last), b.Max(b.Mul(last, 2), 1)), last))
     return b.Mod(places, length) if mode == "wrap" else b.Max(b.Min(places, last), 0)
-
-
-@maps("Gather")
-def gather(b: BuiltinBuilder, x: TensorInfo, indices: TensorInfo, *, axis: int) -> TensorInfo:
-    if x.dtype == dtypes.STRING and x.rank > 1:  # The kernel takes strings only from a vector.
-        places = b.reshape(count_to(b, b.Size(x)), b.Shape(x))
-        return b.Gather(b.reshape(x, -1), b.Gather(places, indices, axis=axis))
-    if bounds(indices).low < 0:
-        indices = from_the_start(b, b.index(indices), b.index(size(b, x, axis)))
-    return b.builtin("GATHER", x, b.index(indices), axis=axis)
 
 
 @maps("ReverseSequence")

@@ -1,10 +1,13 @@
-"""Which table of the schema holds a TFLite operator's options, and which of its fields are not plain numbers."""
+"""TFLite's builtin operators: their numbers, the tables of their options, and the fields that are not numbers."""
 
 from typing import NamedTuple
 
 import tflite
 
 from nnport.formats.tflite import enum_names
+
+OPERATORS = enum_names(tflite.BuiltinOperator) | {209: "STABLEHLO_CASE"}
+BUILTINS = frozenset(OPERATORS.values()) - {"CUSTOM"}
 
 
 class OptionsTable(NamedTuple):
