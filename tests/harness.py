@@ -1,10 +1,11 @@
-"""The shared check: run a model in its own runtime, convert it, and compare what both targets' runtimes compute.
+"""The shared check: run a model in its own runtime, convert it, and compare what the targets' runtimes compute.
 
 check("g (float[2] x) => (float[2] y) { y = Relu(x) }")
 check(tflite_bytes, [x], atol=1)
 check_tf(tf.math.floordiv, ints(3), ints(3, low=1), dynamic=True)
 """
 
+import re
 import tempfile
 import zlib
 from collections import Counter
@@ -15,14 +16,16 @@ import onnx
 
 import nnport
 from nnport.backends.registry import target_for
-from nnport.runtimes.litert import LiteRT, allocated
+from nnport.runtimes.litert import LiteRT
 from nnport.runtimes.onnxruntime import OnnxRuntime
 from nnport.runtimes.openvino import OpenVino
 from nnport.runtimes.runtime import Job
 from nnport.runtimes.tensorflow import TensorFlow
 
-TARGETS = ("onnx", "openvino")
-SUFFIXES = {"onnx": ".onnx", "openvino": ".xml"}
+TARGETS = ("onnx", "openvino", "tflite")
+SUFFIXES = {"onnx": ".onnx", "openvino": ".xml", "tflite": ".tflite"}
+# The reasons for which TFLite's page says that a model is refused.
+BEYOND_TFLITE = re.compile(r"float64|uint64|string|no (sequence|optional|map|sparse) values")
 # LiteRT's kernel sets: the default, in which XNNPACK takes what it can, and the one without a delegate.
 DEFAULT, PLAIN = "BUILTIN", "BUILTIN_WITHOUT_DEFAULT_DELEGATES"
 
@@ -82,7 +85,7 @@ def load_tensorflow(graph_def, outputs):
 def load_litert(model, kernels=DEFAULT):
     class WithKernels(LiteRT):
         def interpreter(self, content):
-            return allocated(content, kernels)
+            return self._allocated(content, kernels)
 
     return _listing(_loaded(WithKernels, bytes(model)))
 
@@ -184,13 +187,22 @@ def check(
     for target in targets:
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "model" + SUFFIXES[target])
-            nnport.convert(source, path, opset=opset if target == "onnx" else None, **options)
+            try:
+                nnport.convert(source, path, opset=opset if target == "onnx" else None, **options)
+            except nnport.NnportError as refusal:
+                if target == "tflite" and len(targets) > 1 and is_beyond_tflite(refusal):
+                    continue
+                raise
             if target == "onnx":
                 onnx.checker.check_model(path, full_check=True)
             results = list(map(load(path), feeds))
             for name, wanted in references.items():
                 assert_close(results, list(map(list, wanted)), rtol, atol, f"{target} {name}")
     return graph
+
+
+def is_beyond_tflite(refusal):
+    return all(BEYOND_TFLITE.search(reason) for *_, reason in getattr(refusal, "rows", [[str(refusal)]]))
 
 
 def check_tf(function, *arrays, dynamic=False, **keywords):

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from nnport.backends.workarounds import Workarounds
@@ -32,6 +33,12 @@ class QuantizationScheme(NamedTuple):
     # and those whose result shares their input's parameters. Reshapes always do, and Resize only if it is nearest.
     sharing: Collection[str] = ("MaxPool", "Resize", "Slice", "Split", "Transpose")
     limits_weight_pairs: bool = True  # Whether neighbouring weights stay as small as x86 without VNNI needs them.
+    # Whether a kernel that takes integers takes nothing else, constants included, and never gives floats.
+    is_integer_only: bool = False
+    # The operators whose result covers a fixed range, from this number up to 1.
+    fixed_ranges: Mapping[str, int] = MappingProxyType({})
+    expanded: Collection[str] = ()  # The operators that have integer kernels only for their parts.
+    is_hybrid: bool = False  # Whether products quantize float data themselves, if their weights are int8.
 
 
 @dataclass

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from nnport.errors import NnportError, one_line
 from nnport.ir import TensorInfo, dtypes, shapes
+from nnport.ir.analysis.quantization import nearest_qparams
 
 if TYPE_CHECKING:
     from nnport.transforms.quantize.outcome import Quantization
@@ -119,14 +120,24 @@ class End:
     name: str
     dtype: str
     shape: list[int | str | None] | None
+    scale: float | None = None  # With the zero point, for quantized integers.
+    zero_point: int | None = None
 
     @staticmethod
     def of(tensor: TensorInfo) -> "End":
         dtype = " of ".join([*tensor.container, dtypes.describe(tensor.dtype)])
-        return End(tensor.name, dtype, None if tensor.shape is None else list(shapes.declared(tensor.shape)))
+        shape = None if tensor.shape is None else list(shapes.declared(tensor.shape))
+        qparams = nearest_qparams(tensor) if dtypes.is_integer(tensor.dtype) else None
+        return End(
+            tensor.name,
+            dtype,
+            shape,
+            *(qparams.scalars if qparams and qparams.zero_point.dtype == tensor.dtype else ()),
+        )
 
     def __str__(self) -> str:
-        return f"{self.name}  {self.dtype}{shapes.describe(self.shape)}"
+        grid = "" if self.scale is None else f", scale {self.scale:.7g}, zero point {self.zero_point}"
+        return f"{self.name}  {self.dtype}{shapes.describe(self.shape)}{grid}"
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""One program through every pipeline to both targets, and what went wrong."""
+"""One program through every pipeline to each target, and what went wrong."""
 
 import pickle
 import random
@@ -125,11 +125,14 @@ def faults_of(program, routes=ROUTES, announce=lambda route: None):
                     path = Path(folder, "model" + harness.SUFFIXES[route.target])
                     if route.target == "onnx":
                         _save_onnx(graph, path, program.settings["target_opset"])
-                    else:
+                    elif route.target == "openvino":
                         _save_ir(graph, path)
+                    else:
+                        nnport.save(graph, path)
                     faults += _compared(path, source, route)
         except nnport.NnportError as refusal:
-            faults.append(Fault("refused", route, str(refusal)))
+            if route.target != "tflite" or not harness.is_beyond_tflite(refusal):
+                faults.append(Fault("refused", route, str(refusal)))
         except Exception:
             faults.append(Fault("raised", route, traceback.format_exc(-3)))
     return faults

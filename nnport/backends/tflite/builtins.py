@@ -57,17 +57,12 @@ class BuiltinBuilder(Builder):
         for index, x in data.items():
             tensors[index] = converted(self, x, taken)
         wide = [kind._replace(dtype=taken) if kind.dtype == given else kind for kind in types]
-        if op_type in _OF_ANOTHER_TYPE:
-            wide = list(types)
         results = add_builtin(self, op_type, tensors, wide, options)
         return [self.cast(result, kind.dtype) for result, kind in zip(results, types)]
 
     def index(self, x: TensorInfo) -> TensorInfo:
         """Sizes and positions are int32."""
         return self.cast(x, dtypes.INT32)
-
-
-_OF_ANOTHER_TYPE = ("CAST", "GREATER", "GREATER_EQUAL", "LESS", "LESS_EQUAL")
 
 
 def _taken_as(op_type: str, dtype: DType) -> DType:

@@ -84,7 +84,7 @@ def _again(b: Builder, x: TensorInfo, operands: dict[int, Stored], result: Quant
     dtype = result.zero_point.dtype
     options = op.attrs | {
         "input_quantization": tuple(
-            [index in operands and operands[index].qparams or None for index in range(len(inputs))]
+            [operands[index].qparams if index in operands else None for index in range(len(inputs))]
         ),
         "output_quantization": (result,) * len(op.outputs),
         **({"pot_scale_int16": False} if dtype == np.int16 and op.op_type in ("ADD", "SUB") else {}),

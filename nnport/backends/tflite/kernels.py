@@ -53,7 +53,7 @@ _KERNELS = {
     "CUMSUM MEAN REDUCE_PROD SUM": Kernel(_SIGNED, most_axes=6),
     "REDUCE_ALL REDUCE_ANY": Kernel("bool"),
     "ARG_MAX ARG_MIN": Kernel("int8 uint8 int32 float32"),
-    "TOPK_V2": Kernel(_SIGNED),
+    "TOPK_V2 UNIQUE": Kernel(_SIGNED),
     "WHERE": Kernel("bool"),
     "RANGE": Kernel(_SIGNED, None),
     "UNSORTED_SEGMENT_MAX UNSORTED_SEGMENT_MIN UNSORTED_SEGMENT_PROD UNSORTED_SEGMENT_SUM": Kernel("int32 float32"),

@@ -9,6 +9,7 @@ from nnport.ir.analysis.integers import fits_int32
 from nnport.ir.ops import families, schemas
 from nnport.ir.rewriting import replace
 
+_MOST_AXES = 4
 _CASTS = ("BitCast", "Cast")
 _ON_INDICES = (families.ELEMENTWISE | families.DATA_MOVEMENT | families.REDUCTIONS | {"Pad", "Range"}) - {"Cast"}
 
@@ -85,6 +86,8 @@ def in_32_bits(b: Builder, op: OperationInfo) -> list[TensorInfo] | None:
         or data.dtype != dtypes.INT64
         or not (signature := schemas.signature(op.op_type))
     ):
+        return None
+    if len(data.shape or ()) > _MOST_AXES or len(op.output.shape or ()) > _MOST_AXES:  # Its casts would be reshaped.
         return None
     alike = signature.input_type(op.inputs.index(data))
     chosen = {index: x for index, x in enumerate(op.inputs) if x and signature.input_type(index) == alike}

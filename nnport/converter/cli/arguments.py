@@ -98,6 +98,8 @@ def _editing(command: argparse.ArgumentParser) -> None:
     add("--layout", "declare or change a layout, as 'x(nhwc)' or 'x(nhwc->nchw)'", "LIST", True)
     add("--inputs-as-nchw", "make these channels-last inputs channels-first", "LIST", True)
     add("--outputs-as-nchw", "make these channels-last outputs channels-first", "LIST", True)
+    add("--inputs-as-nhwc", "make these channels-first inputs channels-last", "LIST", True)
+    add("--outputs-as-nhwc", "make these channels-first outputs channels-last", "LIST", True)
     add("--reverse-input-channels", "swap RGB and BGR: the model sees (reverse(x) - mean) / scale")
     add("--mean-values", "as 127.5, '[124,116,104]' or 'x[124,116,104]', in the model's channel order", "LIST", True)
     add("--scale-values", "what to divide by, written as the means are", "LIST", True)
@@ -119,6 +121,7 @@ def _quantizing(command: argparse.ArgumentParser) -> None:
     add("--calibration", "samples of real inputs: an .npy or .npz file, or a folder of those or of images", "DATA")
     add("--max-error", "keep layers in float until the outputs' relative error is within this", "E", type=float)
     add("--all-layers", "keep no layer in float, however large the error")
+    add("--io-type", "int8, uint8 or float32: the type of a quantized model's inputs and outputs", "TYPE")
 
 
 def _writing(command: argparse.ArgumentParser) -> None:

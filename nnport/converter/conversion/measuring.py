@@ -46,6 +46,7 @@ class Measuring:
         with tempfile.TemporaryFile() as spool:
             step.bench_for, step.by_layer = functools.partial(self._bench_for, spool), options.report is not None
             step.max_error, step.all_layers = options.max_error, options.all_layers
+            step.with_ports = options.io_type in ("int8", "uint8")
             yield
         if step.outcome and self._samples:
             step.outcome.files = len(self._samples.used_files)

@@ -33,6 +33,8 @@ class Options:
     layout: Listed = ()
     inputs_as_nchw: Listed = ()
     outputs_as_nchw: Listed = ()
+    inputs_as_nhwc: Listed = ()
+    outputs_as_nhwc: Listed = ()
     reverse_input_channels: bool = False
     mean_values: Listed = ()
     scale_values: Listed = ()
@@ -48,6 +50,7 @@ class Options:
     max_error: float | None = None
     all_layers: bool = False
     dequantize: bool = False
+    io_type: str | None = None
     # Writing
     target_options: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # Each is a keyword of its own.
     # Checking
@@ -73,6 +76,8 @@ class Options:
             raise UsageError("Give --pipeline or --transforms, not both. A pipeline's name may stand in --transforms.")
         if self.quantize is not None and self.quantize not in QUANTIZATION_MODES:
             raise UsageError(f"--quantize takes one of {', '.join(QUANTIZATION_MODES)}, not {self.quantize!r}.")
+        if self.io_type not in (None, *IO_TYPES):
+            raise UsageError(f"--io-type takes one of {', '.join(IO_TYPES)}, not {self.io_type!r}.")
         if self.data is not None and not self.verify:
             raise UsageError("--data gives the inputs for --verify, which is not set.")
         if self.max_error is not None and not self.max_error > 0:
@@ -105,7 +110,7 @@ class Options:
         """These options without any quantizing, whether --quantize or --transforms asks for it."""
         skip = [self.skip] if isinstance(self.skip, str) else self.skip
         plain: dict[str, Any] = {"quantize": None, "calibration": None, "max_error": None, "all_layers": False}
-        return dataclasses.replace(self, **plain, pixel_range=None, skip=[*skip, "quantize"])
+        return dataclasses.replace(self, **plain, pixel_range=None, io_type=None, skip=[*skip, "quantize"])
 
     def record(self, metadata: dict[str, str]) -> None:
         """Note in a graph's metadata what a later verification must know."""
@@ -136,12 +141,23 @@ def _recorded(metadata: Mapping[str, str]) -> dict[str, Any]:
 
 
 OPTIONS_KEY = "nnport.options"
+IO_TYPES = ("int8", "uint8", "float32")
 _ALIASES = {"from_": "frontend", "output_nodes": "outputs"}
 READING = ("frontend", "signature", "inputs", "outputs", "freeze", "freeze_defaults")
 EDITING = (
-    *("batch", "layout", "inputs_as_nchw", "outputs_as_nchw", "reverse_input_channels", "mean_values", "scale_values"),
-    *("rename_inputs", "rename_outputs", "dequantize"),
+    *("batch", "layout", "inputs_as_nchw", "outputs_as_nchw", "inputs_as_nhwc", "outputs_as_nhwc"),
+    *("reverse_input_channels", "mean_values", "scale_values", "rename_inputs", "rename_outputs", "dequantize"),
 )
 # What the result of these no longer holds, nothing brings back.
-LOSSY = ("signature", "inputs", "outputs", "freeze", "freeze_defaults", "batch", "quantize", "dequantize")
-_RECORDED = (*READING[1:], *EDITING, "pipeline", "transforms", "skip", "quantize", "max_error", "pixel_range")
+LOSSY = ("signature", "inputs", "outputs", "freeze", "freeze_defaults", "batch", "quantize", "dequantize", "io_type")
+_RECORDED = (
+    *READING[1:],
+    *EDITING,
+    "pipeline",
+    "transforms",
+    "skip",
+    "quantize",
+    "max_error",
+    "pixel_range",
+    "io_type",
+)

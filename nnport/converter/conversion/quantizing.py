@@ -45,6 +45,10 @@ def check(pipeline: TransformerPipeline, options: Options) -> None:
             "int8 needs samples of real inputs: give --calibration DATA. "
             "The modes dynamic-int8, weights-int8 and fp16 need none."
         )
+    if step and step.mode != "int8" and options.io_type in ("int8", "uint8"):
+        raise UsageError(
+            f"--io-type {options.io_type} needs --quantize int8: {step.mode} leaves the activations float."
+        )
     if data is None and options.max_error is not None:
         raise UsageError("--max-error needs samples of real inputs to measure on: give --calibration DATA.")
     if isinstance(data, str | os.PathLike) and not Path(data).exists():

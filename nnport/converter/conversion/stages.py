@@ -9,7 +9,7 @@ from nnport import progress
 from nnport.backends.registry import TARGETS
 from nnport.backends.target import Destination, Target
 from nnport.converter.conversion import naming, quantizing, reading, writing
-from nnport.converter.conversion.editing import batch, interface
+from nnport.converter.conversion.editing import batch, interface, quantized_ports
 from nnport.converter.conversion.editing.plan import Plan, plan_for
 from nnport.converter.conversion.options import OPTIONS_KEY, Options
 from nnport.converter.results import Conversion, End
@@ -55,6 +55,12 @@ def core_graph(source: Any, options: Options, done: Conversion | None = None, ta
     _advise_freezing(graph, {new: old for old, new in renamed.items()})
     if parsed.lib_name != CORE:  # What an earlier conversion recorded was about another source.
         graph.metadata.pop(OPTIONS_KEY, None)
+        graph.metadata.pop(quantized_ports.PORTS_KEY, None)
+    if options.io_type:
+        quantized_ports.retype(graph, options.io_type)
+        graph = TransformerPipeline(["simplify_quantization", "remove_no_ops", "remove_dead_code"]).transform_in_place(
+            graph
+        )
     done.quantization = step.outcome if (step := quantizing.step_of(pipeline)) else None
     as_done(options, done).record(graph.metadata)
 

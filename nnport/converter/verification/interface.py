@@ -1,8 +1,12 @@
 """Whether a converted model takes and gives what its source does, apart from what the options changed."""
 
-from collections.abc import Iterator, Sequence
+import dataclasses
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
 
 from nnport.converter.conversion.editing.plan import Plan, PortEdit
+from nnport.converter.conversion.editing.quantized_ports import QuantizedPort
 from nnport.converter.verification.reference import Reference
 from nnport.ir import dtypes, shapes
 from nnport.runtimes.runtime import Interface, Port
@@ -23,13 +27,14 @@ def matched(planned: Sequence[PortEdit], ports: Sequence[Port]) -> dict[str, Por
     return found | dict(zip(missing, others)) if len(others) == len(missing) else found
 
 
-def differences(reference: Reference, interface: Interface) -> Iterator[str]:
+def differences(reference: Reference, interface: Interface, retyped: Mapping[str, QuantizedPort]) -> Iterator[str]:
     plan = reference.plan
     for what, planned, ports in (("input", plan.inputs, interface.inputs), ("output", plan.outputs, interface.outputs)):
         found = matched(planned, ports)
         for port in planned:
             if port.name in found:
-                yield from _changes(port, found[port.name], what)
+                dtype = np.dtype(retyped[port.name].dtype) if port.name in retyped else port.dtype
+                yield from _changes(dataclasses.replace(port, dtype=dtype), found[port.name], what)
             elif what == "output" or reference.reads(port.name):
                 yield f"it lacks the {what} {port.name!r}"
         yield from (f"the source lacks its {what} {p.names[0]!r}" for p in ports if p not in found.values())

@@ -1,17 +1,19 @@
 """The inputs of one verification with the source's results on them, and running a converted model on the same."""
 
 import contextlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from nnport.converter.conversion.editing.plan import PortEdit
+from nnport.converter.conversion.editing.quantized_ports import QuantizedPort
 from nnport.converter.verification import comparison
 from nnport.converter.verification.comparison import Gap, Yardstick
 from nnport.converter.verification.reference import Reference
-from nnport.ir import Array, dtypes
+from nnport.ir import Array, DType, dtypes
 from nnport.ir.analysis.quantization import nearest_qparams
 from nnport.runtimes.runtime import Feed, Job, Port, Runtime
 from nnport.runtimes.workers import NoResults, Results
@@ -28,6 +30,7 @@ class Model(NamedTuple):
     inputs: dict[str, Port]
     outputs: dict[str, Port]
     inner: Sequence[str] = ()
+    retyped: Mapping[str, QuantizedPort] = MappingProxyType({})  # It is fed and read as if these were not.
 
 
 def column(results: Iterable[Results], name: str) -> list[Array]:
@@ -37,6 +40,11 @@ def column(results: Iterable[Results], name: str) -> list[Array]:
 
 def failure_in(results: Iterable[Results]) -> str | None:
     return next((each for each in results if isinstance(each, str)), None)
+
+
+def _retyped(model: Model, values: Feed, types: Mapping[str, DType]) -> Feed:
+    changed = values.keys() & model.retyped.keys() & types.keys()
+    return values | {name: model.retyped[name].converted(values[name], types[name]) for name in changed}
 
 
 class Trial:
@@ -69,11 +77,18 @@ class Trial:
         """A converted model's outputs and `inner` tensors. A feed may hold inner tensors too."""
         inputs = {name: port.names[0] for name, port in model.inputs.items()}
         removed = {port.name for port in self.reference.plan.inputs} - inputs.keys()
-        named = [{inputs.get(n, n): feed[n] for n in feed if n not in removed} for feed in feeds or self.feeds]
+        given = [
+            _retyped(model, feed, {n: np.dtype(p.dtype) for n, p in model.retyped.items()})
+            for feed in feeds or self.feeds
+        ]
+        named = [{inputs.get(n, n): feed[n] for n in feed if n not in removed} for feed in given]
+        planned = {port.name: port.dtype for port in self.reference.plan.outputs}
         names = {name: name for name in inner} | {name: port.names[0] for name, port in model.outputs.items()}
         answer = self.reference.workers.run(model.runtime, Job(model.path, named, list(names.values()), **job))
         return [
-            each if isinstance(each, str) else {name: each[key] for name, key in names.items() if key in each}
+            each
+            if isinstance(each, str)
+            else _retyped(model, {n: each[key] for n, key in names.items() if key in each}, planned)
             for each in ([answer.problem] * len(named) if answer.problem else answer.results)
         ]
 

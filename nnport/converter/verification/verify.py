@@ -9,6 +9,7 @@ from nnport import progress
 from nnport.backends.registry import REFERENCE, REFERENCE_RUNTIME, target_for
 from nnport.backends.target import Destination
 from nnport.converter.conversion import reading, writing
+from nnport.converter.conversion.editing import quantized_ports
 from nnport.converter.conversion.options import Options
 from nnport.converter.results import Verification, first_few
 from nnport.converter.verification import blame, interface
@@ -60,12 +61,13 @@ def verify(source: Any, converted: Path, options: Options) -> Verification:
             return _unloadable(outcome, reference, loaded.problem)
         plan = reference.plan
         ports = loaded.interface or interface.as_planned(plan)
-        if differences := list(interface.differences(reference, ports)):
+        retyped = quantized_ports.recorded(metadata_of(converted)) if options.io_type else {}
+        if differences := list(interface.differences(reference, ports, retyped)):
             outcome.reason = f"the converted model has another interface: {'; '.join(first_few(differences))}."
             outcome.notes.append("If that is meant, give the options that make it so, such as --inputs or --outputs.")
             return outcome
         inputs, outputs = interface.matched(plan.inputs, ports.inputs), interface.matched(plan.outputs, ports.outputs)
-        trial = Trial(reference, Model(runtime, path, inputs, outputs, ports.inner))
+        trial = Trial(reference, Model(runtime, path, inputs, outputs, ports.inner, retyped))
         verdict = _judged(trial, outcome, folder)
         if not verdict and any(dtypes.is_float(port.dtype) for port in plan.inputs if port.name not in inputs):
             reference.filler = 0.0  # Perhaps it is dropout's rate, and not its keep_prob.

@@ -29,7 +29,7 @@ class Quantize(Transformer):
         # A conversion, which has a runtime and data, sets these.
         self.bench_for: Callable[[UGraph], Bench] | None = None
         self.max_error: float | None = None
-        self.all_layers = self.by_layer = False
+        self.all_layers = self.by_layer = self.with_ports = False
         self.outcome: Quantization | None = None
         self.scheme = QuantizationScheme()
 
@@ -40,6 +40,6 @@ class Quantize(Transformer):
         from nnport.transforms.quantize.selection import quantize
 
         outcome = Quantization(self.mode, max_error=self.max_error, all_layers=self.all_layers)
-        quantized = quantize(graph, outcome, self.scheme, self.bench_for, self.by_layer)
+        quantized = quantize(graph, outcome, self.scheme, self.bench_for, self.by_layer, self.with_ports)
         self.outcome = outcome if quantized else None
         return quantized or graph

@@ -8,7 +8,9 @@ from typing import Protocol, TypeAlias
 from nnport import progress
 from nnport.backends.target import QuantizationScheme
 from nnport.errors import NnportError, UsageError, log
-from nnport.ir import UGraph
+from nnport.ir import Builder, UGraph
+from nnport.ir.ops.registry import expand_operation
+from nnport.ir.rewriting import replace
 from nnport.transforms.quantize.bench import Bench, Error
 from nnport.transforms.quantize.half import Half
 from nnport.transforms.quantize.layers import find_layers, weight_places
@@ -46,14 +48,20 @@ def quantize(
     scheme: QuantizationScheme,
     bench_for: Callable[[UGraph], Bench] | None,
     by_layer: bool,
+    with_ports: bool,
 ) -> UGraph | None:
-    """A new graph, unless there is nothing to quantize. The outcome says what is asked, and is filled in."""
+    """A new graph, unless there is nothing to quantize. The outcome says what is asked, and is filled in.
+
+    `with_ports` quantizes the model's inputs and outputs too.
+    """
     mode = outcome.mode
     if mode == "int8" and bench_for is None:
         raise UsageError("int8 needs samples to calibrate on: call nnport.convert with quantize and calibration.")
     if _is_quantized(graph):
         log.warning("The model is quantized already, and stays as it is. To quantize it anew, add --dequantize.")
         return None
+    if mode != "fp16":
+        _expand(graph, scheme.expanded)
     half = Half(graph) if mode == "fp16" else None
     layers = [] if half else find_layers(graph)
     if not (half.names if half else layers):
@@ -62,7 +70,7 @@ def quantize(
     bench = bench_for and bench_for(graph)
     quantizer: Quantizer
     if bench and mode == "int8":
-        quantizer = Static(graph, layers, scheme, bench)
+        quantizer = Static(graph, layers, scheme, bench, with_ports)
     else:
         quantizer = half or (Dynamic if mode == "dynamic-int8" else WeightsOnly)(graph, layers, scheme)
 
@@ -76,9 +84,17 @@ def quantize(
     outcome.quantized = len(chosen)
     outcome.kept_in_float = [name for part, name in enumerate(quantizer.names) if part not in chosen]
     outcome.kept_in_float += half.damaged if half else []
-    quantized = quantizer.build(chosen)
+    quantized = (
+        quantizer.as_hybrid(chosen) if isinstance(quantizer, Dynamic) and scheme.is_hybrid else quantizer.build(chosen)
+    )
     outcome.bytes_before, outcome.bytes_after = _constant_bytes(graph), _constant_bytes(quantized)
     return quantized
+
+
+def _expand(graph: UGraph, kinds: Collection[str]) -> None:
+    while found := [operation for operation in graph.walk() if operation.kind in kinds]:
+        for operation in found:
+            replace(operation, expand_operation(Builder(operation.graph, operation.origin), operation))
 
 
 def _constant_bytes(graph: UGraph) -> int:
@@ -138,7 +154,10 @@ class _Choice:
         return [runs[run] / len(run) ** 0.5 for run in sorted(runs, key=min) for _ in run]
 
     def _without_cheap_harm(self, every: Parts) -> Parts:
-        if not isinstance(self.quantizer, Static) or self._error(every).measured <= _TOLERABLE_ERROR:
+        """Whoever asks for integer ports wants no float layer between them."""
+        if not isinstance(self.quantizer, Static) or self.quantizer.with_ports:
+            return every
+        if self._error(every).measured <= _TOLERABLE_ERROR:
             return every
         costs = _costs(self.quantizer)
         choices = every, every - _worth_keeping(costs, self._layer_errors()), every - _first_layers(costs)

@@ -27,6 +27,7 @@ _PATCHES_PER_SAMPLE = 256
 _LARGEST_BIAS = 2**30  # Half of int32; the products are added to it.
 _HEADROOM = 1.25  # For inputs that reach further than the calibration samples.
 _FLOAT_ENDS = 0.1  # The share of the multiplications up to which the last convolutions keep a float result.
+_WITH_CONSTANTS = ("Add", "Mul", "PRelu", "Sub")
 # Beyond these bounds, an activation function's result hardly changes.
 _SATURATION = {"HardSwish": (-3, math.inf), "Relu": (0, math.inf), "Sigmoid": (-12, 12), "Tanh": (-6, 6)}
 
@@ -39,18 +40,23 @@ class _Fitted(NamedTuple):
 class Static(WeightsOnly):
     """Layers for which there is no integer kernel, or which are inside a loop or a branch, get int8 weights only."""
 
-    def __init__(self, graph: UGraph, layers: Sequence[Layer], scheme: QuantizationScheme, bench: Bench) -> None:
+    def __init__(
+        self, graph: UGraph, layers: Sequence[Layer], scheme: QuantizationScheme, bench: Bench, with_ports: bool
+    ) -> None:
         integer = [layer for layer in layers if layer.is_product and layer.operation.graph is graph]
-        copy = equalized(graph, integer, Placement(graph, scheme, {each.operation for each in integer}).tensors, bench)
+        copy = equalized(
+            graph, integer, Placement(graph, scheme, {each.operation for each in integer}, with_ports).tensors, bench
+        )
         copied = [replace(layer, operation=copy.operations[layer.operation]) for layer in layers]
         super().__init__(copy.graph, copied, scheme)
         self.names = [layer.name for layer in layers]
         integer = [new for old, new in zip(layers, self.layers) if old in integer]
-        self._placement = Placement(self.graph, scheme, {layer.operation for layer in integer})
+        self._placement = Placement(self.graph, scheme, {layer.operation for layer in integer}, with_ports)
+        self.with_ports = with_ports
         histograms, moments = self._calibrate(integer, bench)
-        self._qparams = {x: _calibrated(x, histogram, scheme.activations) for x, histogram in histograms.items()}
+        self._qparams = {x: _calibrated(x, histogram, scheme) for x, histogram in histograms.items()}
         self.work = {layer: _multiplications(layer, histograms) for layer in integer}
-        self._float_results = self._cheap_ends()
+        self._float_results = [] if with_ports or scheme.is_integer_only else self._cheap_ends()
         self._fitted: dict[Layer, _Fitted] = {}
         with progress.step("Rounding the weights", len(integer)) as advance:
             for layer in integer:
@@ -95,12 +101,14 @@ class Static(WeightsOnly):
     def build(self, chosen: Collection[int]) -> UGraph:
         copy, layers = Copy(self.graph), [self.layers[part] for part in sorted(chosen)]
         integer = {layer.operation for layer in layers if layer in self._fitted}
-        placement = Placement(self.graph, self.scheme, integer, self._float_results)
+        placement = Placement(self.graph, self.scheme, integer, self.with_ports, self._float_results)
         by_tensor = {tensor: self._qparams[placement.moved_from.get(tensor, tensor)] for tensor in placement.tensors}
         readers = {copy.operations[each] for each in placement.readers}
         for tensor, qparams in by_tensor.items():
             kernel = placement.kernels.get(tensor)
             _quantize_tensor(copy.graph, copy.tensors[tensor], qparams, kernel and copy.operations[kernel], readers)
+        for reader in (each for each in readers if self.scheme.is_integer_only and each.kind in _WITH_CONSTANTS):
+            _quantize_constants(reader, self.scheme.activations)
         for layer in layers:
             if layer in self._fitted:
                 _quantize_layer(copy.operations[layer.operation], layer.axis, self._fitted[layer], by_tensor[layer.x])
@@ -110,14 +118,20 @@ class Static(WeightsOnly):
         return copy.graph
 
 
-def _calibrated(tensor: TensorInfo, histogram: Histogram, dtype: str) -> QuantParams:
+def _calibrated(tensor: TensorInfo, histogram: Histogram, scheme: QuantizationScheme) -> QuantParams:
+    if (kernel := tensor.made_by(*scheme.fixed_ranges)) is not None:
+        low = scheme.fixed_ranges[kernel.kind]
+        return _covering(low, low + (1 - low) * STEPS / (STEPS + 1), scheme.activations)
     reader = sole_consumer(tensor)
     low, high = _SATURATION.get(reader.kind if reader else "", (-math.inf, math.inf))
     clamp = tensor.made_by("Clip", "Min")
     if clamp and (ceiling := clamp.optional_input(2 if clamp.kind == "Clip" else 1)) and ceiling.constant:
         high = min(high, max(0.0, float(ceiling.value.min())))
     headroom = _HEADROOM if source_of(tensor, ["Transpose"]).producer else 1  # An input's range is usually fixed.
-    low, high = histogram.best_range(low, high, headroom)
+    return _covering(*histogram.best_range(low, high, headroom), scheme.activations)
+
+
+def _covering(low: float, high: float, dtype: str) -> QuantParams:
     scale = max((high - low) / STEPS, 1e-12)
     return QuantParams(Constant.of(scale, np.float32), Constant.of(round(-low / scale) + np.iinfo(dtype).min, dtype))
 
@@ -145,6 +159,14 @@ def _quantize_tensor(
             user.set_input(index, result)
     if kernel:
         result.name, tensor.name = tensor.name, ""
+
+
+def _quantize_constants(operation: OperationInfo, dtype: str) -> None:
+    b = Builder(operation.graph, operation.origin)
+    for index, x in enumerate(operation.reads()):
+        if x.constant is not None:
+            parameters = _covering(float(x.value.min(initial=0)), float(x.value.max(initial=0)), dtype)[:2]
+            operation.set_input(index, b.DequantizeLinear(b.QuantizeLinear(x, *parameters), *parameters))
 
 
 def _quantize_layer(operation: OperationInfo, axis: int, fitted: _Fitted, qparams: QuantParams) -> None:

@@ -6,6 +6,7 @@ import numpy as np
 
 from nnport.backends.target import QuantizationScheme
 from nnport.ir import Builder, Constant, OperationInfo, TensorInfo, UGraph, dtypes
+from nnport.ir.precision import DYNAMIC_RANGE
 from nnport.ir.rewriting import replace
 from nnport.transforms.quantize.copies import Copy
 from nnport.transforms.quantize.layers import Layer
@@ -58,6 +59,12 @@ class Dynamic(WeightsOnly):
         product = b.cast(b.MatMulInteger(integers, weights, zero), dtypes.FLOAT32)
         result, bias = b.Mul(product, b.Mul(scale, rounded.scales)), operation.optional_input(2)
         replace(operation, result if bias is None else b.Add(result, bias))
+
+    def as_hybrid(self, chosen: Collection[int]) -> UGraph:
+        """For a target whose kernels do all that themselves, wherever they meet float data and int8 weights."""
+        graph = WeightsOnly(self.graph, self.layers, self.scheme).build(chosen)
+        graph.metadata[DYNAMIC_RANGE] = "MatMul"
+        return graph
 
 
 def dequantized(b: Builder, rounded: Rounded, axis: int) -> TensorInfo:

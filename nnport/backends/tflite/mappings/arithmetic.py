@@ -1,6 +1,7 @@
 """Arithmetic, comparisons and casts."""
 
 import functools
+import math
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from nnport.backends.tflite.builtins import BuiltinBuilder, map_directly, maps
 from nnport.errors import Unsupported
 from nnport.ir import Builder, DType, TensorInfo, dtypes
 from nnport.ir.analysis.operands import fits_into
+from nnport.ir.ops.registry import expand_operation
 from nnport.ir.patterns import uniform_value
 
 map_directly({"Add": "ADD", "Mul": "MUL", "Neg": "NEG", "Sub": "SUB", "Where": "SELECT_V2"})
@@ -103,6 +105,12 @@ def _by_squaring(b: Builder, x: TensorInfo, exponent: TensorInfo) -> TensorInfo:
         result = b.Mul(result, b.Where(b.Equal(b.Mod(rest, 2), 1), square, 1))
         rest, square = b.Div(rest, 2), b.Mul(square, square)
     return b.Where(b.And(b.Less(exponent, 0), b.Greater(b.Abs(x), 1)), 0, result)
+
+
+@maps("Log1p")
+def log1p(b: BuiltinBuilder, x: TensorInfo) -> TensorInfo:
+    """XNNPACK's logarithm of infinity is 88."""
+    return b.Where(b.Equal(x, math.inf), x, expand_operation(b, b.op)[0])
 
 
 @maps("Atan")

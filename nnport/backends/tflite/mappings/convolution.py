@@ -86,5 +86,5 @@ def conv_transpose(
 
 
 def _is_same(extent: int, stride: int, before: int, after: int) -> bool:
-    """Whether SAME cuts this off the whole result: it leaves up to a stride for each place, and cuts both ends alike."""
+    """Whether SAME cuts this off the whole result: it leaves up to a stride for a place, and cuts the ends alike."""
     return after >= 0 and 0 <= before + after - (extent - stride) < stride and before == (before + after) // 2

@@ -1,8 +1,9 @@
-"""Scatters. SCATTER_ND only adds into zeros, so these are made of the reductions over segments."""
+"""What is made of reductions over segments: Unique, and scatters, as SCATTER_ND only adds into zeros."""
 
 from nnport.backends.tflite.builtins import BuiltinBuilder, maps
 from nnport.backends.tflite.mappings.gathering import flat_elements, flat_rows
-from nnport.ir import TensorInfo, dtypes
+from nnport.errors import Unsupported
+from nnport.ir import TensorInfo, TensorType, dtypes
 from nnport.ir.ops.steps import count_to, size
 from nnport.ir.ops.versions.indexing import scattered_mean
 
@@ -55,3 +56,19 @@ def _reduced(b: BuiltinBuilder, rows: TensorInfo, places: TensorInfo, updates: T
         return [going, b.ScatterND(result, b.reshape(b.vector(place), 1, 1), combined)]
 
     return b.loop(size(b, places, 0), True, [rows], update)[0]
+
+
+@maps("Unique")
+def unique(b: BuiltinBuilder, x: TensorInfo, *, sorted: int, axis: int | None = None) -> list[TensorInfo]:
+    """The kernel gives the values in the order in which they first occur, and which of them each element is."""
+    if axis is not None and x.rank > 1:
+        raise Unsupported("TFLite's UNIQUE compares only single values")
+    flat = b.reshape(x, -1)
+    types = [TensorType(x.dtype, (None,)), TensorType(dtypes.INT32, flat.shape)]
+    values, owners = b.builtins("UNIQUE", [flat], types, idx_out_type=dtypes.INT32)
+    if sorted:
+        values, order = b.apply("TopK", [values, b.Shape(values)], {"largest": 0}, 2)
+        owners = b.index(b.Gather(b.ScatterElements(order, order, count_to(b, b.Shape(order))), owners))
+    firsts = _by_segment(b, "MIN", count_to(b, b.Shape(flat), dtypes.INT32), owners, values)
+    counts = _by_segment(b, "SUM", b.full(b.Shape(flat), 1, dtypes.INT32), owners, values)
+    return [values, *[b.cast(each, dtypes.INT64) for each in (firsts, owners, counts)]]

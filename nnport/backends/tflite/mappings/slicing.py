@@ -98,11 +98,10 @@ def pad(
     sides = [_by_axis(b, side, axes, x.rank, 0) for side in b.apply("Split", [pads], {"num_outputs": 2}, 2)]
     if bounds(pads).low < 0:
         ends = b.Where(b.Less(sides[1], 0), sides[1], END)
-        kept = b.Slice(x, b.Max(b.Neg(sides[0]), 0), ends)
-        if mode == "constant" and pads.constant is None:  # A cut may reach into the other side's padding.
-            padded = b.Pad(x, b.Max(b.vector(*sides), 0), value)
-            return b.Slice(padded, b.Max(b.Neg(sides[0]), 0), ends)
-        return b.Pad(kept, b.Max(b.vector(*sides), 0), value, mode=mode)
+        starts, added = b.Max(b.Neg(sides[0]), 0), b.Max(b.vector(*sides), 0)
+        if mode == "constant":  # A cut may reach into the other side's padding.
+            return b.Slice(b.Pad(x, added, value), starts, ends)
+        return b.Pad(b.Slice(x, starts, ends), added, mode=mode)
     if bounds(pads).high == 0:
         return x
     table = b.Transpose(

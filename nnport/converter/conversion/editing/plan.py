@@ -1,6 +1,7 @@
 """What the editing options ask of each input and output, checked against the model before anything is changed."""
 
 import ast
+import itertools
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from nnport.errors import NnportError, UsageError
 from nnport.ir import Array, DType, Shape, TensorInfo, UGraph, dtypes
 
 _NUMBERS = r"\[[^\[\]]*\]|\([^()]*\)"
+_CHANGES = {"nchw": "n...c->nc...", "nhwc": "nc...->n...c"}
 
 
 @dataclass
@@ -119,7 +121,7 @@ class _Ports(Names):
 
 def _plan_layouts(inputs: _Ports, outputs: _Ports, options: Options) -> None:
     both = _Ports(outputs.ports + inputs.ports, "input or output")
-    asked: list[tuple[PortEdit, str | None]] = []
+    asked: list[tuple[PortEdit, str]] = []
     for name, text in both.items(options.layout, r"\([^()]*\)"):
         if text:
             asked.append(((both if name else inputs).port(name, "--layout"), text.strip("()")))
@@ -127,12 +129,13 @@ def _plan_layouts(inputs: _Ports, outputs: _Ports, options: Options) -> None:
             raise UsageError(f"--layout needs a layout for {name!r}, as in '{name}(nhwc->nchw)'.")
         else:
             asked.append((inputs.port("", "--layout"), name))
-    for ports, listed in ((inputs, options.inputs_as_nchw), (outputs, options.outputs_as_nchw)):
-        asked += [(ports.port(name, f"--{ports.what}s-as-nchw"), None) for name, _ in ports.items(listed)]
+    for ports, (layout, change) in itertools.product((inputs, outputs), _CHANGES.items()):
+        listed = getattr(options, f"{ports.what}s_as_{layout}")
+        asked += [(ports.port(name, f"--{ports.what}s-as-{layout}"), change) for name, _ in ports.items(listed)]
     for port, text in asked:
         if port.layout is not None:
             raise UsageError(f"The layout of {port.source_name!r} is given twice.")
-        port.layout, port.order = layouts.parse("n...c->nc..." if text is None else text, port.tensor)
+        port.layout, port.order = layouts.parse(text, port.tensor)
 
 
 def _values_by_port(inputs: _Ports, listed: Listed, option: str) -> list[tuple[PortEdit, Array]]:

@@ -113,7 +113,7 @@ def expm1(b: Builder, x: TensorInfo) -> TensorInfo:
     wide = widened(b, x)
     near, terms = _NEAR_ZERO[wide.dtype.itemsize]
     series = _series(b, wide, [1 / math.factorial(power) for power in range(1, terms + 1)])
-    return b.cast(b.Where(b.Less(b.Abs(wide), near), series, b.Sub(b.Exp(wide), 1)), x.dtype)
+    return b.cast(b.Where(b.Greater(b.Abs(wide), near), b.Sub(b.Exp(wide), 1), series), x.dtype)
 
 
 @expands("Log1p")

@@ -1,10 +1,10 @@
-"""Sequences and optionals. OpenVINO has neither, so each read is traced back to the tensors that went in."""
+"""Sequences and optionals. Each read is traced back to the tensors that went in."""
 
-from nnport.backends.openvino.layers import LayerBuilder, maps
 from nnport.errors import Unsupported
 from nnport.ir import Builder, OperationInfo, TensorInfo, dtypes, shapes
+from nnport.ir.ops.registry import expands
 
-_UNKNOWN = "OpenVINO has no sequences or optionals, and what this one holds is only known at run time"
+_UNKNOWN = "the target has no sequences or optionals, and what this one holds is only known at run time"
 
 
 def _source(container: TensorInfo) -> OperationInfo:
@@ -70,8 +70,8 @@ def _unstacking(sequence: TensorInfo) -> OperationInfo | None:
     return source if source.kind == "SplitToSequence" and len(source.inputs) == 1 else None
 
 
-@maps("SequenceAt")
-def sequence_at(b: LayerBuilder, sequence: TensorInfo, position: TensorInfo) -> TensorInfo:
+@expands("SequenceAt")
+def sequence_at(b: Builder, sequence: TensorInfo, position: TensorInfo) -> TensorInfo:
     if split := _unstacking(sequence):
         indices = b.vector(position) if split.attrs["keepdims"] else b.reshape(position)
         return b.Gather(split.input(0), indices, axis=split.attrs["axis"])
@@ -90,26 +90,26 @@ def _either(b: Builder, condition: TensorInfo, then: TensorInfo, otherwise: Tens
     return b.branch(condition, lambda _: [then], lambda _: [otherwise])[0]
 
 
-@maps("SequenceLength")
-def sequence_length(b: LayerBuilder, sequence: TensorInfo) -> TensorInfo:
+@expands("SequenceLength")
+def sequence_length(b: Builder, sequence: TensorInfo) -> TensorInfo:
     if split := _unstacking(sequence):
         return b.reshape(b.dim(split.input(0), split.attrs["axis"]))
     return b.constant(len(_items(b, sequence)))
 
 
-@maps("ConcatFromSequence")
-def concat_from_sequence(b: LayerBuilder, sequence: TensorInfo, *, axis: int, new_axis: int) -> TensorInfo:
+@expands("ConcatFromSequence")
+def concat_from_sequence(b: Builder, sequence: TensorInfo, *, axis: int, new_axis: int) -> TensorInfo:
     items = _items(b, sequence)
     return b.Concat(*[b.Unsqueeze(each, [axis]) if new_axis else each for each in items], axis=axis)
 
 
-@maps("OptionalGetElement")
-def optional_get_element(b: LayerBuilder, optional: TensorInfo) -> TensorInfo:
+@expands("OptionalGetElement")
+def optional_get_element(b: Builder, optional: TensorInfo) -> TensorInfo:
     return _content(optional)
 
 
-@maps("OptionalHasElement")
-def optional_has_element(b: LayerBuilder, optional: TensorInfo | None = None) -> TensorInfo:
+@expands("OptionalHasElement")
+def optional_has_element(b: Builder, optional: TensorInfo | None = None) -> TensorInfo:
     if optional is None or optional.container[:1] != ("optional",):
         return b.constant(optional is not None)
     if (source := _source(optional)).kind != "Optional":
