@@ -18,7 +18,7 @@ class LiteRT(Runtime):
         content = path.read_bytes()
         own = TFLiteParser(self.job.signature).parse_object(content)
         self._detectors = [(op.attrs, [t.name for t in op.outputs]) for op in own.find("TFLite_Detection_PostProcess")]
-        self._inner = list(tflite_edits.computed(own))
+        self._inner = dict.fromkeys(tflite_edits.computed(own))
         content, self._fed, self._fetched = tflite_edits.cut(content, own, self.job)
         self._lite = self.interpreter(content)
 
@@ -53,19 +53,25 @@ class LiteRT(Runtime):
         lite.allocate_tensors()  # It does nothing unless a size has changed.
         for name, details in zip(self._fed, lite.get_input_details()):
             if name in feed:
-                lite.set_tensor(details["index"], feed[name])
+                lite.set_tensor(details["index"], _stored(feed[name], details) if self._is_real(name) else feed[name])
         lite.invoke()
         results = {n: _value(lite, each) for n, each in zip(self._fetched, lite.get_output_details())}
+        for name, details in zip(self._fetched, lite.get_output_details()):
+            results[name] = _real(results[name], details) if self._is_real(name) else results[name]
         for attrs, (*lists, count) in self._detectors:  # Behind the detections, it leaves what its memory held.
             rows = 1 if attrs.get("use_regular_nms") else attrs.get("max_classes_per_detection", 1)
             for name in results.keys() & lists if count in results else ():
                 results[name][:, rows * int(results[count].item()) :] = 0
         return results
 
+    def _is_real(self, name: str) -> bool:
+        """A converted model's inner tensors are given as the numbers that they stand for, as a source has them."""
+        return not self.job.is_source and name in self._inner
+
     def interface(self) -> Interface:
         inputs, outputs = self._lite.get_input_details(), self._lite.get_output_details()
         ports = list(map(_port, self._fed, inputs)), list(map(_port, self._fetched, outputs))
-        return Interface(*ports, inner=self._inner)
+        return Interface(*ports, inner=list(self._inner))
 
 
 def interpreter_for(content: bytes, kernels: str) -> Any:
@@ -79,6 +85,22 @@ def _value(lite: Any, details: Any) -> Any:
     import numpy as np
 
     return np.empty(details["shape"], details["dtype"]) if 0 in details["shape"] else lite.get_tensor(details["index"])
+
+
+def _real(value: Any, details: Any) -> Any:
+    scale, zero = details["quantization"]
+    return (value.astype("float32") - zero) * scale if scale else value
+
+
+def _stored(value: Any, details: Any) -> Any:
+    import numpy as np
+
+    (scale, zero), dtype = details["quantization"], details["dtype"]
+    return (
+        np.clip(np.rint(value / scale) + zero, np.iinfo(dtype).min, np.iinfo(dtype).max).astype(dtype)
+        if scale
+        else value
+    )
 
 
 def _port(name: str, details: Any) -> Port:

@@ -21,7 +21,9 @@ def test_a_conversion_ends_with_a_summary(cli):
 def test_json_and_quiet(cli):
     assert cli("convert", EXAMPLE, "-o", "m.onnx", "-q") == (0, "", "")
     result = json.loads(cli("legalize", EXAMPLE, "-o", "m.pkl", "--json", "--output-nodes", "logits").out)
-    assert result["outputs"] == [{"name": "logits:0", "dtype": "float32", "shape": [None, 10]}]
+    assert result["outputs"] == [
+        {"name": "logits:0", "dtype": "float32", "shape": [None, 10], "scale": None, "zero_point": None}
+    ]
     assert (result["transforms"], result["size"]) == ({}, Path("m.pkl").stat().st_size)
 
 

@@ -58,6 +58,10 @@ def choose_signedness(graph: UGraph) -> None:
 
 
 def use(graph: UGraph) -> None:
+    for dequantize in graph.find("DEQUANTIZE"):  # With their parameters, the integers will be that tensor.
+        integers, floats = dequantize.input(0), dequantize.output
+        if integers.producer and not integers.name and not floats.is_output:
+            integers.name, floats.name = floats.name, ""
     apply_rules(graph, [("integer_kernels", _before_quantizing), ("integer_kernels", _indifferent)])
     graph.prune()
 
@@ -184,7 +188,7 @@ def _as(b: Builder, x: Stored | None, dtype: DType) -> Stored | None:
     if OTHER.get(x.dtype) != dtype:
         return None
     integers = _requantized(b, x, qparams := flipped_qparams(x.qparams))
-    return integers and Stored(integers, qparams)
+    return Stored(integers, qparams) if integers else None
 
 
 def _quantized(b: Builder, x: TensorInfo, wanted: QuantParams, depth: int) -> TensorInfo | None:

@@ -70,10 +70,10 @@ class _ToBuiltins(Lowering):
             return [stay]
         if any(tensor.dtype == dtypes.UNKNOWN for tensor in op.reads()):
             raise Unsupported(_UNTYPED)
-        ways = super().ways(op)
+        remedy, *ways = super().ways(op)
         if op.kind in TWINS.values():  # Its expansion is the operator that it was made from.
             ways.remove(expand_operation)
-        return [_without_elements, *self.early_ways(op), with_fewer_axes, in_32_bits, *ways]
+        return [_without_elements, remedy, *self.early_ways(op), with_fewer_axes, in_32_bits, *ways]
 
     def early_ways(self, op: OperationInfo) -> list[Way]:
         return [functools.partial(mapped, EARLY_MAPPINGS[op.kind])] if op.kind in EARLY_MAPPINGS else []

@@ -17,7 +17,7 @@ _Place: TypeAlias = TensorInfo | tuple[OperationInfo, int] | str
 def share_parameters(graph: UGraph) -> None:
     """Give each operation the parameters of all its tensors. A CAST relabels integers that are read with others."""
     operations = list(graph.walk(in_order=True))
-    neighbours = defaultdict(list)
+    neighbours: dict[_Place, list[_Place]] = defaultdict(list)
     for first, *others in (link for op in operations for link in _links(op)):
         neighbours[first] += others
         for other in others:

@@ -97,7 +97,7 @@ def _touched_axes(op: OperationInfo) -> list[int] | None:
     if op.kind == "Slice":
         return [axis % rank for axis in (listed.ints if listed else range(op.input(1).size(0)))]
     if op.kind == "Pad":
-        is_padded = op.input(1).value.reshape(2, -1).any(0)
+        is_padded = map(any, op.input(1).value.reshape(2, -1).T)
         return [axis % rank for axis in itertools.compress(listed.ints if listed else range(rank), is_padded)] or None
     if op.kind == "Tile":
         return [axis for axis, count in enumerate(op.input(1).ints) if count != 1]

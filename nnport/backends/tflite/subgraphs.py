@@ -39,15 +39,13 @@ def copy_outputs(graph: UGraph) -> None:
     """The Identities that are left become reshapes."""
     for identity in graph.find("Identity"):
         b, x, result = BuiltinBuilder(identity), identity.input(0), identity.output
-        op_type = "CAST" if x.constant and not x.constant.size else "RESHAPE"  # Python cannot read an empty reshape.
-        if op_type == "CAST":
-            inputs, options = [x], {}
-        elif (target := constant_target(x.shape)) is None:
+        options: dict[str, object]
+        if (target := constant_target(x.shape)) is None:
             sizes = TensorType(dtypes.INT32, (None if x.shape is None else x.rank,))
             inputs, options = [x, *add_builtin(b, "SHAPE", [x], [sizes], {"out_type": dtypes.INT32})], {}
         else:
             inputs, options = [x, *[b.constant(target, dtypes.INT32)] * bool(target)], {"new_shape": target}
-        (copy,) = add_builtin(b, op_type, inputs, [result.type], options)
+        (copy,) = add_builtin(b, "RESHAPE", inputs, [result.type], options)
         copy.name = result.name
         for user, index in list(result.uses):
             user.set_input(index, copy)

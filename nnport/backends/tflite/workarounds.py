@@ -4,12 +4,31 @@ import numpy as np
 
 from nnport.backends.tflite.builtins import add_builtin, qparams_at
 from nnport.backends.tflite.tables import WORKAROUNDS
-from nnport.ir import Builder, Constant, OperationInfo, TensorInfo, TensorType, dtypes, shapes
-from nnport.ir.analysis.quantization import QuantParams
+from nnport.ir import Builder, Constant, OperationInfo, TensorInfo, TensorType, UGraph, dtypes, shapes
+from nnport.ir.analysis.quantization import QuantParams, dequantizer_of
+from nnport.ir.analysis.statistics import reduced_axes
+from nnport.ir.analysis.traversal import upstream
 from nnport.ir.rewriting import replace
 
+_ALWAYS_DYNAMIC = ("IF", "UNIQUE", "WHERE", "WHILE")
+# For the operators whose inputs give their result's sizes, the first such input.
+_SIZES_FROM = {"FILL": 0, "RANGE": 0} | dict.fromkeys(["RESHAPE", "SPLIT_V", "STRIDED_SLICE", "TILE", "TOPK_V2"], 1)
+_MOST_TERMS = 2**14
 _UNIT = 64  # The integer that stands for 1.
 _MOST_DRIFT = 0.05  # In steps of the result, at the end of the range.
+
+
+@WORKAROUNDS.record("ReduceMean", "ReduceSum")
+def long_running_sum(b: Builder, op: OperationInfo) -> list[TensorInfo] | None:
+    """A reduction over several axes keeps one running sum, in which float32 drops the terms of a large image."""
+    x, axes = op.input(0), op.optional_input(1)
+    if x.dtype != dtypes.FLOAT32 or x.shape is None or (axes and not axes.constant) or dequantizer_of(x):
+        return None
+    spread = [axis for axis in reduced_axes(op) if x.dims[axis] != 1]
+    count = shapes.product(x.dims[axis] for axis in spread)
+    if len(spread) < 2 or (isinstance(count, int) and count <= _MOST_TERMS):
+        return None
+    return b.repeat(op, [*b.repeat(op, [x, spread[-1:]], keepdims=1), axes])
 
 
 def _multiply_by_one(quantize: OperationInfo) -> None:
@@ -76,3 +95,28 @@ def _make_body_dynamic(loop: OperationInfo) -> None:
 def growth_from_empty(loop: OperationInfo) -> bool:
     """A loop fails if a value's first size goes from 0 to 1 or back, which it takes for a scalar becoming a vector."""
     return bool(_resizing(loop))
+
+
+def _may_shrink_to_nothing(x: TensorInfo) -> bool:
+    """Whether its memory is allocated while the model runs, or once and for all, and may have no elements."""
+    if (op := x.producer) is None or (shapes.is_static(x.shape) and 0 not in x.shape) or x.dtype == dtypes.STRING:
+        return False
+    if op.kind == "Identity":
+        return op.input(0).constant is not None
+    sizes = op.reads()[_SIZES_FROM[op.op_type] :] if op.op_type in _SIZES_FROM else []
+    sources = upstream(sizes, stops=["tflite.SHAPE"])
+    return op.op_type in _ALWAYS_DYNAMIC or any(not (each.producer or each.constant) for each in sources)
+
+
+def _copy_outputs(graph: UGraph) -> None:
+    for index, x in enumerate(graph.plain_outputs):
+        if _may_shrink_to_nothing(x):
+            (copy,) = add_builtin(Builder(graph), "CAST", [x], [x.type], {})
+            copy.name, x.name = x.name, ""
+            graph.sink.set_input(index, copy)
+
+
+@WORKAROUNDS.record(stage="builtins", remedy=_copy_outputs)
+def unreadable_empty_output(graph: UGraph) -> bool:
+    """The Python interpreter cannot hand out an output without elements, if its size depends on the data."""
+    return any(map(_may_shrink_to_nothing, graph.plain_outputs))

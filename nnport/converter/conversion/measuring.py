@@ -53,7 +53,8 @@ class Measuring:
             step.outcome.unused_files = sorted(map(str, self._samples.unused_files))
 
     def _bench_for(self, spool: IO[bytes], graph: UGraph) -> Bench:
-        self._float, bench = graph.copy(), Bench(_load, spool, graph)
+        load = functools.partial(_load, is_simulated=not self._step.scheme.limits_weight_pairs)
+        self._float, bench = graph.copy(), Bench(load, spool, graph)
         read = {tensor.name for tensor in graph.plain_inputs if tensor.uses}
         ports = [port for port in self._ports if port.name in read]
         if self._options.calibration is None:
@@ -137,8 +138,11 @@ def _written(graph: UGraph, destination: Destination) -> Iterator[Path]:
         yield path
 
 
-def _load(graph: UGraph) -> Callable[[Feed], list[Array]]:
-    """A graph in the reference runtime, in this process. A model's state carries from each feed to the next."""
+def _load(graph: UGraph, is_simulated: bool) -> Callable[[Feed], list[Array]]:
+    """A graph in the reference runtime, in this process. A model's state carries from each feed to the next.
+
+    Weights that are meant for other kernels may overflow its own, so their arithmetic is simulated in float.
+    """
     count, runtime = len(graph.plain_outputs), REFERENCE_RUNTIME
 
     def attempt(work: Callable[[], Any]) -> Any:
@@ -148,6 +152,6 @@ def _load(graph: UGraph) -> Callable[[Feed], list[Array]]:
             raise NnportError(f"{runtime.title} cannot run the model: {gist(failure, job)}") from failure
 
     with _written(graph, Destination(REFERENCE)) as path:
-        job = Job(path)
+        job = Job(path, other_kernels=is_simulated)
         loaded = attempt(lambda: runtime(job))
     return lambda feed: list(map(flattened, attempt(lambda: loaded.run(feed)).values()))[:count]

@@ -50,7 +50,7 @@ def as_read(op: OperationInfo, inputs: list[QuantParams | None]) -> list[QuantPa
 def hybrid_layers(source: UGraph) -> str:
     """The kinds of layer that have float data and quantized weights, unless some dequantize their weights first."""
     hybrid, explicit = set[str](), set[str]()
-    for op in (op for op in source.walk() if op.op_type in _LAYERS and all(op.inputs[:2]) and len(op.inputs) > 1):
+    for op in (op for op in source.walk() if op.op_type in _LAYERS and op.optional_input(1) and op.outputs):
         kind, dequantize = "Conv" if "CONV" in op.op_type else "MatMul", op.input(1).made_by("tflite.DEQUANTIZE")
         if dtypes.is_float(op.output.dtype) and dtypes.is_integer(
             (dequantize or op).input(0 if dequantize else 1).dtype

@@ -122,7 +122,14 @@ class _Choice:
         outcome, chosen = self.outcome, frozenset(range(len(self.quantizer.names)))
         if by_layer:
             self._layer_errors()
-        if not outcome.all_layers:
+        if isinstance(self.quantizer, Static) and self.quantizer.with_ports and not outcome.max_error:
+            # Whoever asks for integer ports wants no float layer between them.
+            if (error := self._error(chosen).measured) > MOST_ERROR and not outcome.all_layers:
+                raise NnportError(
+                    f"integers from end to end ruin the model: the error is {error:.2g} on {self.bench.description}.",
+                    f"Without --io-type, its ends and its most harmful layers stay in float. {_ANYWAY}",
+                )
+        elif not outcome.all_layers:
             chosen = self._within_the_limit(chosen if outcome.max_error else self._without_cheap_harm(chosen))
         outcome.error, _, outcome.agreements = self._error(chosen)
         return chosen
@@ -154,10 +161,7 @@ class _Choice:
         return [runs[run] / len(run) ** 0.5 for run in sorted(runs, key=min) for _ in run]
 
     def _without_cheap_harm(self, every: Parts) -> Parts:
-        """Whoever asks for integer ports wants no float layer between them."""
-        if not isinstance(self.quantizer, Static) or self.quantizer.with_ports:
-            return every
-        if self._error(every).measured <= _TOLERABLE_ERROR:
+        if not isinstance(self.quantizer, Static) or self._error(every).measured <= _TOLERABLE_ERROR:
             return every
         costs = _costs(self.quantizer)
         choices = every, every - _worth_keeping(costs, self._layer_errors()), every - _first_layers(costs)

@@ -120,8 +120,8 @@ class Static(WeightsOnly):
 
 def _calibrated(tensor: TensorInfo, histogram: Histogram, scheme: QuantizationScheme) -> QuantParams:
     if (kernel := tensor.made_by(*scheme.fixed_ranges)) is not None:
-        low = scheme.fixed_ranges[kernel.kind]
-        return _covering(low, low + (1 - low) * STEPS / (STEPS + 1), scheme.activations)
+        start = scheme.fixed_ranges[kernel.kind]
+        return _covering(start, start + (1 - start) * STEPS / (STEPS + 1), scheme.activations)
     reader = sole_consumer(tensor)
     low, high = _SATURATION.get(reader.kind if reader else "", (-math.inf, math.inf))
     clamp = tensor.made_by("Clip", "Min")

@@ -56,7 +56,7 @@ def test_runs_in_onnxruntime(op_type, arrays, attrs, opset):
     check(graph, [arrays[0]], want=[want], targets=["onnx"], opset=opset, rtol=tolerance, atol=tolerance / 10)
 
 
-@pytest.mark.parametrize(("kind", "dtype", "name"), [("Tan", "double", "float64"), ("Relu", "int64", "int64")])
+@pytest.mark.parametrize(("kind", "dtype", "name"), [("Atan", "double", "float64"), ("Relu", "int64", "int64")])
 def test_an_operation_without_a_kernel_is_kept_with_a_warning(kind, dtype, name, tmp_path, caplog):
     nnport.convert(onnx_model(f"g ({dtype}[2] x) => ({dtype}[2] y) {{ y = {kind}(x) }}"), tmp_path / "model.onnx")
     assert caplog.messages == [f"The model is valid ONNX, but onnxruntime has no kernel for {kind} on {name}."]

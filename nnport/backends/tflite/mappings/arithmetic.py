@@ -109,8 +109,8 @@ def _by_squaring(b: Builder, x: TensorInfo, exponent: TensorInfo) -> TensorInfo:
 
 @maps("Log1p")
 def log1p(b: BuiltinBuilder, x: TensorInfo) -> TensorInfo:
-    """XNNPACK's logarithm of infinity is 88."""
-    return b.Where(b.Equal(x, math.inf), x, expand_operation(b, b.op)[0])
+    """XNNPACK's logarithm of infinity, and of a NaN, is a number."""
+    return b.Where(b.Less(x, math.inf), expand_operation(b, b.op)[0], x)
 
 
 @maps("Atan")

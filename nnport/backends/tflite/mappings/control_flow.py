@@ -7,7 +7,7 @@ import numpy as np
 from nnport.backends.tflite.builtins import BuiltinBuilder, add_builtin, maps, maps_early
 from nnport.ir import Builder, TensorInfo, TensorType, UGraph, dtypes, shapes
 from nnport.ir.analysis.traversal import source_of
-from nnport.ir.ops.steps import scalar
+from nnport.ir.ops.steps import part, scalar
 from nnport.ir.patterns import uniform_value
 
 _ENDLESS = 2**31 - 1
@@ -38,13 +38,18 @@ class _Stack(NamedTuple):
     """Collects a value from each iteration: in a tensor that has room for all, or else in a vector that grows."""
 
     initial: list[TensorInfo]
+    used: TensorInfo | None = None  # How many of its rows, if it has one to spare.
 
     @staticmethod
     def of(b: Builder, value: TensorInfo, count: TensorInfo | None, outside: list[TensorInfo]) -> "_Stack":
         known = {dim: (x, axis) for x in outside for axis, dim in enumerate(x.shape or ())}
         if count is not None and all(isinstance(dim, int) or dim in known for dim in value.dims):
             sizes = [dim if isinstance(dim, int) else b.dim(*known[dim]) for dim in value.dims]
-            return _Stack([b.full(b.vector(count, *sizes), 0, value.dtype)])
+            is_exact = bool(uniform_value(count))  # A body is prepared even if it never runs, and needs room then.
+            return _Stack(
+                [b.full(b.vector(count if is_exact else b.Add(count, 1), *sizes), 0, value.dtype)],
+                None if is_exact else count,
+            )
         sizes = [1, *[dim if isinstance(dim, int) else 0 for dim in value.dims]]
         return _Stack([b.constant(np.zeros(0, value.dtype)), b.constant(sizes, dtypes.INT32)])
 
@@ -62,7 +67,7 @@ class _Stack(NamedTuple):
 
     def result(self, b: Builder, held: list[TensorInfo], count: TensorInfo) -> TensorInfo:
         if len(held) == 1:
-            return held[0]
+            return held[0] if self.used is None else part(b, held[0], 0, 0, self.used)
         return b.reshape(held[0], count, b.Slice(held[1], [1], [held[1].size(0)]))
 
 
@@ -101,9 +106,8 @@ def loop(
         index.elements = (shapes.fresh(),) if counts else None  # Like a size, it is small and not negative.
         values, held = parts(list(carried))
         again, *results = b.inline(body, [b.cast(index, dtypes.INT64), b.constant(True), *values])
-        pushed = [
-            x for stack, *rest in zip(stacks, held, results[len(values) :]) for x in stack.pushed(b, *rest, index)
-        ]
+        slices = zip(stacks, held, results[len(values) :])
+        pushed = [x for stack, before, value in slices for x in stack.pushed(b, before, value, index)]
         return [*[b.Add(index, 1)] * counts, *[scalar(b, again)] * may_stop, *results[: len(values)], *pushed]
 
     options = {"cond_subgraph": b.subgraph(types, test), "body_subgraph": b.subgraph(types, step)}

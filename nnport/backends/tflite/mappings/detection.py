@@ -63,7 +63,7 @@ def _survivors(
     """The kernel breaks ties between scores at will, so it gets their ranks, by which the first of equals wins."""
     scores, order = b.apply("TopK", [scores, b.Shape(scores)], {}, 2)
     ranks = b.cast(b.Sub(b.Shape(scores), count_to(b, b.Shape(scores))), dtypes.FLOAT32)
-    inputs = [b.Gather(boxes, order), b.Where(b.Greater(scores, least), ranks, 0), most, overlap, np.float32(0.5)]
+    inputs = [b.Gather(boxes, order), b.Where(b.Greater(scores, least), ranks, 0), most, overlap, b.constant(0.5)]
     types = [TensorType(dtypes.INT32, (most.ints[0] if most.constant else None,)), TensorType(dtypes.INT32, ())]
     chosen, count = add_builtin(b, "NON_MAX_SUPPRESSION_V4", inputs, types, {})
     return b.Gather(order, part(b, chosen, 0, 0, count))

@@ -2,9 +2,8 @@
 
 from nnport.backends.tflite.builtins import BuiltinBuilder, maps
 from nnport.backends.tflite.mappings.gathering import flat_elements, flat_rows
-from nnport.errors import Unsupported
 from nnport.ir import TensorInfo, TensorType, dtypes
-from nnport.ir.ops.steps import count_to, size
+from nnport.ir.ops.steps import count_to, moved, size
 from nnport.ir.ops.versions.indexing import scattered_mean
 
 _REDUCTIONS = {"add": ("SUM", "Add"), "max": ("MAX", "Max"), "min": ("MIN", "Min"), "mul": ("PROD", "Mul")}
@@ -62,7 +61,8 @@ def _reduced(b: BuiltinBuilder, rows: TensorInfo, places: TensorInfo, updates: T
 def unique(b: BuiltinBuilder, x: TensorInfo, *, sorted: int, axis: int | None = None) -> list[TensorInfo]:
     """The kernel gives the values in the order in which they first occur, and which of them each element is."""
     if axis is not None and x.rank > 1:
-        raise Unsupported("TFLite's UNIQUE compares only single values")
+        _, *results = b.apply("Unique", [_ranks(b, moved(b, x, axis, 0))], {"sorted": sorted}, 4)
+        return [b.Gather(x, results[0], axis=axis), *results]
     flat = b.reshape(x, -1)
     types = [TensorType(x.dtype, (None,)), TensorType(dtypes.INT32, flat.shape)]
     values, owners = b.builtins("UNIQUE", [flat], types, idx_out_type=dtypes.INT32)
@@ -72,3 +72,12 @@ def unique(b: BuiltinBuilder, x: TensorInfo, *, sorted: int, axis: int | None = 
     firsts = _by_segment(b, "MIN", count_to(b, b.Shape(flat), dtypes.INT32), owners, values)
     counts = _by_segment(b, "SUM", b.full(b.Shape(flat), 1, dtypes.INT32), owners, values)
     return [values, *[b.cast(each, dtypes.INT64) for each in (firsts, owners, counts)]]
+
+
+def _ranks(b: BuiltinBuilder, rows: TensorInfo) -> TensorInfo:
+    """For each row, how many come before it in lexicographic order."""
+    flat = b.Flatten(rows, axis=1)
+    own, others = b.Unsqueeze(flat, [1]), b.Unsqueeze(flat, [0])
+    first_difference = b.ArgMax(b.cast(b.Not(b.Equal(own, others)), dtypes.INT32), axis=2)
+    is_before = b.GatherElements(b.cast(b.Less(others, own), dtypes.INT32), first_difference, axis=2)
+    return b.ReduceSum(is_before, [1, 2], keepdims=0)

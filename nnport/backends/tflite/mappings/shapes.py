@@ -98,6 +98,8 @@ def expand(b: BuiltinBuilder, x: TensorInfo, sizes: TensorInfo) -> TensorInfo:
     result = b.op.output
     if x.shape == ():
         return b.builtin("FILL", b.index(sizes), x)
+    if not shapes.is_static(sizes.shape):
+        sizes = b.reshape(part(b, b.Concat([1] * result.rank, sizes, axis=0), 0, -result.rank), result.rank)
     x = b.Unsqueeze(x, list(range(result.rank - x.rank))) if result.rank > x.rank else x
 
     def repeats(axis: int, dim: Dim) -> TensorInfo | int:

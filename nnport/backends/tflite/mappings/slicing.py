@@ -55,8 +55,7 @@ def take_slice(
     axes: TensorInfo | None = None,
     steps: TensorInfo | None = None,
 ) -> TensorInfo:
-    axes = axes or b.constant(list(range(starts.size(0))))
-    steps = steps or b.constant([1] * starts.size(0))
+    axes, steps = axes or count_to(b, b.Shape(starts)), steps or b.full(b.Shape(starts), 1, dtypes.INT32)
     defaults = ((starts, 0), (ends, _FARTHEST), (steps, 1))
     starts, ends, steps = (_by_axis(b, _saturated(b, each), axes, x.rank, default) for each, default in defaults)
     starts, ends, steps = map(b.index, (starts, ends, steps))
@@ -95,6 +94,7 @@ def pad(
     if not x.rank:
         return x
     axes = axes or b.constant(list(range(x.rank)))
+    pads = pads if shapes.is_static(pads.shape) or axes.constant is None else b.reshape(pads, 2 * axes.size(0))
     sides = [_by_axis(b, side, axes, x.rank, 0) for side in b.apply("Split", [pads], {"num_outputs": 2}, 2)]
     if bounds(pads).low < 0:
         ends = b.Where(b.Less(sides[1], 0), sides[1], END)
@@ -104,9 +104,7 @@ def pad(
         return b.Pad(b.Slice(x, starts, ends), added, mode=mode)
     if bounds(pads).high == 0:
         return x
-    table = b.Transpose(
-        b.reshape(b.index(pads if axes.constant and axes.ints == list(range(x.rank)) else b.vector(*sides)), 2, x.rank)
-    )
+    table = b.Transpose(b.reshape(b.index(b.vector(*sides)), 2, x.rank))
     if mode == "constant":
         value = b.constant(0, x.dtype) if value is None else scalar(b, value)
         # On quantized integers, PAD adds the zero point.

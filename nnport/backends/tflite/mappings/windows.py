@@ -21,7 +21,7 @@ def axes_of(attrs: Mapping[str, Any]) -> str:
     return "dhw"[-len(attrs["kernel_shape"]) :]
 
 
-def strides_of(attrs: Mapping[str, Any]) -> dict[str, int]:
+def strides_of(attrs: Mapping[str, Any]) -> dict[str, Any]:
     return {f"stride_{axis}": stride for axis, stride in zip(axes_of(attrs), attrs["strides"])}
 
 

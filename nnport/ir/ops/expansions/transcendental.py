@@ -9,12 +9,19 @@ from nnport.ir import Builder, TensorInfo, dtypes
 from nnport.ir.ops.registry import expands
 from nnport.ir.ops.steps import widened
 
+_START_OF_PI = (201 / 2**6, 507 / 2**19)  # So short that their multiples are exact.
 _HUGE = 2.0**28  # From here on, 1 is nothing beside a square.
 
 
 @expands("Tan")
 def tan(b: Builder, x: TensorInfo) -> TensorInfo:
-    return b.Div(b.Sin(x), b.Cos(x))
+    """The cosine is the sine of the distance to the nearest pole, which keeps its digits there."""
+    turns = b.Floor(b.Div(x, math.pi))
+    middle, distance = b.Add(turns, 0.5), x
+    for piece in (*_START_OF_PI, math.pi - sum(_START_OF_PI)):
+        distance = b.Sub(distance, b.Mul(middle, piece))
+    sign = b.Sub(b.Mul(b.Sub(turns, b.Mul(b.Floor(b.Mul(turns, 0.5)), 2)), 2), 1)
+    return b.Div(b.Sin(x), b.Mul(b.Sin(distance), sign))
 
 
 @expands("Asin")
