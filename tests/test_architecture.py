@@ -88,7 +88,7 @@ def test_help_imports_nothing_heavy():
     assert not loaded & {"numpy", "onnx", "rich"}
 
 
-@pytest.mark.parametrize("suffix", [".onnx", ".xml"])
+@pytest.mark.parametrize("suffix", [".onnx", ".xml", ".tflite"])
 def test_converting_imports_no_runtime(tmp_path, suffix):
     loaded = modules_loaded_by("convert", EXAMPLE, "-o", tmp_path / f"model{suffix}")
     assert "numpy" in loaded

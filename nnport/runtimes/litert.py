@@ -55,14 +55,22 @@ class LiteRT(Runtime):
             if name in feed:
                 lite.set_tensor(details["index"], _stored(feed[name], details) if self._is_real(name) else feed[name])
         lite.invoke()
-        results = {n: _value(lite, each) for n, each in zip(self._fetched, lite.get_output_details())}
-        for name, details in zip(self._fetched, lite.get_output_details()):
-            results[name] = _real(results[name], details) if self._is_real(name) else results[name]
+        results = dict(zip(self._fetched, map(self._result, self._fetched, lite.get_output_details())))
         for attrs, (*lists, count) in self._detectors:  # Behind the detections, it leaves what its memory held.
             rows = 1 if attrs.get("use_regular_nms") else attrs.get("max_classes_per_detection", 1)
             for name in results.keys() & lists if count in results else ():
                 results[name][:, rows * int(results[count].item()) :] = 0
         return results
+
+    def _result(self, name: str, details: Any) -> Any:
+        import numpy as np
+
+        if 0 in details["shape"] and (self.job.is_source or name in self._inner):  # It may not hand such a one out.
+            value = np.empty(details["shape"], details["dtype"])
+        else:
+            value = self._lite.get_tensor(details["index"])
+        scale, zero = details["quantization"]
+        return (value.astype(np.float32) - zero) * scale if scale and self._is_real(name) else value
 
     def _is_real(self, name: str) -> bool:
         """A converted model's inner tensors are given as the numbers that they stand for, as a source has them."""
@@ -78,18 +86,6 @@ def interpreter_for(content: bytes, kernels: str) -> Any:
     from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
     return Interpreter(model_content=content, experimental_op_resolver_type=OpResolverType[kernels])
-
-
-def _value(lite: Any, details: Any) -> Any:
-    """The interpreter does not hand out a tensor that has shrunk to nothing."""
-    import numpy as np
-
-    return np.empty(details["shape"], details["dtype"]) if 0 in details["shape"] else lite.get_tensor(details["index"])
-
-
-def _real(value: Any, details: Any) -> Any:
-    scale, zero = details["quantization"]
-    return (value.astype("float32") - zero) * scale if scale else value
 
 
 def _stored(value: Any, details: Any) -> Any:

@@ -94,7 +94,8 @@ def _guarded(name: str, work: Any, graph: UGraph) -> Any:
     except UsageError:
         raise
     except Exception as failure:
-        raise NnportError(f"The transform {name} failed: {str(failure).rstrip('.')}.") from failure
+        reason, *advice = failure.args if isinstance(failure, NnportError) else [failure]
+        raise NnportError(f"The transform {name} failed: {str(reason).rstrip('.')}.", *advice) from failure
 
 
 def _steps(transform: str | Step | Rule) -> Iterator[Step]:

@@ -67,10 +67,10 @@ def test_reducing_an_image_with_few_channels(body, reduction, dims):
     text = f"g (float[{dims}] x) => (float[?, 3, 1, 1] y) {{ f = Conv(x, w) {body} }}"
     model = onnx_model(text, 21, w=CONSTANTS["w"][:3, :3], axes=[2, 3], last=[3])
     want = np.float32(reduction(x.astype(np.float64), (2, 3), keepdims=True))
-    check(model, [x], want=[[want]], targets=["openvino"])
+    check(model, [x], want=[[want]], targets=["openvino", "tflite"])
 
 
 @pytest.mark.parametrize("dims", ["1, 8, 719, 719", "N, 8, H, W"])
 def test_an_instance_normalization_rounds_its_mean_as_its_source_does(dims):
     x = floats(1, 8, 719, 719, low=2.9, high=2.94)
-    check(model_of("y = InstanceNormalization(f, ones, zeros)", dims), [x], atol=1e-3)
+    check(model_of("y = InstanceNormalization(f, ones, zeros)", dims), [x], targets=["onnx", "openvino"], atol=1e-3)

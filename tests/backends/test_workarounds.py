@@ -15,9 +15,10 @@ from nnport.runtimes.runtime import Job
 from nnport.runtimes.workers import Workers
 from tests.backends.onnx.reproducers import REPRODUCERS as ONNXRUNTIME
 from tests.backends.openvino.reproducers import REPRODUCERS as OPENVINO
+from tests.backends.tflite.reproducers import REPRODUCERS as LITERT
 from tests.harness import assert_close, load
 
-REPRODUCERS = {"onnx": ONNXRUNTIME, "openvino": OPENVINO}
+REPRODUCERS = {"onnx": ONNXRUNTIME, "openvino": OPENVINO, "tflite": LITERT}
 each_workaround = pytest.mark.parametrize(
     ("target", "name"), [(target, name) for target in REPRODUCERS for name in TARGETS[target].workarounds]
 )

@@ -43,6 +43,7 @@ def lower(graph: UGraph, destination: Destination) -> UGraph:
     for stage in ("offsets", "low precision") if graph.find("FakeQuantize") else ():
         work_around(graph, destination, stage)
     keep_state_in_variables(graph)
+    work_around(graph, destination, "state")
     separate_outputs(graph)
     return graph
 

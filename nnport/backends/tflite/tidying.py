@@ -13,17 +13,20 @@ _RESHAPES = "EXPAND_DIMS RESHAPE SQUEEZE"
 
 
 def tidy(graph: UGraph) -> None:
-    rules = [_cast_of_cast, _positions_as_int64, _needless_reshape, _reshape_of_reshape, _transpose_of_transpose]
+    rules = [_cast_of_cast, _needless_reshape, _reshape_of_reshape, _transpose_of_transpose]
     apply_rules(graph, [("tidying", each) for each in rules])
     _merge_duplicates(graph)
     graph.prune()
+    apply_rules(graph, [("tidying", _positions_as_int64)])
 
 
 def _merge_duplicates(graph: UGraph) -> None:
     seen: dict[Hashable, OperationInfo] = {}
     for op in graph.walk(in_order=True):
         if op.domain == DOMAIN and not op.subgraphs and op.op_type not in _RANDOM:
-            inputs = [tensor and (tensor.constant or tensor) for tensor in op.inputs]
+            inputs: list[Hashable] = [tensor and (tensor.constant or tensor) for tensor in op.inputs]
+            if op.op_type == "SHAPE" and shapes.same(dims := op.input(0).shape, dims):
+                inputs = [dims]
             key = op.graph, op.op_type, len(op.outputs), op.output.dtype, *inputs, *op.attrs.items()
             for old, new in zip(op.outputs, seen.setdefault(key, op).outputs):
                 op.graph.redirect(old, new)

@@ -35,6 +35,19 @@ def unsqueezed(b: Builder, weights: TensorInfo, axis: int) -> TensorInfo:
     return reshaped or b.Unsqueeze(weights, [axis])
 
 
+def row_of(b: Builder, weights: TensorInfo, index: int) -> TensorInfo:
+    """Without the first axis."""
+    dequantize = _dequantizer(weights)
+    if (
+        dequantize is None
+        or dequantize.attrs["block_size"]
+        or not (dequantize.attrs["axis"] or is_per_tensor(dequantize))
+    ):
+        return b.Gather(weights, index)
+    values, *parameters = dequantize.reads()
+    return b.repeat(dequantize, [b.Gather(values, index), *parameters], axis=max(dequantize.attrs["axis"] - 1, 0))[0]
+
+
 def with_rows(b: Builder, weights: TensorInfo, rows: Array) -> TensorInfo | None:
     """Those at these positions of the first axis; None if the weights are computed at run time."""
     if (dequantize := _dequantizer(weights)) is None or dequantize.attrs["block_size"]:

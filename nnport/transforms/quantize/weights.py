@@ -55,8 +55,11 @@ class Dynamic(WeightsOnly):
         earlier = (each for each in x.consumers if each.kind == "DynamicQuantizeLinear" and each.graph is b.graph)
         shared = next((each.outputs for each in earlier), ())
         integers, scale, zero = shared or b.apply("DynamicQuantizeLinear", [x], outputs=3)
-        weights = rounded.integers if layer.axis else b.Transpose(rounded.integers)
-        product = b.cast(b.MatMulInteger(integers, weights, zero), dtypes.FLOAT32)
+        weights = b.constant(rounded.integers) if layer.axis else b.Transpose(rounded.integers)
+        offset = None
+        if not self.scheme.limits_weight_pairs:  # They are measured on kernels that would overflow on them as int8.
+            weights, offset = b.constant(weights.value.view(np.uint8) ^ 128), np.uint8(128)
+        product = b.cast(b.MatMulInteger(integers, weights, zero, offset), dtypes.FLOAT32)
         result, bias = b.Mul(product, b.Mul(scale, rounded.scales)), operation.optional_input(2)
         replace(operation, result if bias is None else b.Add(result, bias))
 

@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from tests.backends.reproducers import case
+from nnport.ir import Builder, Constant
+from tests.backends.reproducers import Reproducer, case
+from tests.backends.tflite.written import written
 from tests.harness import floats, ints
 
 HALVES = "r = Relu(x) n = Neg(x) m = Relu(n) s = Mul(m, slope) y = Sub(r, s)"
@@ -17,6 +19,15 @@ MEANS = [[np.float32(FEW_CHANNELS.mean((2, 3), np.float64, keepdims=True))]]
 def identity(channels):
     """Behind a convolution, the runtime keeps the channels last or in blocks."""
     return np.eye(channels, dtype="f")[..., None, None]
+
+
+def delay_line():
+    """The input less the one before, and 1 more from the second call on."""
+    b = Builder()
+    x, before, started = (b.input(name, np.float32, [2]) for name in ("x", "before", "started"))
+    graph = b.finish(b.Add(b.Sub(x, before), started), x, b.constant([1.0, 1.0]), names=["y", "now", "always"])
+    graph.initial_states = [Constant.of([0, 0], np.float32)] * 2
+    return written(graph)
 
 
 def flat_plane(body, groups):
@@ -483,5 +494,8 @@ REPRODUCERS = {
         """g (float[3, 3] x) => (float[3, 3] y) {
             e = Exp(x) s = ReduceSum<keepdims = 0>(e, last) y = Div(e, s) }""",
         last=[1],
+    ),
+    "state_without_history": Reproducer(
+        delay_line(), [[np.float32([at, 10])] for at in (1, 2, 4)], [[np.float32(y)] for y in ([1, 10], [2, 1], [3, 1])]
     ),
 }

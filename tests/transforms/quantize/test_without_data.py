@@ -5,7 +5,7 @@ import nnport
 from tests.harness import floats, ints, load, load_onnx, onnx_model
 from tests.transforms.quantize.networks import error, network, residual_cnn, weights
 
-SUFFIXES = [".onnx", ".xml"]
+SUFFIXES = [".onnx", ".xml", ".tflite"]
 
 
 @pytest.mark.parametrize("suffix", SUFFIXES)
@@ -34,7 +34,8 @@ def test_embeddings_and_recurrent_layers(tmp_path, suffix, mode):
     feed = {"x": ints(6, 1, low=0, high=49, dtype=np.int64)}
     np.testing.assert_allclose(load(path)(feed)[0], load_onnx(model)(feed)[0], atol=0.03)
     assert done.quantization.quantized == 4
-    assert ("MatMulInteger" in done.operators_after) == (mode == "dynamic-int8")
+    is_hybrid = suffix == ".tflite" and nnport.parse(path).find("FULLY_CONNECTED")[-1].input(1).dtype == np.int8
+    assert (is_hybrid or "MatMulInteger" in done.operators_after) == (mode == "dynamic-int8")
 
 
 @pytest.mark.parametrize("suffix", SUFFIXES)

@@ -5,6 +5,7 @@ from nnport.backends.openvino.layers import add_layer, shape_of
 from nnport.backends.openvino.neighbours import before_reshapes, consumers_through
 from nnport.backends.openvino.workarounds.remedies import barrier, barrier_after, on_layers, read_through
 from nnport.ir import Builder, OperationInfo, TensorInfo, UGraph, shapes
+from nnport.ir.analysis.traversal import upstream
 
 _COMPUTED_TYPES = ("float32", "int8", "int32", "uint8")
 _IN_PLACE = frozenset({"ScatterElementsUpdate", "ScatterNDUpdate", "ScatterUpdate", "SoftMax"})
@@ -71,3 +72,19 @@ def transposed_view(op: OperationInfo) -> bool:
 def _joins_in_place(op: OperationInfo) -> bool:
     shape = op.outputs[0].shape if op.op_type == "Concat" else None
     return shape is not None and all(dim == 1 for dim in shape[: op.attrs["axis"]])
+
+
+def _assign_a_copy(assign: OperationInfo) -> None:
+    """A constant is joined with the state first, or its copy would be folded."""
+    b, x = Builder(assign.graph, assign.origin), assign.input(0)
+    (read,) = (op for op in b.graph.find("ReadValue") if op.attrs["variable_id"] == assign.attrs["variable_id"])
+    parts = [x, read.output] if shapes.same(x.shape, read.output.shape) else [x]
+    rows = [add_layer(b, "Unsqueeze", [each, [0]], [x.type._replace(shape=(1, *x.dims))], {})[0] for each in parts]
+    (stack,) = add_layer(b, "Concat", rows, [x.type._replace(shape=(len(rows), *x.dims))], {"axis": 0})
+    assign.set_input(0, add_layer(b, "Gather", [barrier(b, stack), 0, 0], [x.type], {"batch_dims": 0})[0])
+
+
+@on_layers("Assign", stage="state", remedy=_assign_a_copy)
+def state_without_history(assign: OperationInfo) -> bool:
+    """An input or a constant that becomes the next state takes the state's place before that is read."""
+    return not any(x.made_by("openvino.ReadValue") for x in upstream(assign.reads()))

@@ -54,12 +54,12 @@ def gelu(b: BuiltinBuilder, x: TensorInfo, *, approximate: str) -> TensorInfo:
     return b.builtin("GELU", x, approximate=approximate == "tanh")
 
 
-@maps("Softplus")
-def softplus(b: BuiltinBuilder, x: TensorInfo) -> TensorInfo:
-    """What adding 1 rounds off a small term is added to the logarithm."""
-    small = b.Exp(b.Neg(b.Abs(x)))
-    total = b.Add(small, 1)
-    return b.Add(b.Relu(x), b.Add(b.Log(total), b.Div(b.Sub(small, b.Sub(total, 1)), total)))
+@maps("Mish")
+def mish(b: BuiltinBuilder, x: TensorInfo) -> TensorInfo:
+    """The tanh of a softplus is a ratio of exponentials, and 1 in float32 from 10 on."""
+    exponential = b.Exp(b.Min(x, 10))
+    square = b.Mul(exponential, b.Add(exponential, 2))
+    return b.Mul(x, b.Div(square, b.Add(square, 2)))
 
 
 @maps("LogSoftmax", "Softmax")

@@ -38,9 +38,7 @@ def non_max_suppression(
         boxes = b.Concat(b.Sub(centres, reach), b.Add(centres, reach), axis=2)
     most = b.index(b.Max(b.Min(scalar(b, most or 0), size(b, boxes, 1)), 0))
     overlap = b.Add(b.Mul(scalar(b, iou_threshold or b.constant(0.0)), _JUST_ABOVE_ONE), _TINY)
-    spares_all = b.Greater(overlap, 1)  # The kernel takes no such threshold, but a box without area overlaps nothing.
-    if spares_all.constant is None or spares_all.value:
-        boxes = b.Where(spares_all, 0, boxes)
+    boxes = _set_apart(b, boxes, b.Greater(overlap, 1))
     limits = most, b.Min(overlap, 1), scalar(b, score_threshold or b.constant(-math.inf))
     classes = size(b, scores, 1)
 
@@ -55,6 +53,18 @@ def non_max_suppression(
     if scores.dims[:2] == (1, 1):
         return rows(b, b.constant(0))
     return b.loop(b.Mul(size(b, scores, 0), classes), True, [b.constant(np.zeros((0, 3), np.int64))], step)[0]
+
+
+def _set_apart(b: Builder, boxes: TensorInfo, spares_all: TensorInfo) -> TensorInfo:
+    """Boxes that are to overlap nothing are replaced by ones in a row beyond all others.
+
+    The kernel would pick a box without area again and again, and takes no threshold that spares every box.
+    """
+    area = b.Abs(b.ReduceProd(b.Sub(part(b, boxes, 2, 2), part(b, boxes, 2, 0, 2)), [2]))
+    unit = b.ReduceMax(b.Concat(b.reshape(b.Abs(boxes), -1), [1.0], axis=0), keepdims=0)
+    places = trailing(b, count_to(b, b.dim(boxes, 1), dtypes.FLOAT32), 1)
+    apart = b.Mul(b.Add(b.Mul(places, [2.0, 0, 2, 0]), [2.0, 0, 3, 1]), unit)
+    return b.Where(b.Or(b.Equal(area, 0), spares_all), apart, boxes)
 
 
 def _survivors(

@@ -5,7 +5,7 @@ import numpy as np
 from nnport.backends.tflite.builtins import BuiltinBuilder, maps
 from nnport.ir import Builder, TensorInfo, TensorType, dtypes, shapes
 from nnport.ir.analysis.integers import bounds, fits_int32
-from nnport.ir.ops.steps import END, count_to, part, scalar, size
+from nnport.ir.ops.steps import count_to, part, scalar, size
 from nnport.ir.patterns import uniform_value
 
 _FARTHEST = 2**31 - 2**16  # The kernel adds a size or a step to an end, in int32.
@@ -91,20 +91,18 @@ def pad(
     *,
     mode: str,
 ) -> TensorInfo:
-    if not x.rank:
+    if bounds(pads) == (0, 0) or not x.rank:
         return x
-    axes = axes or b.constant(list(range(x.rank)))
-    pads = pads if shapes.is_static(pads.shape) or axes.constant is None else b.reshape(pads, 2 * axes.size(0))
-    sides = [_by_axis(b, side, axes, x.rank, 0) for side in b.apply("Split", [pads], {"num_outputs": 2}, 2)]
+    if axes is not None:
+        sides = [_by_axis(b, side, axes, x.rank, 0) for side in b.apply("Split", [pads], {"num_outputs": 2}, 2)]
+        return b.Pad(x, b.vector(*sides), value, mode=mode)
+    table = b.Transpose(b.reshape(b.index(pads), 2, x.rank))
+    before, after = (b.Gather(table, side, axis=1) for side in (0, 1))
     if bounds(pads).low < 0:
-        ends = b.Where(b.Less(sides[1], 0), sides[1], END)
-        starts, added = b.Max(b.Neg(sides[0]), 0), b.Max(b.vector(*sides), 0)
+        starts, ends = b.Max(b.Neg(before), 0), b.Where(b.Less(after, 0), after, _FARTHEST)
         if mode == "constant":  # A cut may reach into the other side's padding.
-            return b.Slice(b.Pad(x, added, value), starts, ends)
-        return b.Pad(b.Slice(x, starts, ends), added, mode=mode)
-    if bounds(pads).high == 0:
-        return x
-    table = b.Transpose(b.reshape(b.index(b.vector(*sides)), 2, x.rank))
+            return b.Slice(b.Pad(x, b.Max(pads, 0), value), starts, ends)
+        return b.Pad(b.Slice(x, starts, ends), b.Max(pads, 0), mode=mode)
     if mode == "constant":
         value = b.constant(0, x.dtype) if value is None else scalar(b, value)
         # On quantized integers, PAD adds the zero point.
@@ -117,9 +115,9 @@ def pad(
         if mode == "reflect" and all(not isinstance(dim, int) or width < dim for width, dim in zip(widths, x.dims)):
             return b.builtin("MIRROR_PAD", x, table, mode="REFLECT")
     for axis in range(x.rank):
-        before, after = (b.Gather(side, axis) for side in sides)
-        if uniform_value(before) != 0 or uniform_value(after) != 0:
-            x = b.Gather(x, _sources(b, size(b, x, axis), before, after, mode), axis=axis)
+        amounts = [b.cast(b.Gather(side, axis), dtypes.INT64) for side in (before, after)]
+        if any(uniform_value(each) != 0 for each in amounts):
+            x = b.Gather(x, _sources(b, size(b, x, axis), amounts[0], amounts[1], mode), axis=axis)
     return x
 
 

@@ -9,6 +9,7 @@ from nnport.errors import Unsupported
 from nnport.ir import Builder, TensorInfo, dtypes
 from nnport.ir.ops.registry import expands
 from nnport.ir.ops.steps import count_to, permuted, plus, trailing
+from nnport.ir.ops.weights import row_of, transposed
 
 _DEFAULT_ACTIVATIONS = {"LSTM": ("Sigmoid", "Tanh", "Tanh"), "GRU": ("Sigmoid", "Tanh"), "RNN": ("Tanh",)}
 # Each activation, with the defaults of the parameters that it takes.
@@ -114,9 +115,9 @@ def _recurrent(
     runs = []
     for index, backward in enumerate({"forward": [0], "reverse": [1], "bidirectional": [0, 1]}[attrs["direction"]]):
         biases = _parts(b, b.Gather(bias, index), 2) if bias else (None, None)
-        fed = plus(b, b.MatMul(x, b.Transpose(b.Gather(weights, index))), biases[0])
+        fed = plus(b, b.MatMul(x, transposed(b, row_of(b, weights, index), (1, 0))), biases[0])
         own = activations[index * count : (index + 1) * count]
-        cell = _Cell(b.Gather(recurrence, index), biases[1], peepholes and b.Gather(peepholes, index), own, attrs)
+        cell = _Cell(row_of(b, recurrence, index), biases[1], peepholes and b.Gather(peepholes, index), own, attrs)
         states = [b.Gather(each, index) if each else zeros for each in initial]
         runs.append(_run(b, _STEPS[kind], cell, fed, states, lengths, backward))
     *states, y = (b.Concat(*[b.Unsqueeze(each, [-3]) for each in results], axis=-3) for results in zip(*runs))

@@ -1,0 +1,67 @@
+"""What TFLite has no kernel for, and is still computed exactly."""
+
+import numpy as np
+import pytest
+
+import nnport
+from tests.backends.tflite.written import written
+from tests.harness import check, floats, ints, onnx_model
+
+LITE = {"targets": ["tflite"]}
+
+
+@pytest.mark.parametrize("call", ["Div(x, y)", "Mod(x, y)", "Abs(x)", "Sign(x)"])
+def test_integers_keep_all_64_bits(call):
+    x = ints(400, low=1 - 2**63, high=2**63 - 1, dtype=np.int64) >> ints(400, low=0, high=60)
+    y = ints(400, low=1 - 2**63, high=2**63 - 1, seed=1, dtype=np.int64) >> ints(400, low=0, high=62, seed=1) | 1
+    x[:100] = x[:100] // y[:100] * y[:100]  # Without a remainder.
+    check(f"g (int64[400] x, int64[400] y) => (int64[400] z) {{ z = {call} }}", [x, y], **LITE)
+
+
+def test_a_product_of_a_size_that_outgrows_32_bits():
+    text = "g (float[N] x) => (int64[1] y) { n = Shape(x) a = Mul(n, up) y = Div(a, down) }"
+    check(onnx_model(text, up=[48000], down=[16000]), [floats(100_000)], **LITE)
+
+
+@pytest.mark.parametrize(
+    ("kind", "low", "high"),
+    [
+        ("Erf", -5, 5),
+        ("Tan", -20, 20),
+        ("Sinh", -89, 89),
+        ("Cosh", -89, 89),
+        ("Asin", -1, 1),
+        ("Acos", -1, 1),
+        ("Mish", -60, 60),
+        ("Asinh", -1e30, 1e30),
+        ("Acosh", 1, 1e30),
+        ("Atanh", -0.999, 0.999),
+        ("Softplus", -60, 60),
+    ],
+)
+def test_functions_keep_their_relative_precision(kind, low, high):
+    x = np.concatenate([floats(500, low=low, high=high) * scale for scale in (1, 1e-2, 1e-6)]).clip(low, high)
+    check(f"g (float[1500] x) => (float[1500] y) {{ y = {kind}(x) }}", [x], rtol=2e-5, atol=0, **LITE)
+
+
+def test_the_last_of_several_updates_wins():
+    text = "g (float[3, 2] x, int64[3, 1] i, float[3, 2] u) => (float[3, 2] y) { y = ScatterND(x, i, u) }"
+    check(text, [floats(3, 2), np.int64([[1], [-1], [1]]), floats(3, 2, seed=1)], **LITE)
+
+
+@pytest.mark.parametrize("overlap", [0.0, 0.25, 1.0])
+def test_suppression_with_ties_a_box_without_area_and_an_overlap_that_equals_its_threshold(overlap):
+    boxes = np.float32(
+        [[[0, 0, 2, 2], [0, 0, 1, 1], [0, 0, 2, 2], [1, 1, 1, 2], *[[at, 4, at + 1.5, 5] for at in range(19)]]]
+    )
+    text = (
+        "g (float[1, 23, 4] b, float[1, C, 23] s) => (int64[?, 3] y) { y = NonMaxSuppression(b, s, most, iou, least) }"
+    )
+    model = onnx_model(text, most=[30], iou=np.float32([overlap]), least=np.float32([0.5]))
+    check(model, *[[boxes, np.full((1, 2, 23), score, "f")] for score in (0.9, 0.5)], **LITE)
+
+
+def test_everything_without_an_exact_form_is_in_one_error():
+    text = """g (double[2] x, string[2] s) => (double[2] y, string[2] t) { y = Exp(x) t = StringConcat(s, s) }"""
+    with pytest.raises(nnport.NnportError, match=r"(?s)Exp .*no kernel for float64.*StringConcat"):
+        written(onnx_model(text, 20))
