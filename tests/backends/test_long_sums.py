@@ -72,5 +72,6 @@ def test_reducing_an_image_with_few_channels(body, reduction, dims):
 
 @pytest.mark.parametrize("dims", ["1, 8, 719, 719", "N, 8, H, W"])
 def test_an_instance_normalization_rounds_its_mean_as_its_source_does(dims):
-    x = floats(1, 8, 719, 719, low=2.9, high=2.94)
-    check(model_of("y = InstanceNormalization(f, ones, zeros)", dims), [x], targets=["onnx", "openvino"], atol=1e-3)
+    """With dynamic sizes, TFLite's mean is nearer to the exact one, since summing so would cost it transposes."""
+    x, targets = floats(1, 8, 719, 719, low=2.9, high=2.94), ["onnx", "openvino", *["tflite"] * ("H" not in dims)]
+    check(model_of("y = InstanceNormalization(f, ones, zeros)", dims), [x], targets=targets, atol=1e-3)

@@ -27,7 +27,7 @@ def parser(argv: Sequence[str] | None) -> argparse.ArgumentParser:
         plugins.load(plugin)
     top = argparse.ArgumentParser(
         prog="nnport",
-        description="Convert TensorFlow, TFLite and ONNX models to ONNX and OpenVINO IR.",
+        description="Convert TensorFlow, TFLite and ONNX models to ONNX, OpenVINO IR and TFLite.",
         epilog=_EPILOG,
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,

@@ -107,8 +107,9 @@ class Static(WeightsOnly):
         for tensor, qparams in by_tensor.items():
             kernel = placement.kernels.get(tensor)
             _quantize_tensor(copy.graph, copy.tensors[tensor], qparams, kernel and copy.operations[kernel], readers)
-        for reader in (each for each in readers if self.scheme.is_integer_only and each.kind in _WITH_CONSTANTS):
-            _quantize_constants(reader, self.scheme.activations)
+        for operation in copy.graph.find(*_WITH_CONSTANTS) if self.scheme.is_integer_only else ():
+            if operation in readers:
+                _quantize_constants(operation, self.scheme.activations)
         for layer in layers:
             if layer in self._fitted:
                 _quantize_layer(copy.operations[layer.operation], layer.axis, self._fitted[layer], by_tensor[layer.x])

@@ -3,9 +3,9 @@
 import math
 
 from nnport.backends.tflite.builtins import BuiltinBuilder, maps, maps_early
-from nnport.ir import TensorInfo, TensorType, dtypes
+from nnport.ir import TensorInfo, TensorType, dtypes, shapes
 from nnport.ir.analysis.statistics import reduced_axes
-from nnport.ir.ops.steps import moved, reversed_along, scalar, size
+from nnport.ir.ops.steps import along, moved, padded, reversed_along, scalar, size
 
 _BUILTINS = {
     "ReduceMax": "REDUCE_MAX",
@@ -14,6 +14,7 @@ _BUILTINS = {
     "ReduceProd": "REDUCE_PROD",
     "ReduceSum": "SUM",
 }
+_LARGE_PLANE, _LANES = 256 * 256, 8
 _LOGICAL = {"ReduceMax": "REDUCE_ANY", "ReduceMin": "REDUCE_ALL"}
 _OF_NOTHING = {"ReduceMax": -math.inf, "ReduceMean": 0, "ReduceMin": math.inf, "ReduceProd": 1, "ReduceSum": 0}
 
@@ -47,6 +48,21 @@ def _of_nothing(b: BuiltinBuilder, x: TensorInfo, axes: list[int], keepdims: int
 def global_pool(b: BuiltinBuilder, x: TensorInfo) -> TensorInfo:
     """A reduction works in either layout, and XNNPACK takes it on integers too."""
     return (b.ReduceMax if b.op.kind == "GlobalMaxPool" else b.ReduceMean)(x, list(range(2, x.rank)))
+
+
+@maps_early("InstanceNormalization")
+def large_instance_normalization(
+    b: BuiltinBuilder, x: TensorInfo, scale: TensorInfo, bias: TensorInfo, *, epsilon: float
+) -> TensorInfo | None:
+    """On a large flat plane, a mean's rounding shows. An ONNX model's is that of onnxruntime's eight running sums."""
+    plane, axes = shapes.product(x.dims[2:]), list(range(2, x.rank))
+    if not b.graph.is_from_onnx or not isinstance(plane, int) or plane <= _LARGE_PLANE:
+        return None
+    lanes = b.Reshape(padded(b, b.Reshape(x, [0, 0, plane]), 2, 0, -plane % _LANES), [0, 0, -1, _LANES])
+    mean = b.Div(b.ReduceSum(b.ReduceSum(lanes, [2]), [3]), plane)
+    centred = b.Sub(x, b.Reshape(mean, [0, 0, *[1] * len(axes)]))
+    y = b.Div(centred, b.Sqrt(b.Add(b.ReduceMean(b.Mul(centred, centred), axes), epsilon)))
+    return b.Add(b.Mul(y, along(b, scale, 1, x)), along(b, bias, 1, x))
 
 
 @maps("CumSum")
