@@ -20,50 +20,41 @@ def _is_half(dtype: dtypes.DType) -> bool:
 
 def compute_in_single(graph: UGraph) -> None:
     """Only the model's ports and the results of casts stay in half precision."""
-    operations = list(graph.walk())
-    readers = [*operations, graph.sink, *[each.sink for op in operations for each in op.subgraphs]]
-    narrowed = [
-        (op, index, x.dtype) for op in (graph.sink, *graph.find("BitCast")) for index, x in enumerate(op.reads())
-    ]
-    kept = [*graph.plain_inputs, *[op.output for op in operations if op.kind in _CASTS]]
-    for cast in graph.find("Cast"):
-        if cast.input(0).constant is not None and _is_half(cast.input(0).dtype) and cast.output.dtype == np.float32:
-            replace(cast, TensorInfo(constant=_widened(cast.input(0).constant)))
-    for x in kept:
+    casts = graph.find(*_CASTS)
+    outputs = [(graph.sink, index, x.dtype) for index, x in enumerate(graph.plain_outputs)]
+    bits = [(op, 0, op.input(0).dtype) for op in graph.find("BitCast")]
+    for x in (*graph.plain_inputs, *[op.output for op in casts]):
         if _is_half(x.dtype) and x.uses:
-            b = Builder(x.producer.graph if x.producer else graph)
-            _read_instead(x, b.Cast(x, to=dtypes.FLOAT32), b.created)
-    for op in (op for op in readers if op.is_sink or not op.is_erased):
+            _read_widened(x.producer.graph if x.producer else graph, x)
+    for op in (*graph.walk(), graph.sink):
         _retype(op)
-    for x in (state.input for state in graph.states if _is_half(state.input.dtype)):
-        x.dtype = dtypes.FLOAT32
+    for state in graph.states:
+        state.input.dtype = _widened(state.input.dtype)
     graph.initial_states = list(map(_widened, graph.initial_states))
-    for op, index, dtype in narrowed:
-        if _is_half(dtype) and not (op.is_sink and index >= len(graph.plain_outputs)):
-            x = op.input(index)
-            op.set_input(index, half := _cast(op.graph, x, dtype))
-            half.name, x.name = (x.name, "") if op.is_sink else ("", x.name)
+    for op, index, dtype in (each for each in (*outputs, *bits) if _is_half(each[2])):
+        x = op.input(index)
+        op.set_input(index, half := _cast(op.graph, x, dtype))
+        half.name, x.name = (x.name, "") if op.is_sink else ("", x.name)
+    for cast in (op for op in casts if op.kind == "Cast" and op.input(0).dtype == op.output.dtype):
+        replace(cast, cast.input(0))
 
 
 def _cast(graph: UGraph, x: TensorInfo, dtype: dtypes.DType) -> TensorInfo:
     return Builder(graph).opaque("Cast", "", [x], {"to": dtype}, [x.type._replace(dtype=dtype)])[0]
 
 
-def _read_instead(old: TensorInfo, new: TensorInfo, spared: list[OperationInfo]) -> None:
-    if old.is_output:
-        new.name, old.name = old.name, ""
-    for user, index in list(old.uses):
-        if user not in spared:
-            user.set_input(index, new)
+def _read_widened(graph: UGraph, half: TensorInfo) -> None:
+    uses, single = list(half.uses), _cast(graph, half, dtypes.FLOAT32)
+    if half.is_output:
+        single.name, half.name = half.name, ""
+    for user, index in uses:
+        user.set_input(index, single)
 
 
 def _retype(op: OperationInfo) -> None:
-    op.set_inputs(
-        [
-            TensorInfo(x.name, constant=_widened(x.constant)) if x and x.constant and _is_half(x.dtype) else x
-            for x in op.inputs
-        ]
-    )
+    for index, x in enumerate(op.inputs):
+        if x and x.constant and _is_half(x.dtype):
+            op.set_input(index, TensorInfo(x.name, constant=_widened(x.constant)))
     if op.kind not in _CASTS:
         op.attrs = {name: _widened(value) for name, value in op.attrs.items()}
         for x in (*op.outputs, *[x for subgraph in op.subgraphs for x in subgraph.inputs]):
@@ -80,12 +71,8 @@ def _widened(value: Any) -> Any:
 def in_32_bits(b: Builder, op: OperationInfo) -> list[TensorInfo] | None:
     """An operation on int64 values that are known to fit. Delegates and TFLite Micro take few on int64."""
     data = op.optional_input(1 if op.kind == "Where" else 0)
-    if (
-        op.kind not in _ON_INDICES
-        or data is None
-        or data.dtype != dtypes.INT64
-        or not (signature := schemas.signature(op.op_type))
-    ):
+    signature = schemas.signature(op.op_type) if op.kind in _ON_INDICES else None
+    if signature is None or data is None or data.dtype != dtypes.INT64:
         return None
     if len(data.shape or ()) > _MOST_AXES or len(op.output.shape or ()) > _MOST_AXES:  # Its casts would be reshaped.
         return None

@@ -1,13 +1,12 @@
 """Branches and loops. Their subgraphs still read the enclosing tensors; `subgraphs.py` makes inputs of those."""
 
-from typing import NamedTuple
-
-import numpy as np
+from collections.abc import Sequence
 
 from nnport.backends.tflite.builtins import BuiltinBuilder, add_builtin, maps, maps_early
-from nnport.ir import Builder, TensorInfo, TensorType, UGraph, dtypes, shapes
+from nnport.backends.tflite.mappings.stacks import stack_for
+from nnport.ir import Builder, TensorInfo, UGraph, dtypes, shapes
 from nnport.ir.analysis.traversal import source_of
-from nnport.ir.ops.steps import part, scalar
+from nnport.ir.ops.steps import scalar
 from nnport.ir.patterns import uniform_value
 
 _ENDLESS = 2**31 - 1
@@ -34,43 +33,6 @@ def single_iteration(
     return [*results[: len(initial)], *[b.Unsqueeze(each, [0]) for each in results[len(initial) :]]]
 
 
-class _Stack(NamedTuple):
-    """Collects a value from each iteration: in a tensor that has room for all, or else in a vector that grows."""
-
-    initial: list[TensorInfo]
-    used: TensorInfo | None = None  # How many of its rows, if it has one to spare.
-
-    @staticmethod
-    def of(b: Builder, value: TensorInfo, count: TensorInfo | None, outside: list[TensorInfo]) -> "_Stack":
-        known = {dim: (x, axis) for x in outside for axis, dim in enumerate(x.shape or ())}
-        if count is not None and all(isinstance(dim, int) or dim in known for dim in value.dims):
-            sizes = [dim if isinstance(dim, int) else b.dim(*known[dim]) for dim in value.dims]
-            is_exact = bool(uniform_value(count))  # A body is prepared even if it never runs, and needs room then.
-            return _Stack(
-                [b.full(b.vector(count if is_exact else b.Add(count, 1), *sizes), 0, value.dtype)],
-                None if is_exact else count,
-            )
-        sizes = [1, *[dim if isinstance(dim, int) else 0 for dim in value.dims]]
-        return _Stack([b.constant(np.zeros(0, value.dtype)), b.constant(sizes, dtypes.INT32)])
-
-    @property
-    def types(self) -> list[TensorType]:
-        first, *rest = [tensor.type for tensor in self.initial]
-        return [first._replace(shape=(None,)), *rest] if rest else [first]
-
-    def pushed(self, b: Builder, held: list[TensorInfo], value: TensorInfo, index: TensorInfo) -> list[TensorInfo]:
-        row = b.Unsqueeze(value, [0])
-        if len(held) > 1:
-            return [b.Concat(held[0], b.reshape(value, -1), axis=0), b.cast(b.Shape(row), dtypes.INT32)]
-        place = b.cast(b.vector(index, *[0] * value.rank), dtypes.INT32)
-        return add_builtin(b, "DYNAMIC_UPDATE_SLICE", [held[0], row, place], [held[0].type], {})
-
-    def result(self, b: Builder, held: list[TensorInfo], count: TensorInfo) -> TensorInfo:
-        if len(held) == 1:
-            return held[0] if self.used is None else part(b, held[0], 0, 0, self.used)
-        return b.reshape(held[0], count, b.Slice(held[1], [1], [held[1].size(0)]))
-
-
 @maps("Loop")
 def loop(
     b: BuiltinBuilder,
@@ -79,39 +41,51 @@ def loop(
     *initial: TensorInfo,
     body: UGraph,
 ) -> list[TensorInfo]:
-    """The loop carries its counter and its condition, if it needs them, then its values and its stacks."""
     count = None if count is None or (uniform_value(count) or 0) >= _ENDLESS else scalar(b, count)
     count = count and b.index(count if count.elements else b.Clip(count, 0, _ENDLESS))
-    condition, again = (
-        b.constant(True) if condition is None else scalar(b, condition),
-        source_of(body.outputs[0], ["Identity"]),
-    )
-    may_stop = not (uniform_value(condition) and (again is body.inputs[1] or uniform_value(again))) or count is None
-    outside = [*initial, *body.captures()]
-    stacks = [_Stack.of(b, each, None if may_stop else count, outside) for each in body.outputs[1 + len(initial) :]]
-    counts = bool(count or stacks or body.inputs[0].uses)
-    controls = [b.constant(0, dtypes.INT32)] * counts + [condition] * may_stop
-    types = [x.type for x in (*controls, *body.inputs[2:])] + [kind for stack in stacks for kind in stack.types]
+    return _While(b, count, b.constant(True) if condition is None else scalar(b, condition), initial, body).results
 
-    def parts(carried: list[TensorInfo]) -> tuple[list[TensorInfo], list[list[TensorInfo]]]:
-        rest = iter(carried[len(controls) :])
-        return [next(rest) for _ in initial], [[next(rest) for _ in stack.initial] for stack in stacks]
 
-    def test(b: Builder, *carried: TensorInfo) -> list[TensorInfo]:
-        terms = [b.Less(carried[0], count)] * bool(count) + [carried[counts]] * may_stop if count else [carried[counts]]
-        return [b.And(*terms) if len(terms) > 1 else terms[0]]
+class _While:
+    """It carries a counter and a condition, where it needs them, then the loop's values, and then its stacks."""
 
-    def step(b: Builder, *carried: TensorInfo) -> list[TensorInfo]:
-        index = carried[0] if counts else b.constant(0, dtypes.INT32)
-        index.elements = (shapes.fresh(),) if counts else None  # Like a size, it is small and not negative.
-        values, held = parts(list(carried))
-        again, *results = b.inline(body, [b.cast(index, dtypes.INT64), b.constant(True), *values])
-        slices = zip(stacks, held, results[len(values) :])
-        pushed = [x for stack, before, value in slices for x in stack.pushed(b, before, value, index)]
-        return [*[b.Add(index, 1)] * counts, *[scalar(b, again)] * may_stop, *results[: len(values)], *pushed]
+    def __init__(
+        self, b: Builder, count: TensorInfo | None, condition: TensorInfo, initial: Sequence[TensorInfo], body: UGraph
+    ) -> None:
+        again = source_of(body.outputs[0], ["Identity"])
+        goes_on = uniform_value(condition) and (again is body.inputs[1] or uniform_value(again))
+        self._count, self._body, self._may_stop = count, body, count is None or not goes_on
+        rows, outside = None if self._may_stop else count, [*initial, *body.captures()]
+        self._stacks = [stack_for(b, value, rows, outside) for value in body.outputs[1 + len(initial) :]]
+        self._counts = bool(count or self._stacks or body.inputs[0].uses)
 
-    options = {"cond_subgraph": b.subgraph(types, test), "body_subgraph": b.subgraph(types, step)}
-    inputs = [*controls, *initial, *[tensor for stack in stacks for tensor in stack.initial]]
-    results = add_builtin(b, "WHILE", inputs, types, options)
-    values, held = parts(results)
-    return [*values, *[stack.result(b, each, results[0]) for stack, each in zip(stacks, held)]]
+        controls = [b.constant(0, dtypes.INT32)] * self._counts + [condition] * self._may_stop
+        inputs = [*controls, *initial, *[x for stack in self._stacks for x in stack.initial]]
+        types = [x.type for x in (*controls, *body.inputs[2:])] + [t for stack in self._stacks for t in stack.types]
+        options = {"cond_subgraph": b.subgraph(types, self._test), "body_subgraph": b.subgraph(types, self._step)}
+        last = add_builtin(b, "WHILE", inputs, types, options)
+        values, held = self._parts(last)
+        self.results = [*values, *[stack.result(b, each, last[0]) for stack, each in zip(self._stacks, held)]]
+
+    def _parts(self, carried: Sequence[TensorInfo]) -> tuple[list[TensorInfo], list[list[TensorInfo]]]:
+        """The loop's values, and what each stack holds."""
+        rest = iter(carried[self._counts + self._may_stop :])
+        return [next(rest) for _ in self._body.inputs[2:]], [
+            [next(rest) for _ in each.initial] for each in self._stacks
+        ]
+
+    def _test(self, b: Builder, *carried: TensorInfo) -> list[TensorInfo]:
+        if self._count is None:
+            return [carried[self._counts]]
+        has_turns_left = b.Less(carried[0], self._count)
+        return [b.And(has_turns_left, carried[1]) if self._may_stop else has_turns_left]
+
+    def _step(self, b: Builder, *carried: TensorInfo) -> list[TensorInfo]:
+        index = carried[0] if self._counts else b.constant(0, dtypes.INT32)
+        index.elements = (shapes.fresh(),) if self._counts else None  # Like a size, it is small and not negative.
+        values, held = self._parts(carried)
+        again, *results = b.inline(self._body, [b.cast(index, dtypes.INT64), b.constant(True), *values])
+        controls = [b.Add(index, 1)] * self._counts + [scalar(b, again)] * self._may_stop
+        rows = zip(self._stacks, held, results[len(values) :])
+        pushed = [x for stack, before, row in rows for x in stack.pushed(b, before, row, index)]
+        return [*controls, *results[: len(values)], *pushed]

@@ -4,9 +4,11 @@ import functools
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from nnport.backends.tflite.builtins import BuiltinBuilder, maps, maps_early
 from nnport.backends.tflite.mappings.windows import axes_of, padded_for, padding_of, strides_of
-from nnport.ir import TensorInfo, shapes
+from nnport.ir import TensorInfo
 from nnport.ir.ops.registry import expand_operation
 from nnport.ir.ops.steps import END, part, plus
 from nnport.ir.ops.weights import transposed
@@ -21,10 +23,11 @@ def _or_zeros(b: BuiltinBuilder, bias: TensorInfo | None, weights: TensorInfo, a
 def conv(
     b: BuiltinBuilder, x: TensorInfo, weights: TensorInfo, bias: TensorInfo | None = None, *, group: int, **attrs: Any
 ) -> TensorInfo:
-    if (padding := padding_of(x.dims[1:-1], attrs)) is None or (x.rank > 4 and group > 1) or x.rank > 5:
-        x, padding = x if padding == "VALID" else padded_for(b, x, attrs), "VALID"
-    if (x.rank > 4 and group > 1) or x.rank > 5:
-        return plus(b, _plane_by_plane(b, x, weights, group, attrs), bias)
+    padding = padding_of(x.dims[1:-1], attrs)
+    if x.rank > (4 if group > 1 else 5):
+        return plus(b, _plane_by_plane(b, padded_for(b, x, attrs), weights, group, attrs), bias)
+    if padding is None:
+        x, padding = padded_for(b, x, attrs), "VALID"
     dilations = {f"dilation_{axis}_factor": each for axis, each in zip(axes_of(attrs), attrs["dilations"])}
     options: dict[str, Any] = {"padding": padding, **strides_of(attrs), **dilations}
     bias = _or_zeros(b, bias, weights, 0)
@@ -40,15 +43,13 @@ def _plane_by_plane(
     b: BuiltinBuilder, x: TensorInfo, weights: TensorInfo, group: int, attrs: Mapping[str, Any]
 ) -> TensorInfo:
     """The sum of a convolution over the other axes for each place of the kernel along the first, on padded data."""
-    (depth, *_), (stride, *strides), (dilation, *dilations) = (
-        attrs[n] for n in ("kernel_shape", "strides", "dilations")
-    )
-    terms = []
+    (stride, *strides), (dilation, *dilations) = attrs["strides"], attrs["dilations"]
+    depth, terms = attrs["kernel_shape"][0], []
     for place in range(depth):
         planes = part(b, x, 1, place * dilation, (place + 1 - depth) * dilation or END, stride)
         images = b.Transpose(b.reshape(planes, -1, b.Shape(x, start=2)), perm=(0, x.rank - 2, *range(1, x.rank - 2)))
-        y = b.Conv(images, b.Gather(weights, place, axis=2), group=group, strides=strides, dilations=dilations)
-        terms.append(y)
+        kernel = b.Gather(weights, place, axis=2)
+        terms.append(b.Conv(images, kernel, group=group, strides=strides, dilations=dilations))
     total = b.Transpose(functools.reduce(b.Add, terms), perm=(0, *range(2, x.rank - 1), 1))
     return b.reshape(total, b.Shape(planes, end=2), b.Shape(total, start=1))
 
@@ -73,13 +74,9 @@ def conv_transpose(
     if not is_same and max(*before, *after) > 0:
         (whole,) = b.repeat(b.op, pads=(0,) * 2 * count, output_padding=[max(-each, 0) for each in after])
         return b.Slice(whole, before, [-each if each > 0 else END for each in after], list(range(1, count + 1)))
-    overhangs = [
-        size - stride - first - last for size, stride, first, last in zip(attrs["kernel_shape"], strides, before, after)
-    ]
+    overhangs = np.subtract(attrs["kernel_shape"], strides) - before - after
     sizes = b.Mul(b.Shape(x, start=1, end=-1), strides)
-    shape = b.vector(b.dim(x, 0), b.Add(sizes, overhangs) if any(overhangs) else sizes, b.dim(weights, 1))
-    if shapes.is_static(sizes_of := b.op.output.dims[1:]):
-        shape = b.vector(b.dim(x, 0), b.constant(sizes_of))
+    shape = b.vector(b.dim(x, 0), b.Add(sizes, overhangs) if overhangs.any() else sizes, b.dim(weights, 1))
     op_type, order = ("TRANSPOSE_CONV", (1, 2, 3, 0)) if count == 2 else ("CONV_3D_TRANSPOSE", (2, 3, 4, 1, 0))
     inputs = b.index(shape), transposed(b, weights, order), x, _or_zeros(b, bias, weights, 1)
     return b.builtin(op_type, *inputs, padding="SAME" if is_same else "VALID", **strides_of(attrs))

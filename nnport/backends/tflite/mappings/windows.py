@@ -66,8 +66,6 @@ def padded_for(b: Builder, x: TensorInfo, attrs: Mapping[str, Any], value: Opera
     axes = list(range(1, len(attrs["strides"]) + 1))
     if "pads" not in attrs:
         pads = same_pads(b, moved(b, x, -1, 1), attrs)
-        return b.Pad(
-            x, b.Gather(pads, [side * x.rank + axis for side in (0, 1) for axis in (0, *range(2, x.rank), 1)]), value
-        )
+        return b.Pad(x, pads, value, [0, x.rank - 1, *axes])
     before, after = zip(*reached_pads(x.dims[1:-1], attrs))
     return b.Pad(x, [*before, *after], value, axes)
