@@ -5,13 +5,13 @@ import itertools
 from collections.abc import Callable
 from typing import NamedTuple
 
-from nnport.ir import OperationInfo, TensorInfo, dtypes
+from nnport.ir import OperationInfo, TensorInfo, dtypes, shapes
 from nnport.ir.ops import families
 
-_LARGEST_SIZE = 2**24  # What a dynamic size is taken to stay below, and a product of such sizes too.
+_LARGEST_SIZE = 2**24  # What a dynamic size is taken to stay below.
 _DEEPEST = 32
 _POSITIONS = frozenset({"ArgMax", "ArgMin", "NonMaxSuppression", "NonZero", "Shape", "Size"})
-_PICKS = families.SELECTIONS | {"Cast", "GatherElements", "GatherND", "Identity", "ReduceMax", "ReduceMin"}
+_PICKS = families.SELECTIONS | {"Cast", "GatherElements", "GatherND", "Identity"}
 
 
 class Bounds(NamedTuple):
@@ -49,11 +49,8 @@ def _of_result(x: TensorInfo, op: OperationInfo, of: Callable[[TensorInfo], Boun
     if op.kind in _POSITIONS or (op.kind in ("MaxPool", "TopK") and x is not op.output):
         sizes = [dim for dim in op.input(0).shape or () if isinstance(dim, int)]
         return Bounds(0, max([_LARGEST_SIZE, *sizes]))
-    if op.kind in _PICKS:
+    if op.kind in _PICKS or (op.kind in ("ReduceMax", "ReduceMin") and shapes.is_static(op.input(0).shape)):
         return of(op.input(0))
-    if op.kind in ("Mul", "ReduceProd") and all(each.elements for each in op.reads()[: 1 + (op.kind == "Mul")]):
-        factors = [of(each) for each in op.reads()[: 1 + (op.kind == "Mul")]]
-        return _SIZES if all(each.within(_SIZES) for each in factors) else None
     if op.kind == "Clip" and len(op.reads()) == 3:
         return Bounds(min(of(op.input(1)).low, of(op.input(2)).low), of(op.input(2)).high)
     operands = op.reads()[1:] if op.kind == "Where" else op.reads()[:2] if op.kind == "Range" else op.reads()

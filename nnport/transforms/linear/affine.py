@@ -17,7 +17,7 @@ AFFINE = frozenset({"Add", "BatchNormalization", "Div", "Mul", "Neg", "Sub"})
 
 _LARGEST_OPERAND = 1 << 18
 _MOST_STEPS = 8
-_ON_THE_WAY = AFFINE | families.RESHAPES | {"Abs", "Clip", "Max", "Min", "Relu"}
+_ON_THE_WAY = AFFINE | families.RESHAPES | {"Abs", "Clip", "Max", "Min", "Relu", "Where"}
 _DISCONTINUOUS = families.COMPARISONS | {"Cast", "Ceil", "Floor", "Round"}
 _ONE, _ZERO = np.ones(()), np.zeros(())
 

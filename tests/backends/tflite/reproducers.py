@@ -3,7 +3,7 @@
 import numpy as np
 
 from tests.backends.reproducers import case
-from tests.harness import floats
+from tests.harness import floats, ints
 
 _IMAGE = floats(1, 720, 720, 3, low=2.9, high=2.94)
 _CODES = np.arange(-128, 128, dtype=np.int8)
@@ -43,6 +43,21 @@ REPRODUCERS = {
         going=np.True_,
         none=np.zeros(0, "f"),
         feeds=[[floats(1), np.int64(3)]],
+    ),
+    "overwritten_view": case(
+        """g (int32[4, 4, 1, 2, 3] x, int32[2, 3] z) => (int32[4, 4, 1, 2, 3] y, int32[4, 4, 1, 2, 3] w) {
+            y = Sub(z, x)
+            w = Mul(y, x)
+        }""",
+        feeds=[[ints(4, 4, 1, 2, 3), ints(2, 3)]],
+    ),
+    "layer_without_rows": case(
+        """g (float[N, 2, 4, 4] x, bool[N] keep) => (float[?, 2, 2, 2] y) {
+            found = Compress<axis = 0>(x, keep)
+            y = Conv(found, w)
+        }""",
+        w=floats(2, 2, 3, 3),
+        feeds=[[floats(3, 2, 4, 4), np.array([True, False, True])], [floats(3, 2, 4, 4), np.zeros(3, bool)]],
     ),
     "unreadable_empty_output": case(
         "g (int64[1] size) => (float[?] y) { y = ConstantOfShape(size) }", feeds=[[np.int64([2])], [np.int64([0])]]

@@ -9,7 +9,7 @@ from nnport.ir.analysis.operands import is_single, sole_producer
 from nnport.ir.ops.steps import along, plus, scalar, size, times
 from nnport.ir.ops.weights import is_weights, transposed
 
-_MOST_AXES = 4
+_MOST_AXES, _MOST_DENSE_AXES = 4, 6
 
 
 @maps("Gemm")
@@ -42,6 +42,8 @@ def matmul(b: BuiltinBuilder, x: TensorInfo, y: TensorInfo) -> TensorInfo:
         return b.Squeeze(b.MatMul(b.Unsqueeze(x, [0]), y), [-2])
     if dtypes.is_integer(x.dtype) or y.dims[-2] == 0:
         return b.ReduceSum(b.Mul(b.Unsqueeze(x, [-1]), b.Unsqueeze(y, [-3])), [-2], keepdims=0)
+    if y.rank == 2 and is_weights(y) and len(x.shape or ()) > _MOST_DENSE_AXES:
+        return b.reshape(b.MatMul(b.Flatten(x, axis=-1), y), b.Shape(x, end=-1), b.dim(y, 1))
     if y.rank == 2 and is_weights(y):
         return b.builtin("FULLY_CONNECTED", x, transposed(b, y, (1, 0)), None, keep_num_dims=len(x.shape or ()) != 2)
     if max(x.rank, y.rank) > _MOST_AXES + (x.dims[:-2] != y.dims[:-2]):

@@ -5,7 +5,7 @@ import math
 from nnport.backends.tflite.builtins import BuiltinBuilder, maps, maps_early
 from nnport.ir import TensorInfo, TensorType, dtypes, shapes
 from nnport.ir.analysis.statistics import reduced_axes
-from nnport.ir.ops.steps import along, moved, padded, reversed_along, scalar, size
+from nnport.ir.ops.steps import along, count_to, moved, padded, reversed_along, scalar, size
 
 _BUILTINS = {
     "ReduceMax": "REDUCE_MAX",
@@ -27,6 +27,9 @@ def reduce(b: BuiltinBuilder, x: TensorInfo, axes: TensorInfo | None = None, *, 
         if any(x.dims[axis] == 0 for axis in chosen):
             return _of_nothing(b, x, chosen, keepdims)
         axes = b.constant(chosen)
+    elif not shapes.is_static(axes.shape) and (otherwise := _without_axes(b, x)):
+        is_empty = b.cast(b.Equal(b.Shape(axes), 0), dtypes.INT64)
+        axes = b.Concat(axes, count_to(b, b.Mul(is_empty, len(otherwise))), axis=0)
     op_type = (_LOGICAL if x.dtype == dtypes.BOOL else _BUILTINS)[b.op.kind]
     return b.builtin(op_type, x, b.index(axes), keep_dims=bool(keepdims))
 

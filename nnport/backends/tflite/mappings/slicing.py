@@ -71,7 +71,8 @@ def _constant_slice(b: BuiltinBuilder, x: TensorInfo, cuts: list[slice]) -> Tens
     for axis, (cut, dim) in enumerate(zip(cuts, x.dims)):
         start, end, step = cut.indices(dim) if isinstance(dim, int) else (cut.start, cut.stop, cut.step)
         is_open = end < 0 if isinstance(dim, int) else end == (FARTHEST if step > 0 else -FARTHEST)
-        rows.append((start, 0 if is_open else end, step))
+        is_empty = end == 0 and step > 0  # XNNPACK takes that end for the axis's, but declines to go backwards.
+        rows.append((0, 0, -1) if is_empty else (start, 0 if is_open else end, step))
         open_ends |= is_open << axis
     is_whole = shapes.same(x.shape, b.op.output.shape) and all(step == 1 for *_, step in rows)
     return x if is_whole else b.builtin("STRIDED_SLICE", x, *zip(*rows), end_mask=open_ends)

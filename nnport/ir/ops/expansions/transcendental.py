@@ -9,7 +9,8 @@ from nnport.ir import Builder, TensorInfo, dtypes
 from nnport.ir.ops.registry import expands
 from nnport.ir.ops.steps import widened
 
-_START_OF_PI = (201 / 2**6, 507 / 2**19)  # So short that their multiples are exact.
+_START_OF_PI = (201 / 2**6, 507 / 2**19)  # So short that their multiples are exact,
+_MOST_TURNS = 2**14  # up to here.
 _HUGE = 2.0**28  # From here on, 1 is nothing beside a square.
 
 
@@ -21,7 +22,8 @@ def tan(b: Builder, x: TensorInfo) -> TensorInfo:
     for piece in (*_START_OF_PI, math.pi - sum(_START_OF_PI)):
         distance = b.Sub(distance, b.Mul(middle, piece))
     sign = b.Sub(b.Mul(b.Sub(turns, b.Mul(b.Floor(b.Mul(turns, 0.5)), 2)), 2), 1)
-    return b.Div(b.Sin(x), b.Mul(b.Sin(distance), sign))
+    cosine = b.Where(b.Less(b.Abs(turns), _MOST_TURNS), b.Mul(b.Sin(distance), sign), b.Cos(x))
+    return b.Div(b.Sin(x), cosine)
 
 
 @expands("Asin")
