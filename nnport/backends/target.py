@@ -74,3 +74,4 @@ class Destination:
     heeds_plugins: bool = True
     simplify: Callable[[UGraph], UGraph] = lambda graph: graph  # For a graph that is lowered in part.
     applied: Counter[str] = field(default_factory=Counter)  # How often each workaround was.
+    operators: Counter[str] = field(default_factory=Counter)  # Those written, where they differ much from the core's.

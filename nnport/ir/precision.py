@@ -12,6 +12,8 @@ from nnport.ir import Builder, Constant, OperationInfo, TensorInfo, UGraph, dtyp
 HALF_WEIGHTS = "nnport.half_weights"
 # The layers, of "Conv" and "MatMul", that quantize their float data at run time if their weights are int8.
 DYNAMIC_RANGE = "nnport.dynamic_range"
+# The model's own bilinear resizes are TFLite's integer kernel, with its coarse steps.
+INTEGER_RESIZES = "nnport.integer_resizes"
 FEWEST_HALVED = 64  # For fewer values, the operation that widens them takes more room than it saves.
 _NEEDS_CONSTANTS = {"DequantizeLinear", "QuantizeLinear", "Resize"}
 

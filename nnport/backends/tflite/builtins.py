@@ -118,6 +118,11 @@ def builtin(op_types: str, *operands: PatternLike) -> OperationPattern:
     return op[kinds(*op_types.split())](*operands)
 
 
+def is_custom(operation: OperationInfo) -> bool:
+    """One that passes through from the source. Nothing is known of what it does."""
+    return operation.domain == DOMAIN and "custom_options" in operation.attrs
+
+
 def qparams_at(operation: OperationInfo, role: str, index: int) -> QuantParams | None:
     """Those of an "input" or an "output"."""
     parameters: Sequence[QuantParams | None] = operation.attrs.get(f"{role}_quantization", ())

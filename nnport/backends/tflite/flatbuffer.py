@@ -177,6 +177,7 @@ class _Subgraph:
     def _operator(self, op: OperationInfo) -> int:
         inputs = [self._index(x, qparams_at(op, "input", at)) if x else _OMITTED for at, x in enumerate(op.inputs)]
         for at, dtype, sizes in op.attrs.get("variables", ()):
+            inputs += [_OMITTED] * (at + 1 - len(inputs))
             inputs[at] = self._add(TensorInfo("", dtype, sizes), qparams_at(op, "input", at), is_variable=True)
         intermediates = [
             self._add(TensorInfo("", each.zero_point.dtype if each else dtypes.FLOAT32, (0,)), each)

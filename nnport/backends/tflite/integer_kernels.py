@@ -3,8 +3,6 @@
 Where no kernel computes the same within a step of the result, the operator stays in float between the two.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from nnport.backends.signedness import INT8, OTHER, flip_conversion, flip_groups
@@ -18,6 +16,7 @@ from nnport.backends.tflite.integer_layers import (
     is_symmetric,
     weights_of,
 )
+from nnport.backends.tflite.integer_limits import is_never_the_largest, is_within_limits
 from nnport.backends.tflite.kernels import data_of, data_positions, kernel_of
 from nnport.ir import Builder, Constant, DType, OperationInfo, TensorInfo, UGraph, dtypes
 from nnport.ir.analysis.operands import sole_consumer
@@ -39,8 +38,6 @@ _SHARING = dict.fromkeys(["AVERAGE_POOL_2D", "MAX_POOL_2D", "RESIZE_BILINEAR"], 
 # and one whose result covers a range that is fixed: from this number up to 1.
 _FIXED = {"LOGISTIC": 0, "SOFTMAX": 0, "TANH": -1}
 _TYPES = _RESCALING | _SHARING | dict.fromkeys(_FIXED, _ALL)
-# The ratios of an operand's scale to the result's that the kernels handle; for MUL, of the product of both.
-_RATIOS = {"ADD": (2**-10, 2**8), "MUL": (2**-16, 2**8), "SUB": (2**-10, 2**8)}
 _COARSEST = 2  # A result that is rounded to so many of its own steps first is still within one of its value.
 
 
@@ -132,12 +129,8 @@ def _stored(b: Builder, x: TensorInfo, depth: int) -> Stored | None:
         return None
     for index in set(positions) - operands.keys():
         operands[index] = _rounded(b, op.input(index), shared)
-        is_lowest = (
-            op.op_type == "PADV2" and op.input(index).value == -np.inf and sole_consumer(x, "tflite.MAX_POOL_2D")
-        )
-        if not is_lowest and not np.array_equal(
-            shared.real(Constant.of(operands[index].integers.value)).array(), op.input(index).value
-        ):
+        kept = shared.real(Constant.of(operands[index].integers.value)).array()
+        if not np.array_equal(kept, op.input(index).value) and not is_never_the_largest(x):
             return None
     return _again(b, x, operands, shared)
 
@@ -176,9 +169,8 @@ def _requantized(b: Builder, x: Stored, wanted: QuantParams) -> TensorInfo | Non
     if (values := x.integers.constant) is not None:
         return _rounded(b, b.constant(x.qparams.real(values)), wanted).integers
     options = {"input_quantization": (x.qparams,), "output_quantization": (wanted,)}
-    return add_builtin(b, "QUANTIZE", [x.integers], [x.integers.type._replace(dtype=wanted.zero_point.dtype)], options)[
-        0
-    ]
+    like = x.integers.type._replace(dtype=wanted.zero_point.dtype)
+    return add_builtin(b, "QUANTIZE", [x.integers], [like], options)[0]
 
 
 def _as(b: Builder, x: Stored | None, dtype: DType) -> Stored | None:
@@ -243,21 +235,13 @@ def _computed(b: Builder, op: OperationInfo, wanted: QuantParams, depth: int) ->
         return None
     found = [_uniform(b, x, dtype) if x.constant else _as(b, _stored(b, x, depth), dtype) for x in data_of(op)]
     operands = [each for each in found if each]
-    if len(operands) < len(found) or not _has_ratios(op.op_type, operands, result):
+    if len(operands) < len(found) or not is_within_limits(op, operands, result):
         return None
     if op.op_type not in _RESCALING:
         result = _fixed(_FIXED[op.op_type], dtype) if op.op_type in _FIXED else operands[0].qparams
         if result.scalars[0] > _COARSEST * wanted.scalars[0]:
             return None
     return _again(b, op.output, dict(enumerate(operands)), result)
-
-
-def _has_ratios(op_type: str, operands: Sequence[Stored], result: QuantParams) -> bool:
-    least, most = _RATIOS.get(op_type, (0, np.inf))
-    scales = [each.qparams.scalars[0] for each in operands]
-    return all(
-        least <= scale / result.scalars[0] < most for scale in ([np.prod(scales)] if op_type == "MUL" else scales)
-    )
 
 
 def _fixed(lowest: int, dtype: DType) -> QuantParams:

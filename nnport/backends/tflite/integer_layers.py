@@ -10,6 +10,7 @@ from nnport.ir import Array, Constant, DType, OperationInfo, TensorInfo, dtypes
 from nnport.ir.analysis.quantization import QuantParams
 
 _LARGEST_MULTIPLIER = 256  # XNNPACK's, from a sum of products to the result.
+_LARGEST_BIAS = 3 / 4  # Of its type's range. The products are added to it.
 
 
 class Layer(NamedTuple):
@@ -92,7 +93,8 @@ def bias_of(layer: OperationInfo, data: QuantParams, weights: QuantParams, resul
     if values is None or scale.max() >= _LARGEST_MULTIPLIER * result.scalars[0] or scale.min() < 1e-37:
         return None
     steps = np.rint(values / scale)
-    if not ((np.abs(steps) < np.iinfo(dtype).max) & (np.abs(steps * scale - values) <= result.scalars[0] / 2)).all():
+    leaves_room = np.abs(steps).max() < _LARGEST_BIAS * np.iinfo(dtype).max
+    if not (leaves_room and np.abs(steps * scale - values).max() <= result.scalars[0] / 2):
         return None
     return Stored(
         TensorInfo(constant=Constant.of(steps, dtype)), QuantParams(Constant.of(scale), Constant.of(0, dtype))

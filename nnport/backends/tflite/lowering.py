@@ -21,7 +21,7 @@ from nnport.errors import NnportError, Unsupported, UnsupportedOperators
 from nnport.ir import Builder, OperationInfo, TensorInfo, UGraph, dtypes, shapes
 from nnport.ir.ops.expansions.channels_last import TWINS
 from nnport.ir.ops.registry import expand_operation
-from nnport.ir.precision import DYNAMIC_RANGE, HALF_WEIGHTS, has_half_weights
+from nnport.ir.precision import DYNAMIC_RANGE, HALF_WEIGHTS, INTEGER_RESIZES, has_half_weights
 from nnport.ir.ranks import settle_ranks
 from nnport.ir.rewriting import bypass
 
@@ -48,6 +48,7 @@ def lower(graph: UGraph, destination: Destination) -> UGraph:
     tidy(graph)
     fuse(graph)
     integer_kernels.use(graph)
+    graph.metadata.pop(INTEGER_RESIZES, None)
     tidy(graph)
     settle_weights(graph, hybrid, is_half)
     work_around(graph, destination, "builtins")
@@ -56,6 +57,7 @@ def lower(graph: UGraph, destination: Destination) -> UGraph:
     copy_outputs(graph)
     share_parameters(graph)
     placeholders.fill_in(graph, sizes)
+    destination.operators.update(op.op_type for op in graph.walk())
     return graph
 
 

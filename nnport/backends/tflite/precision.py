@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from nnport.backends.tflite.builtins import is_custom
 from nnport.ir import Builder, Constant, OperationInfo, TensorInfo, UGraph, dtypes
 from nnport.ir.analysis.integers import fits_int32
 from nnport.ir.ops import families, schemas
 from nnport.ir.rewriting import replace
 
 _MOST_AXES = 4
-_CASTS = ("BitCast", "Cast")
 _ON_INDICES = (families.ELEMENTWISE | families.DATA_MOVEMENT | families.REDUCTIONS | {"Pad", "Range"}) - {"Cast"}
 
 
@@ -19,11 +19,13 @@ def _is_half(dtype: dtypes.DType) -> bool:
 
 
 def compute_in_single(graph: UGraph) -> None:
-    """Only the model's ports and the results of casts stay in half precision."""
-    casts = graph.find(*_CASTS)
+    """Only the model's ports, the results of casts and the tensors of custom operators stay in half precision."""
+    casts = list(filter(_keeps_its_types, graph.walk()))
     outputs = [(graph.sink, index, x.dtype) for index, x in enumerate(graph.plain_outputs)]
-    bits = [(op, 0, op.input(0).dtype) for op in graph.find("BitCast")]
-    for x in (*graph.plain_inputs, *[op.output for op in casts]):
+    bits = [
+        (op, at, x.dtype) for op in casts if op.kind != "Cast" for at, x in enumerate(op.inputs) if x and not x.constant
+    ]
+    for x in (*graph.plain_inputs, *[x for op in casts for x in op.outputs]):
         if _is_half(x.dtype) and x.uses:
             _read_widened(x.producer.graph if x.producer else graph, x)
     for op in (*graph.walk(), graph.sink):
@@ -37,6 +39,10 @@ def compute_in_single(graph: UGraph) -> None:
         half.name, x.name = (x.name, "") if op.is_sink else ("", x.name)
     for cast in (op for op in casts if op.kind == "Cast" and op.input(0).dtype == op.output.dtype):
         replace(cast, cast.input(0))
+
+
+def _keeps_its_types(op: OperationInfo) -> bool:
+    return op.kind in ("BitCast", "Cast") or is_custom(op)
 
 
 def _cast(graph: UGraph, x: TensorInfo, dtype: dtypes.DType) -> TensorInfo:
@@ -53,9 +59,9 @@ def _read_widened(graph: UGraph, half: TensorInfo) -> None:
 
 def _retype(op: OperationInfo) -> None:
     for index, x in enumerate(op.inputs):
-        if x and x.constant and _is_half(x.dtype):
+        if x and x.constant and _is_half(x.dtype) and (op.kind == "Cast" or not _keeps_its_types(op)):
             op.set_input(index, TensorInfo(x.name, constant=_widened(x.constant)))
-    if op.kind not in _CASTS:
+    if not _keeps_its_types(op):
         op.attrs = {name: _widened(value) for name, value in op.attrs.items()}
         for x in (*op.outputs, *[x for subgraph in op.subgraphs for x in subgraph.inputs]):
             x.dtype = _widened(x.dtype)

@@ -4,7 +4,7 @@ from collections.abc import Hashable
 
 import numpy as np
 
-from nnport.backends.tflite.builtins import DOMAIN, add_builtin, builtin
+from nnport.backends.tflite.builtins import DOMAIN, add_builtin, builtin, is_custom
 from nnport.ir import Builder, OperationInfo, TensorInfo, UGraph, dtypes, shapes
 from nnport.ir.rewriting import apply_rules, rule
 
@@ -23,7 +23,7 @@ def tidy(graph: UGraph) -> None:
 def _merge_duplicates(graph: UGraph) -> None:
     seen: dict[Hashable, OperationInfo] = {}
     for op in graph.walk(in_order=True):
-        if op.domain == DOMAIN and not op.subgraphs and op.op_type not in _RANDOM:
+        if op.domain == DOMAIN and not (op.subgraphs or is_custom(op) or op.op_type in _RANDOM):
             inputs: list[Hashable] = [tensor and (tensor.constant or tensor) for tensor in op.inputs]
             if op.op_type == "SHAPE" and shapes.same(dims := op.input(0).shape, dims):
                 inputs = [dims]

@@ -37,7 +37,7 @@ def core_graph(source: Any, options: Options, done: Conversion | None = None, ta
         writing.fix_optional_inputs(parsed, target)
     with progress.step("Legalizing"):
         applied = as_applied(options)
-        is_opened = applied.quantize or applied.dequantize or options.batch is not None  # These change every operator.
+        is_opened = applied.quantize or applied.dequantize or _changes_the_batch(parsed, options)
         try:
             graph = reading.legalize(parsed, target is not None and target.name == parsed.lib_name and not is_opened)
         except NnportError:  # What is unsupported often serves only for training.
@@ -69,6 +69,12 @@ def core_graph(source: Any, options: Options, done: Conversion | None = None, ta
     done.states = [End.of(state.input) for state in graph.states]
     done.operators_after, done.transforms = count_operators(graph), dict(pipeline.fired)
     return graph
+
+
+def _changes_the_batch(parsed: UGraph, options: Options) -> bool:
+    if options.batch is None:
+        return False
+    return bool(options.layout) or any(x.shape and x.shape[0] != batch.parse(options.batch) for x in parsed.inputs)
 
 
 def _transformed(

@@ -12,7 +12,8 @@ from nnport.ir.search import reachable
 SQUASHING = frozenset({"Ceil", "Floor", "HardSigmoid", "Round", "Sigmoid", "Softmax", "Tanh"})
 # and these unless they decide very often, as for each pixel.
 DECIDING = families.COMPARISONS | (families.RANDOM - {"Dropout"})
-DECIDING |= {"ArgMax", "ArgMin", "CTCGreedyDecoder", "Hardmax", "NonMaxSuppression", "NonZero", "Sign", "TopK"}
+DECIDING |= {"ArgMax", "ArgMin", "CTCGreedyDecoder", "Hardmax", "NonZero", "Sign", "TopK"}
+DECIDING |= {"DetectionPostProcess", "NonMaxSuppression"}
 _SILENCING = frozenset({"Clip", "Relu"})  # These hide an error in a channel that the inputs leave inactive.
 _MEASURING = frozenset({"Shape", "Size"})
 _MOVING = families.SELECTIONS | {"Cast", "Identity", "Pad"}
@@ -24,7 +25,9 @@ def is_layer(operation: OperationInfo) -> bool:
 
 
 def depends_on_inputs(tensor: TensorInfo) -> bool:
-    """On their values, and not only their shapes."""
+    """On their values, and not only on shapes. A count of detections is the size of what the other outputs hold."""
+    if (detector := tensor.made_by("DetectionPostProcess")) and tensor is detector.outputs[-1]:
+        return False
     return any(each.producer is None and each.constant is None for each in upstream([tensor], _MEASURING))
 
 

@@ -14,7 +14,7 @@ from nnport.frontends.tflite.quantization import RECURRENT
 from nnport.frontends.tflite.variables import Variables
 from nnport.ir import Builder, OperationInfo, TensorInfo, UGraph, dtypes, shapes
 from nnport.ir.analysis.quantization import QuantParams
-from nnport.ir.precision import DYNAMIC_RANGE
+from nnport.ir.precision import DYNAMIC_RANGE, INTEGER_RESIZES
 
 
 class TFLiteLegalization(Legalization):
@@ -37,6 +37,8 @@ class TFLiteLegalization(Legalization):
             self._passing = passing(source, self.lowering)
         if hybrid := weights.hybrid_layers(source):
             source.metadata[DYNAMIC_RANGE] = hybrid
+        if any(dtypes.is_integer(op.output.dtype) for op in source.find("RESIZE_BILINEAR")):
+            source.metadata[INTEGER_RESIZES] = "true"
         self.variables = Variables(source)
         return super().run(source)
 

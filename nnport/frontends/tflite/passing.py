@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from nnport.errors import Unsupported
 from nnport.formats.tflite_operators import BUILTINS
 from nnport.frontends.tflite.quantization import recorded
 from nnport.ir import Builder, OperationInfo, TensorInfo, UGraph, shapes
@@ -16,13 +17,14 @@ _ROLES = ("input", "intermediate", "output")
 
 
 def passing(source: UGraph, is_lowered: Callable[[OperationInfo], object]) -> set[OperationInfo]:
-    """A recurrent operator among them keeps its state to itself: it no longer reads its variable tensors."""
+    """Each keeps its state to itself: it no longer reads its variable tensors."""
     operations = list(source.walk())
     readers = Counter(x for op in (*operations, source.sink) for x in op.inputs)
     chosen = {op for op in operations if _is_custom(op) and not is_lowered(op)}
-    for op in (op for op in operations if op.op_type in _RECURRENT and "sparse_inputs" not in op.attrs):
+    recurrent = [op for op in operations if op.op_type in _RECURRENT and op.output.shape]
+    for op in (op for op in (*chosen, *recurrent) if "sparse_inputs" not in op.attrs):
         variables = {index: op.input(index) for index in op.attrs.get("variable_inputs", ())}
-        if op.output.shape and variables and all(x.constant and readers[x] == 1 for x in variables.values()):
+        if variables and all(x.constant and readers[x] == 1 for x in variables.values()):
             op.set_inputs([None if index in variables else x for index, x in enumerate(op.inputs)])
             op.attrs["variables"] = tuple([(index, x.dtype, x.sizes) for index, x in variables.items()])
             del op.attrs["variable_inputs"]
@@ -36,7 +38,11 @@ def _is_custom(op: OperationInfo) -> bool:
 
 def as_it_is(b: Builder, op: OperationInfo, inputs: Sequence[Any]) -> list[TensorInfo]:
     """Its results have the sizes that the file gives them, unless its inputs have others by now."""
-    attrs = {"custom_options": op.attrs.get("custom_options", b"")} if _is_custom(op) else dict(op.attrs)
+    attrs = dict(op.attrs)
+    if _is_custom(op):
+        if "variable_inputs" in attrs:
+            raise Unsupported("it shares a variable tensor with another operator")
+        attrs = {"custom_options": attrs.get("custom_options", b""), "variables": attrs.get("variables", ())}
     for key, role in ((f"{role}_quantization", role) for role in _ROLES if f"{role}_quantization" in op.attrs):
         attrs[key] = tuple([recorded(op, role, index) for index in range(len(op.attrs[key]))])
     types = [y.type for y in op.outputs]

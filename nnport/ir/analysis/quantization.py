@@ -119,8 +119,12 @@ def _neighbours(tensor: TensorInfo) -> Iterator[OperationInfo]:
         yield producer
     after = tensor
     looks_ahead = dtypes.is_integer(tensor.dtype) or tensor.producer is None
-    while looks_ahead and (users := [user for user, index in after.uses if index == 0 and user.outputs]):
+    while looks_ahead and (users := [user for user, index in after.uses if _is_data(user, index)]):
         yield from users
         if users[0].kind not in _KEEP_QPARAMS:
             return
         after = users[0].output
+
+
+def _is_data(user: OperationInfo, index: int) -> bool:
+    return bool(user.outputs) and (index == 0 or user.kind == "Concat")

@@ -8,9 +8,10 @@ from typing import Protocol, TypeAlias
 from nnport import progress
 from nnport.backends.target import QuantizationScheme
 from nnport.errors import NnportError, UsageError, log
-from nnport.ir import Builder, UGraph
+from nnport.ir import Builder, TensorInfo, UGraph, dtypes
 from nnport.ir.ops.registry import expand_operation
-from nnport.ir.rewriting import replace
+from nnport.ir.patterns import op
+from nnport.ir.rewriting import apply_rules, replace, rule
 from nnport.transforms.quantize.bench import Bench, Error
 from nnport.transforms.quantize.half import Half
 from nnport.transforms.quantize.layers import find_layers, weight_places
@@ -62,6 +63,8 @@ def quantize(
         return None
     if mode != "fp16":
         _expand(graph, scheme.expanded)
+    if mode == "int8" and scheme.is_integer_only:
+        apply_rules(graph, [("quantize", _as_product)])
     half = Half(graph) if mode == "fp16" else None
     layers = [] if half else find_layers(graph)
     if not (half.names if half else layers):
@@ -95,6 +98,12 @@ def _expand(graph: UGraph, kinds: Collection[str]) -> None:
     while found := [operation for operation in graph.walk() if operation.kind in kinds]:
         for operation in found:
             replace(operation, expand_operation(Builder(operation.graph, operation.origin), operation))
+
+
+@rule(op.Neg("x") | op.Div("x", op.constant("divisor")))
+def _as_product(b: Builder, x: TensorInfo, divisor: TensorInfo | None = None) -> TensorInfo | None:
+    """Only that has an integer kernel."""
+    return b.Mul(x, b.Reciprocal(divisor) if divisor else -1) if x.dtype == dtypes.FLOAT32 else None
 
 
 def _constant_bytes(graph: UGraph) -> int:

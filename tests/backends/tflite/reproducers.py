@@ -22,6 +22,13 @@ REPRODUCERS = {
         zero=np.int8(0),
         feeds=[[_CODES]],
     ),
+    "wrapping_quantization": case(
+        "g (float[3] x) => (int16[3] y) { e = Exp(x) y = QuantizeLinear(e, step, zero) }",
+        opset=21,
+        step=1e-4,
+        zero=np.int16(0),
+        feeds=[[np.float32([0, 12, 60])]],
+    ),
     "untaken_branch": case(
         """g (bool even, float[N] x) => (float[?] y) {
             y = If(even) <

@@ -18,6 +18,29 @@ def test_integers_keep_all_64_bits(call):
     check(f"g (int64[400] x, int64[400] y) => (int64[400] z) {{ z = {call} }}", [x, y], **LITE)
 
 
+def test_the_cube_of_a_size_and_of_a_loop_s_counter():
+    check("g (float[N] x) => (y) { s = Shape(x)  a = Mul(s, s)  y = Mul(a, s) }", [floats(2000)], **LITE)
+    text = """g (int64 n) => (y) {
+        y = Loop(n, "") <body = b (int64 i, bool c) => (bool d, r) { d = Identity(c)  j = Mul(i, i)  r = Mul(j, i) }>
+    }"""
+    check(text, [np.int64(1400)], **LITE)
+
+
+def test_the_tangent_of_a_large_angle():
+    check("g (float[3] x) => (y) { y = Tan(x) }", [np.float32([5e4, 2e5, 1e6])], **LITE)
+
+
+def test_a_nearest_pixel_on_an_edge():
+    text = """g (float[1, 1, D, H, W] x) => (y) {
+        y = Resize<nearest_mode = "ceil", coordinate_transformation_mode = "pytorch_half_pixel">(x, "", scales)
+    }"""
+    check(onnx_model(text, 19, scales=np.float32([1, 1, 7, 1, 1])), [floats(1, 1, 2, 1, 1)], **LITE)
+
+
+def test_a_dense_layer_on_seven_axes():
+    check(onnx_model("g (float[2, 1, 2, 3, 1, 1, 2] x) => (y) { y = MatMul(x, w) }", w=floats(2, 2)), **LITE)
+
+
 def test_a_product_of_a_size_that_outgrows_32_bits():
     text = "g (float[N] x) => (int64[1] y) { n = Shape(x) a = Mul(n, up) y = Div(a, down) }"
     check(onnx_model(text, up=[48000], down=[16000]), [floats(100_000)], **LITE)

@@ -23,10 +23,11 @@ MOBILE = onnx_model(
         a = Sub(x, mean)  b = Conv<pads = [1, 1, 1, 1], strides = [2, 2]>(a, first)  c = HardSwish(b)
         pooled = GlobalAveragePool(c)  d = Conv(pooled, squeeze)  gate = HardSigmoid(d)  e = Mul(c, gate)
         f = Conv(e, squeeze)  s = Sigmoid(f)  h = Mul(f, s)  i = Concat<axis = 1>(h, e)
-        j = ConvTranspose<strides = [2, 2]>(i, up)  k = LeakyRelu(j)
+        j = ConvTranspose<strides = [2, 2]>(i, up)  n = Neg(j)  k = LeakyRelu(n)
         l = AveragePool<kernel_shape = [8, 8], strides = [8, 8]>(k)
-        flat = Flatten(l)  m = Gemm<transB = 1>(flat, dense)  y = Softmax(m)
+        flat = Flatten(l)  m = Gemm<transB = 1>(flat, dense)  p = Softmax(m)  y = Div(p, half)
     }""",
+    half=np.float32(0.3),
     mean=floats(3, 1, 1) / 4,
     first=weights(8, 3, 3, 3),
     squeeze=weights(8, 8, 1, 1),

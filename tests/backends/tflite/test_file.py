@@ -64,6 +64,11 @@ def test_an_operator_has_the_lowest_version_that_describes_it(call, shape, versi
     assert {code.Version() for code in codes if code.BuiltinCode() != tflite.BuiltinOperator.TRANSPOSE} == {version}
 
 
+def test_the_summary_counts_the_file_s_operators(tmp_path):
+    model = onnx_model("g (float[2, 3] x) => (y) { a = Add(x, x) y = Relu(a) }")
+    assert nnport.convert(model, tmp_path / "model.tflite").operators_after == {"ADD": 1}
+
+
 def test_the_options_are_recorded_for_a_later_verification(tmp_path):
     nnport.convert(DENSE, tmp_path / "model.tflite", mean_values={"b": 3})
     assert nnport.verify(DENSE, tmp_path / "model.tflite")

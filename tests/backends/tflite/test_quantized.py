@@ -75,8 +75,8 @@ def test_tensorflow_s_fake_quantization(per_channel):
     assert conv.output.dtype == (np.int8 if per_channel else np.uint8)
 
 
-def between_conversions(call, dtype="int8", scale=0.05, zero=3, **constants):
-    text = f"""g ({dtype}[1, 2, 6, 6] q) => ({dtype}[?, ?, ?, ?] r) {{
+def between_conversions(call, dtype="int8", scale=0.05, zero=3, size=6, **constants):
+    text = f"""g ({dtype}[1, 2, {size}, {size}] q) => ({dtype}[?, ?, ?, ?] r) {{
         x = DequantizeLinear(q, before, zero) {call} r = QuantizeLinear(y, after, zero)
     }}"""
     zero = np.array(zero, dtype)
@@ -111,6 +111,31 @@ def test_an_operator_between_conversions_is_one_on_integers(call, dtype):
 def test_a_kernel_whose_steps_are_too_coarse_is_not_used(call):
     check(between_conversions(call, scale=1e-4), [ints(1, 2, 6, 6, low=2, high=4, dtype=np.int8)], atol=1, **LITE)
     check(between_conversions(call, scale=1e-4), atol=1, **LITE)
+
+
+@pytest.mark.parametrize(
+    ("call", "dtype", "size", "scale"),
+    [
+        ("y = GlobalAveragePool(x)", "int8", 112, 0.03),
+        ("y = GlobalAveragePool(x)", "int16", 301, 0.03),
+        ("y = AveragePool<kernel_shape = [300, 300]>(x)", "int16", 301, 0.03),
+        ('y = Resize<mode = "linear">(x, , three)', "int16", 10, 0.03),
+        ("t = Pad(x, pads, lowest) y = MaxPool<kernel_shape = [2, 2]>(t)", "int8", 6, 0.2),
+        ("y = HardSwish(x)", "int8", 6, 1e-4),
+    ],
+)
+def test_a_kernel_beyond_its_limits_is_not_used(call, dtype, size, scale):
+    constants = {"three": np.float32([1, 1, 3, 3]), "pads": [0, 0, 2, 2] * 2, "lowest": np.float32(-np.inf)}
+    low = np.iinfo(dtype).min
+    codes = ints(1, 2, size, size, low=low, high=low * 3 // 4, dtype=dtype)
+    check(between_conversions(call, dtype, scale, 0, size, **constants), [codes], [~codes], atol=1, **LITE)
+
+
+def test_a_bias_that_leaves_no_room_for_the_products():
+    call = "w = DequantizeLinear(codes, step) b = DequantizeLinear(large, both) y = Conv(x, w, b)"
+    steps = {"step": np.float32(0.01), "both": np.float32(0.03) * np.float32(0.01)}
+    model = between_conversions(call, large=np.full(2, 2**31 - 100, np.int32), **steps, **WEIGHTS)
+    check(model, [ints(1, 2, 6, 6, low=-128, high=127, dtype=np.int8)], atol=1, **LITE)
 
 
 def test_integers_that_are_read_with_two_scales():

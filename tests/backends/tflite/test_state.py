@@ -48,6 +48,7 @@ def svdf():
 def test_a_source_s_recurrent_operator_stays_one():
     check(svdf(), *[[floats(1, 4, seed=seed)] for seed in range(4)])
     assert builtins(svdf()) == {"SVDF": 1}
+    assert builtins(svdf(), batch=1) == {"SVDF": 1}
     assert "SVDF" not in builtins(svdf(), dequantize=True)
 
 
@@ -57,6 +58,17 @@ def test_a_source_s_custom_operator_passes_through(tmp_path):
     assert (op.op_type, op.attrs["custom_options"], op.output.shape) == ("Vendor", b"\x01\x02", (2, 3))
     with pytest.raises(nnport.NnportError, match="Vendor"):
         nnport.convert(model, tmp_path / "model.onnx")
+
+
+def test_a_custom_operator_keeps_its_calls_its_variables_and_its_types():
+    model, weights = Model(), const(floats(64).astype(np.float16))
+    x = model.main.input(floats(64))
+    noise = [model.main.op("Noise", [x], b"a", result(shape=(64,))) for _ in range(2)]
+    model.main.finish(model.main.op("Vendor", [*noise, weights, state(64)], b"b", result(np.float16, shape=(64,))))
+    *calls, vendor = nnport.parse(written(model.bytes())).walk()
+    assert [op.op_type for op in calls] == ["Noise", "Noise"]
+    assert (vendor.input(2).dtype, vendor.output.dtype) == (np.float16, np.float16)
+    assert tuple(vendor.attrs["variable_inputs"]) == (3,)
 
 
 def test_a_loop_that_stops_by_itself_stacks_values_of_dynamic_shape():

@@ -43,3 +43,18 @@ def coarse_rescaling(quantize: OperationInfo) -> bool:
         return False
     ratio = before.scalars[0] / after.scalars[0]
     return 2**-8 <= ratio <= 2**7 and abs(round(256 * ratio) - 256 * ratio) / max(ratio, 1) > _MOST_DRIFT
+
+
+def _clamp_first(quantize: OperationInfo) -> None:
+    b, x, qparams = Builder(quantize.graph, quantize.origin), quantize.input(0), qparams_at(quantize, "output", 0)
+    assert qparams is not None
+    for op_type, steps in (("MAXIMUM", -(2**16)), ("MINIMUM", 2**16)):
+        (x,) = add_builtin(b, op_type, [x, np.float32(steps * qparams.scalars[0])], [x.type], {})
+    quantize.set_input(0, x)
+
+
+@WORKAROUNDS.record("tflite.QUANTIZE", stage="builtins", remedy=_clamp_first)
+def wrapping_quantization(quantize: OperationInfo) -> bool:
+    """A float of more than 2³¹ steps becomes the lowest int16, where it should be the highest."""
+    x = quantize.input(0)
+    return x.dtype == dtypes.FLOAT32 and x.producer is not None and quantize.output.dtype == np.int16
