@@ -52,6 +52,16 @@ def test_quantizing_reaches_the_ports(io_type, suffix, tmp_path):
     assert done.verification
 
 
+def test_it_reaches_an_input_that_is_joined_to_another(tmp_path):
+    text = """g (int8[2] past, int8[2] x) => (int8[2] kept, float[4] y) {
+        all = Concat<axis = 0>(past, x)  kept = Slice(all, start, end)  y = DequantizeLinear(all, scale)
+    }"""
+    model = onnx_model(text, start=[1], end=[3], scale=np.float32(0.5))
+    done = nnport.convert(model, tmp_path / "model.tflite", io_type="float32", verify=True)
+    assert [port.scale for port in done.inputs] == [None, None]
+    assert [x.dtype for x in nnport.parse(tmp_path / "model.tflite").inputs] == [np.float32] * 2
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

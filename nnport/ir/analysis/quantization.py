@@ -8,7 +8,7 @@ import numpy as np
 
 from nnport.errors import InvalidOperation
 from nnport.ir import Array, Constant, DType, OperationInfo, TensorInfo, dtypes
-from nnport.ir.analysis.traversal import source_of
+from nnport.ir.analysis.traversal import source_of, uses_through
 from nnport.ir.constants import EAGER_BYTES
 from nnport.ir.ops import families
 
@@ -117,13 +117,9 @@ def nearest_qparams(tensor: TensorInfo) -> QuantParams | None:
 def _neighbours(tensor: TensorInfo) -> Iterator[OperationInfo]:
     if producer := source_of(tensor, _KEEP_QPARAMS).producer:
         yield producer
-    after = tensor
-    looks_ahead = dtypes.is_integer(tensor.dtype) or tensor.producer is None
-    while looks_ahead and (users := [user for user, index in after.uses if _is_data(user, index)]):
-        yield from users
-        if users[0].kind not in _KEEP_QPARAMS:
-            return
-        after = users[0].output
+    if dtypes.is_integer(tensor.dtype) or tensor.producer is None:
+        uses = uses_through(tensor, lambda user, index: user.kind in _KEEP_QPARAMS and _is_data(user, index))
+        yield from (user for user, index in uses if _is_data(user, index))
 
 
 def _is_data(user: OperationInfo, index: int) -> bool:

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from flatbuffers import flexbuffers
 
+import nnport
 from tests.frontends.tflite.building import Model, Tensor, const, grid_for, options, quantized, result, single
 from tests.harness import DEFAULT, floats
 
@@ -41,6 +42,11 @@ def test_detection(name):
     feed = DETECTIONS[name].main.feed
     nothing = {port: np.full_like(value, value.min()) for port, value in feed.items()}
     DETECTIONS[name].check(feed, nothing)
+
+
+def test_a_count_that_is_always_the_most_does_not_keep_a_detector_from_being_verified(tmp_path):
+    model = detection(nms_score_threshold=-1e9, nms_iou_threshold=1.0).bytes()
+    assert nnport.convert(model, tmp_path / "model.onnx", verify=True).verification.status == "passed"
 
 
 def transposed_convolution(padding, stride, kernel, sizes):
