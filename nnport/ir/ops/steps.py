@@ -98,6 +98,8 @@ def plus(b: Builder, x: TensorInfo, bias: TensorInfo | None) -> TensorInfo:
 
 
 def times(b: Builder, x: TensorInfo, factor: float) -> TensorInfo:
+    if dtypes.is_integer(x.dtype) and factor != int(factor):
+        return b.cast(b.Mul(b.cast(x, dtypes.FLOAT32), factor), x.dtype)
     return x if factor == 1 else b.Mul(x, factor)
 
 

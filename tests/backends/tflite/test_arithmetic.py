@@ -5,7 +5,7 @@ import pytest
 
 import nnport
 from tests.backends.tflite.written import written
-from tests.harness import check, floats, ints, onnx_model
+from tests.harness import DEFAULT, check, floats, ints, load_litert, onnx_model
 
 LITE = {"targets": ["tflite"]}
 
@@ -24,6 +24,12 @@ def test_the_cube_of_a_size_and_of_a_loop_s_counter():
         y = Loop(n, "") <body = b (int64 i, bool c) => (bool d, r) { d = Identity(c)  j = Mul(i, i)  r = Mul(j, i) }>
     }"""
     check(text, [np.int64(1400)], **LITE)
+
+
+def test_a_product_of_integers_with_fractional_factors():
+    text = "g (int32[2, 2] x, int32[2, 2] w, int32[2] c) => (y) { y = Gemm<alpha = 0.5, beta = 1.5>(x, w, c) }"
+    feed = {"x": np.int32([[2, 4], [6, 8]]), "w": np.int32([[1, 2], [3, 4]]), "c": np.int32([2, 4])}
+    assert load_litert(written(text), DEFAULT)(feed)[0].tolist() == [[10, 16], [18, 28]]
 
 
 def test_the_tangent_of_a_large_angle():

@@ -3,6 +3,7 @@
 from nnport.backends.openvino.layers import LayerBuilder, maps
 from nnport.backends.openvino.mappings.attention import attention
 from nnport.ir import TensorInfo, dtypes
+from nnport.ir.ops.steps import times
 
 
 def _untransposed(x: TensorInfo, transposed: bool = False) -> tuple[TensorInfo, bool]:
@@ -37,16 +38,10 @@ def gemm(
 ) -> TensorInfo:
     if alpha != 1 and y.constant is not None and dtypes.is_float(y.dtype):
         y, alpha = b.Mul(y, alpha), 1
-    product = _scaled(b, _product(b, _untransposed(x, bool(transA)), _untransposed(y, bool(transB))), alpha)
+    product = times(b, _product(b, _untransposed(x, bool(transA)), _untransposed(y, bool(transB))), alpha)
     if bias is None or not beta:
         return product
-    return b.Add(product, _scaled(b, bias, beta))
-
-
-def _scaled(b: LayerBuilder, x: TensorInfo, factor: float) -> TensorInfo:
-    if dtypes.is_integer(x.dtype) and factor != int(factor):
-        return b.cast(b.Mul(b.cast(x, dtypes.FLOAT32), factor), x.dtype)
-    return x if factor == 1 else b.Mul(x, factor)
+    return b.Add(product, times(b, bias, beta))
 
 
 @maps("Einsum")
