@@ -12,9 +12,10 @@ from nnport.ir import Builder, OperationInfo, TensorInfo, UGraph
 from nnport.ir.calling import as_list, keywords_for
 from nnport.ir.ops.expansions import channels_last
 from nnport.ir.ops.registry import EXPANSIONS, expand_operation
-from nnport.ir.rewriting import replace
+from nnport.ir.rewriting import bypass, replace
 
 Way = Callable[[Any, OperationInfo], Any]  # It builds what replaces an operation's results, or declines with None.
+UNTYPED = "the type of an input is not known"
 _MOST_RECURRENCES = 8  # A replacement may use a simpler form of its own operator, but not for ever.
 
 
@@ -29,6 +30,13 @@ def lower(graph: UGraph, destination: Destination) -> UGraph:
         advice = "Cut them off with --inputs or --outputs, or add a mapping with --plugin."
         raise UnsupportedOperators(f"{destination.target.name} output cannot hold these operators:", failures, advice)
     return graph
+
+
+def refusal(failures: Failures, format_name: str) -> UnsupportedOperators:
+    """A type is usually unknown only because of an operator that is reported anyway."""
+    failures = {key: names for key, names in failures.items() if key[1] != UNTYPED} or failures
+    advice = "Cut them off with --inputs or --outputs, add a mapping with --plugin, or convert to ONNX."
+    return UnsupportedOperators(f"These operators cannot be written as {format_name}:", failures, advice)
 
 
 def work_around(graph: UGraph, destination: Destination, stage: str) -> None:
@@ -141,8 +149,8 @@ class Lowering:
                 if results is not None:
                     self._take_over(op, as_list(results))
                     return b.created
-            except Unsupported as refusal:
-                refusals.append(refusal)
+            except Unsupported as reason:
+                refusals.append(reason)
             finally:
                 for unused in reversed(b.created):
                     op.graph.erase(unused)
@@ -162,6 +170,13 @@ class Lowering:
 def stay(_: Builder, op: OperationInfo) -> Any:
     """The way of an operation that is written as it is."""
     return op.outputs
+
+
+def step_aside(_: Builder, identity: OperationInfo) -> Any:
+    """The way of an Identity, which stays only to make a tensor an output and to name it."""
+    bypass(identity)
+    identity.graph.erase(identity)
+    return identity.outputs
 
 
 def _mark(op: OperationInfo) -> str:

@@ -1,6 +1,6 @@
 """The steps that turn a core graph, in place, into a graph of OpenVINO's layers."""
 
-from nnport.backends.lowering import Lowering, Way, stay, work_around
+from nnport.backends.lowering import UNTYPED, Lowering, Way, refusal, stay, step_aside, work_around
 from nnport.backends.openvino.layers import DOMAIN, LayerBuilder
 from nnport.backends.openvino.narrowing import refuse_lossy_inputs, unbounded_inputs
 from nnport.backends.openvino.outputs import separate_outputs
@@ -8,15 +8,12 @@ from nnport.backends.openvino.quantized_moves import move_floats
 from nnport.backends.openvino.tidying import tidy
 from nnport.backends.openvino.variables import keep_state_in_variables
 from nnport.backends.target import Destination
-from nnport.errors import NnportError, Unsupported, UnsupportedOperators
+from nnport.errors import NnportError, Unsupported
 from nnport.formats import openvino_ir
 from nnport.ir import Builder, OperationInfo, UGraph, dtypes
 from nnport.ir.ops.registry import EXPANSIONS
 from nnport.ir.precision import HALF_WEIGHTS, keep_half_weights
 from nnport.ir.ranks import settle_ranks
-from nnport.ir.rewriting import bypass
-
-_UNTYPED = "the type of an input is not known"
 
 
 def lower(graph: UGraph, destination: Destination) -> UGraph:
@@ -32,10 +29,7 @@ def lower(graph: UGraph, destination: Destination) -> UGraph:
     if graph.metadata.pop(HALF_WEIGHTS, ""):
         keep_half_weights(graph)
     if failures := lowering.run(graph):
-        # A type is usually unknown only because of an operator that is reported anyway.
-        failures = {key: names for key, names in failures.items() if key[1] != _UNTYPED} or failures
-        advice = "Cut them off with --inputs or --outputs, add a mapping with --plugin, or convert to ONNX."
-        raise UnsupportedOperators("These operators cannot be written as OpenVINO IR:", failures, advice)
+        raise refusal(failures, "OpenVINO IR")
     _check_interface(graph)
     tidy(graph)
     for stage in ("decompression", "overflow", "memory", "fusion", "loops"):
@@ -56,20 +50,13 @@ class _ToLayers(Lowering):
 
     def ways(self, op: OperationInfo) -> list[Way]:
         if op.kind == "Identity":
-            return [_bypass]
+            return [step_aside]
         if op.domain == DOMAIN:
             return [self.work_around, stay]
         ways = super().ways(op)
         if len(ways) > 1 and any(tensor.dtype == dtypes.UNKNOWN for tensor in op.reads()):
-            raise Unsupported(_UNTYPED)
+            raise Unsupported(UNTYPED)
         return ways
-
-
-def _bypass(_: Builder, identity: OperationInfo) -> object:
-    """An Identity stays only to give an output its name, for which no layer is written."""
-    bypass(identity)
-    identity.graph.erase(identity)
-    return identity.outputs
 
 
 def _check_interface(graph: UGraph) -> None:

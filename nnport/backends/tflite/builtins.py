@@ -93,6 +93,12 @@ def add_builtin(
     return results
 
 
+def sizes_of(b: Builder, x: TensorInfo) -> TensorInfo:
+    """A SHAPE, which the builder does not fold."""
+    vector = TensorType(dtypes.INT32, (None if x.shape is None else x.rank,))
+    return add_builtin(b, "SHAPE", [x], [vector], {"out_type": dtypes.INT32})[0]
+
+
 def check_type(tensor: TensorInfo) -> None:
     if tensor.container and tensor.type != RESOURCE:
         raise Unsupported(f"TFLite has no {tensor.container[0].partition(':')[0]} values")

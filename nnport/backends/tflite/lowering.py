@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 
-from nnport.backends.lowering import Lowering, Way, mapped, stay, work_around
+from nnport.backends.lowering import UNTYPED, Lowering, Way, mapped, refusal, stay, step_aside, work_around
 from nnport.backends.target import Destination
 from nnport.backends.tflite import integer_kernels, placeholders
 from nnport.backends.tflite.builtins import DOMAIN, BuiltinBuilder, check_type
@@ -17,15 +17,12 @@ from nnport.backends.tflite.tables import EARLY_MAPPINGS
 from nnport.backends.tflite.tidying import tidy
 from nnport.backends.tflite.variables import keep_state_in_variables
 from nnport.backends.tflite.weights import settle_weights
-from nnport.errors import NnportError, Unsupported, UnsupportedOperators
+from nnport.errors import NnportError, Unsupported
 from nnport.ir import Builder, OperationInfo, TensorInfo, UGraph, dtypes, shapes
 from nnport.ir.ops.expansions.channels_last import TWINS
 from nnport.ir.ops.registry import expand_operation
 from nnport.ir.precision import DYNAMIC_RANGE, HALF_WEIGHTS, INTEGER_RESIZES, has_half_weights
 from nnport.ir.ranks import settle_ranks
-from nnport.ir.rewriting import bypass
-
-_UNTYPED = "the type of an input is not known"
 
 
 def lower(graph: UGraph, destination: Destination) -> UGraph:
@@ -40,10 +37,7 @@ def lower(graph: UGraph, destination: Destination) -> UGraph:
     graph = destination.simplify(graph)
     integer_kernels.choose_signedness(graph)
     if failures := _ToBuiltins(destination).run(graph):
-        # A type is usually unknown only because of an operator that is reported anyway.
-        failures = {key: names for key, names in failures.items() if key[1] != _UNTYPED} or failures
-        advice = "Cut them off with --inputs or --outputs, add a mapping with --plugin, or convert to ONNX."
-        raise UnsupportedOperators("These operators cannot be written as TFLite:", failures, advice)
+        raise refusal(failures, "TFLite")
     _check_interface(graph)
     tidy(graph)
     fuse(graph)
@@ -67,11 +61,11 @@ class _ToBuiltins(Lowering):
 
     def ways(self, op: OperationInfo) -> list[Way]:
         if op.kind == "Identity":
-            return [_bypass]
+            return [step_aside]
         if op.domain == DOMAIN:
             return [stay]
         if any(tensor.dtype == dtypes.UNKNOWN for tensor in op.reads()):
-            raise Unsupported(_UNTYPED)
+            raise Unsupported(UNTYPED)
         remedy, *ways = super().ways(op)
         if op.kind in TWINS.values():  # Its expansion is the operator that it was made from.
             ways.remove(expand_operation)
@@ -86,13 +80,6 @@ class _Early(_ToBuiltins):
 
     def ways(self, op: OperationInfo) -> list[Way]:
         return [*self.early_ways(op), stay] if self.target.writes(op.kind) else super().ways(op)
-
-
-def _bypass(_: Builder, identity: OperationInfo) -> object:
-    """An Identity stays only to make a tensor an output."""
-    bypass(identity)
-    identity.graph.erase(identity)
-    return identity.outputs
 
 
 def _without_elements(b: Builder, op: OperationInfo) -> list[TensorInfo] | None:

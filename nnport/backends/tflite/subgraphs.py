@@ -1,8 +1,8 @@
 """A TFLite subgraph sees only its own inputs, and each of its outputs is a tensor of its own."""
 
-from nnport.backends.tflite.builtins import BuiltinBuilder, add_builtin
+from nnport.backends.tflite.builtins import BuiltinBuilder, add_builtin, sizes_of
 from nnport.backends.tflite.mappings.shapes import constant_target
-from nnport.ir import OperationInfo, TensorInfo, TensorType, UGraph, dtypes
+from nnport.ir import OperationInfo, TensorInfo, UGraph, dtypes
 from nnport.ir.analysis.traversal import source_of
 
 
@@ -41,8 +41,7 @@ def copy_outputs(graph: UGraph) -> None:
         b, x, result = BuiltinBuilder(identity), identity.input(0), identity.output
         options: dict[str, object]
         if (target := constant_target(x.shape)) is None:
-            sizes = TensorType(dtypes.INT32, (None if x.shape is None else x.rank,))
-            inputs, options = [x, *add_builtin(b, "SHAPE", [x], [sizes], {"out_type": dtypes.INT32})], {}
+            inputs, options = [x, sizes_of(b, x)], {}
         else:
             inputs, options = [x, *[b.constant(target, dtypes.INT32)] * bool(target)], {"new_shape": target}
         (copy,) = add_builtin(b, "RESHAPE", inputs, [result.type], options)

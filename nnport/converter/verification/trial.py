@@ -77,10 +77,8 @@ class Trial:
         """A converted model's outputs and `inner` tensors. A feed may hold inner tensors too."""
         inputs = {name: port.names[0] for name, port in model.inputs.items()}
         removed = {port.name for port in self.reference.plan.inputs} - inputs.keys()
-        given = [
-            _retyped(model, feed, {n: np.dtype(p.dtype) for n, p in model.retyped.items()})
-            for feed in feeds or self.feeds
-        ]
+        taken = {name: np.dtype(port.dtype) for name, port in model.retyped.items()}
+        given = [_retyped(model, feed, taken) for feed in feeds or self.feeds]
         named = [{inputs.get(n, n): feed[n] for n in feed if n not in removed} for feed in given]
         planned = {port.name: port.dtype for port in self.reference.plan.outputs}
         names = {name: name for name in inner} | {name: port.names[0] for name, port in model.outputs.items()}

@@ -52,9 +52,8 @@ def hybrid_layers(source: UGraph) -> str:
     hybrid, explicit = set[str](), set[str]()
     for op in (op for op in source.walk() if op.op_type in _LAYERS and op.optional_input(1) and op.outputs):
         kind, dequantize = "Conv" if "CONV" in op.op_type else "MatMul", op.input(1).made_by("tflite.DEQUANTIZE")
-        if dtypes.is_float(op.output.dtype) and dtypes.is_integer(
-            (dequantize or op).input(0 if dequantize else 1).dtype
-        ):
+        stored = dequantize.input(0) if dequantize else op.input(1)
+        if dtypes.is_float(op.output.dtype) and dtypes.is_integer(stored.dtype):
             (explicit if dequantize else hybrid).add(kind)
     return " ".join(sorted(hybrid - explicit))
 

@@ -1,6 +1,6 @@
 """Branches and loops that are prepared for the wrong sizes."""
 
-from nnport.backends.tflite.builtins import add_builtin
+from nnport.backends.tflite.builtins import add_builtin, sizes_of
 from nnport.backends.tflite.tables import WORKAROUNDS
 from nnport.ir import Builder, OperationInfo, TensorInfo, TensorType, dtypes, shapes
 
@@ -11,8 +11,8 @@ def _defer_shapes(branch: OperationInfo) -> None:
     for subgraph in branch.subgraphs:
         for x in filter(_is_dynamic, subgraph.captures()):
             readers = [(op, index) for op in subgraph.walk() for index, each in enumerate(op.inputs) if each is x]
-            sizes = add_builtin(outer, "SHAPE", [x], [TensorType(dtypes.INT32, (x.rank,))], {"out_type": dtypes.INT32})
-            (same,) = add_builtin(Builder(subgraph, branch.origin), "RESHAPE", [x, *sizes], [x.type], {})
+            sizes = sizes_of(outer, x)
+            (same,) = add_builtin(Builder(subgraph, branch.origin), "RESHAPE", [x, sizes], [x.type], {})
             for op, index in readers:
                 op.set_input(index, same)
 
@@ -42,8 +42,8 @@ def _make_body_dynamic(loop: OperationInfo) -> None:
     b, y = Builder(body, loop.origin), body.outputs[at]
     vector = TensorType(dtypes.INT32, (y.rank,))
     zeros = add_builtin(Builder(loop.graph, loop.origin), "NEG", [[0] * y.rank], [vector], {})
-    sizes = add_builtin(b, "SHAPE", [y], [vector], {"out_type": dtypes.INT32})
-    (same,) = add_builtin(b, "RESHAPE", [y, *add_builtin(b, "ADD", [*sizes, *zeros], [vector], {})], [y.type], {})
+    sizes = add_builtin(b, "ADD", [sizes_of(b, y), *zeros], [vector], {})
+    (same,) = add_builtin(b, "RESHAPE", [y, *sizes], [y.type], {})
     body.sink.set_input(at, same)
 
 
