@@ -39,6 +39,14 @@ def refusal(failures: Failures, format_name: str) -> UnsupportedOperators:
     return UnsupportedOperators(f"These operators cannot be written as {format_name}:", failures, advice)
 
 
+def check_interface(graph: UGraph, check_type: Callable[[TensorInfo], None]) -> None:
+    for tensor in (*graph.inputs, *graph.outputs):
+        try:
+            check_type(tensor)
+        except Unsupported as failure:
+            raise NnportError(f"{tensor.label} is {tensor.type}, and {failure}. Convert to ONNX instead.") from None
+
+
 def work_around(graph: UGraph, destination: Destination, stage: str) -> None:
     """Apply a stage's remedies: for each operation, that of the first workaround whose pattern it has."""
     table = destination.target.workarounds.by_operator(stage, destination.skip)

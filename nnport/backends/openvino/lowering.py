@@ -1,6 +1,6 @@
 """The steps that turn a core graph, in place, into a graph of OpenVINO's layers."""
 
-from nnport.backends.lowering import UNTYPED, Lowering, Way, refusal, stay, step_aside, work_around
+from nnport.backends.lowering import UNTYPED, Lowering, Way, check_interface, refusal, stay, step_aside, work_around
 from nnport.backends.openvino.layers import DOMAIN, LayerBuilder
 from nnport.backends.openvino.narrowing import refuse_lossy_inputs, unbounded_inputs
 from nnport.backends.openvino.outputs import separate_outputs
@@ -8,7 +8,7 @@ from nnport.backends.openvino.quantized_moves import move_floats
 from nnport.backends.openvino.tidying import tidy
 from nnport.backends.openvino.variables import keep_state_in_variables
 from nnport.backends.target import Destination
-from nnport.errors import NnportError, Unsupported
+from nnport.errors import Unsupported
 from nnport.formats import openvino_ir
 from nnport.ir import Builder, OperationInfo, UGraph, dtypes
 from nnport.ir.ops.registry import EXPANSIONS
@@ -30,7 +30,7 @@ def lower(graph: UGraph, destination: Destination) -> UGraph:
         keep_half_weights(graph)
     if failures := lowering.run(graph):
         raise refusal(failures, "OpenVINO IR")
-    _check_interface(graph)
+    check_interface(graph, openvino_ir.check_type)
     tidy(graph)
     for stage in ("decompression", "overflow", "memory", "fusion", "loops"):
         work_around(graph, destination, stage)
@@ -57,11 +57,3 @@ class _ToLayers(Lowering):
         if len(ways) > 1 and any(tensor.dtype == dtypes.UNKNOWN for tensor in op.reads()):
             raise Unsupported(UNTYPED)
         return ways
-
-
-def _check_interface(graph: UGraph) -> None:
-    for tensor in (*graph.inputs, *graph.outputs):
-        try:
-            openvino_ir.check_type(tensor)
-        except Unsupported as failure:
-            raise NnportError(f"{tensor.label} is {tensor.type}, and {failure}. Convert to ONNX instead.") from None

@@ -4,7 +4,17 @@ import functools
 
 import numpy as np
 
-from nnport.backends.lowering import UNTYPED, Lowering, Way, mapped, refusal, stay, step_aside, work_around
+from nnport.backends.lowering import (
+    UNTYPED,
+    Lowering,
+    Way,
+    check_interface,
+    mapped,
+    refusal,
+    stay,
+    step_aside,
+    work_around,
+)
 from nnport.backends.target import Destination
 from nnport.backends.tflite import integer_kernels, placeholders
 from nnport.backends.tflite.builtins import DOMAIN, BuiltinBuilder, check_type
@@ -17,7 +27,7 @@ from nnport.backends.tflite.tables import EARLY_MAPPINGS
 from nnport.backends.tflite.tidying import tidy
 from nnport.backends.tflite.variables import keep_state_in_variables
 from nnport.backends.tflite.weights import settle_weights
-from nnport.errors import NnportError, Unsupported
+from nnport.errors import Unsupported
 from nnport.ir import Builder, OperationInfo, TensorInfo, UGraph, dtypes, shapes
 from nnport.ir.ops.expansions.channels_last import TWINS
 from nnport.ir.ops.registry import expand_operation
@@ -38,7 +48,7 @@ def lower(graph: UGraph, destination: Destination) -> UGraph:
     integer_kernels.choose_signedness(graph)
     if failures := _ToBuiltins(destination).run(graph):
         raise refusal(failures, "TFLite")
-    _check_interface(graph)
+    check_interface(graph, check_type)
     tidy(graph)
     fuse(graph)
     integer_kernels.use(graph)
@@ -86,11 +96,3 @@ def _without_elements(b: Builder, op: OperationInfo) -> list[TensorInfo] | None:
     """Few kernels expect an empty result."""
     is_empty = all(shapes.is_static(x.shape) and 0 in x.shape and not x.container for x in op.outputs)
     return [b.constant(np.empty(x.sizes, x.dtype)) for x in op.outputs] if is_empty else None
-
-
-def _check_interface(graph: UGraph) -> None:
-    for tensor in (*graph.inputs, *graph.outputs):
-        try:
-            check_type(tensor)
-        except Unsupported as failure:
-            raise NnportError(f"{tensor.label} is {tensor.type}, and {failure}. Convert to ONNX instead.") from None
