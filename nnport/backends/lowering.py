@@ -6,9 +6,11 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from nnport.backends.target import Destination
 from nnport.errors import Failures, NnportError, Unsupported, UnsupportedOperators
-from nnport.ir import Builder, OperationInfo, TensorInfo, UGraph
+from nnport.ir import Builder, OperationInfo, TensorInfo, UGraph, shapes
 from nnport.ir.calling import as_list, keywords_for
 from nnport.ir.ops.expansions import channels_last
 from nnport.ir.ops.registry import EXPANSIONS, expand_operation
@@ -185,6 +187,12 @@ def step_aside(_: Builder, identity: OperationInfo) -> Any:
     bypass(identity)
     identity.graph.erase(identity)
     return identity.outputs
+
+
+def without_elements(b: Builder, op: OperationInfo) -> list[TensorInfo] | None:
+    """Few kernels expect an empty result."""
+    is_empty = all(shapes.is_static(x.shape) and 0 in x.shape and not x.container for x in op.outputs)
+    return [b.constant(np.empty(x.sizes, x.dtype)) for x in op.outputs] if is_empty else None
 
 
 def _mark(op: OperationInfo) -> str:

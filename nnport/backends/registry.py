@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from nnport import plugins
-from nnport.backends import onnx, openvino, pickle, tflite
+from nnport.backends import c, onnx, openvino, pickle, tflite
 from nnport.backends.target import Option, Target
 from nnport.registry import Registry
 from nnport.runtimes.onnxruntime import OnnxRuntime
@@ -13,7 +13,7 @@ from nnport.runtimes.onnxruntime import OnnxRuntime
 F = TypeVar("F", bound=Callable[..., Any])
 
 TARGETS: Registry[Target] = Registry("backend")
-for _target in (onnx.TARGET, openvino.TARGET, tflite.TARGET, pickle.TARGET):
+for _target in (onnx.TARGET, openvino.TARGET, tflite.TARGET, c.TARGET, pickle.TARGET):
     TARGETS.add(_target.name, _target)
 # It writes every core graph, and its runtime comes with nnport: a graph that has no runtime of its own runs there.
 REFERENCE, REFERENCE_RUNTIME = onnx.TARGET, OnnxRuntime

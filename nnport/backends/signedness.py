@@ -3,8 +3,9 @@
 import numpy as np
 
 from nnport.ir import Array, Builder, Constant, DType, OperationInfo, TensorInfo, UGraph, dtypes
-from nnport.ir.analysis.quantization import QuantParams
+from nnport.ir.analysis.quantization import QuantParams, qparams_of
 from nnport.ir.analysis.quantized_groups import quantized_groups, spell_out_pad_values
+from nnport.ir.ops import families
 
 INT8 = np.dtype(np.int8)
 OTHER = {INT8: dtypes.UINT8, dtypes.UINT8: INT8}
@@ -47,3 +48,12 @@ def flip_conversion(conversion: OperationInfo, qparams: QuantParams) -> None:
         conversion.set_inputs([b.constant(flipped(x.constant)), *parameters])
     else:
         conversion.set_inputs([b.QuantizeLinear(b.repeat(conversion)[0], *parameters), *parameters])
+
+
+def make_activations_signed(graph: UGraph) -> None:
+    """Every layer then reads and writes int8, even where the model's ports are uint8."""
+    flip_groups(graph, dtypes.UINT8)
+    for each in graph.find(*families.QDQ):
+        qparams = None if each.domain or each.input(0).constant else qparams_of(each)
+        if qparams and qparams.zero_point.dtype == dtypes.UINT8 and not qparams.scale.shape:
+            flip_conversion(each, qparams)

@@ -41,6 +41,45 @@ class QuantizationScheme(NamedTuple):
     is_hybrid: bool = False  # Whether products quantize float data themselves, if their weights are int8.
 
 
+# TFLite's, which the kernels of microcontrollers and NPUs follow.
+INTEGER_ONLY = QuantizationScheme(
+    activations="int8",
+    rescaling=(
+        *("Add", "Concat", "ConvTranspose", "GlobalAveragePool", "Mul", "ReduceMean", "Softmax", "Sub"),
+        *("Clip", "Gelu", "HardSigmoid", "HardSwish", "LeakyRelu", "PRelu", "Relu", "Sigmoid", "Tanh"),
+    ),
+    sharing=(
+        *("AveragePool", "GlobalMaxPool", "MaxPool", "ReduceMax", "Resize"),
+        *("DepthToSpace", "Gather", "Identity", "Pad", "Slice", "SpaceToDepth", "Split", "Transpose"),
+    ),
+    limits_weight_pairs=False,
+    is_integer_only=True,
+    fixed_ranges={"Sigmoid": 0, "Softmax": 0, "Tanh": -1},
+    expanded=("BatchNormalization", "Sum", "Swish", "com.microsoft.FusedConv", "com.microsoft.FusedGemm"),
+    is_hybrid=True,
+)
+
+
+class Allocation(NamedTuple):
+    """Some bytes of an arena, which are in use from the step `first` to the step `last`."""
+
+    label: str
+    offset: int
+    size: int
+    first: int
+    last: int
+
+
+@dataclass
+class Footprint:
+    """The memory of a model whose every byte is planned. A writer that knows it returns it."""
+
+    arena_bytes: int  # All of its RAM but the stack,
+    state_bytes: int  # of which so much is state.
+    constant_bytes: int  # All of its flash but the code.
+    allocations: list[Allocation]
+
+
 @dataclass
 class Target:
     name: str
@@ -57,6 +96,8 @@ class Target:
     owns: Callable[[Path, Path], bool] = lambda model, file: True  # Whether a file is part of an earlier output.
     read_metadata: Callable[[Path], dict[str, str]] | None = None  # For a format that no frontend reads.
     lower: Callable[[UGraph, Destination], UGraph] | None = None  # Where one run of the driver is not enough.
+    pipeline: str | None = None  # In place of the default one.
+    has_fixed_shapes: bool = False  # Whether every size must be known.
     plugin_mappings: dict[str, Callable[..., Any]] = field(default_factory=dict)
 
     def writes(self, kind: str) -> bool:
@@ -75,3 +116,4 @@ class Destination:
     simplify: Callable[[UGraph], UGraph] = lambda graph: graph  # For a graph that is lowered in part.
     applied: Counter[str] = field(default_factory=Counter)  # How often each workaround was.
     operators: Counter[str] = field(default_factory=Counter)  # Those written, where they differ much from the core's.
+    footprint: Footprint | None = None

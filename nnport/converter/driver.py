@@ -1,6 +1,7 @@
 """A conversion from end to end, with its verification and its report."""
 
 import contextlib
+import dataclasses
 import gc
 import time
 from collections.abc import Iterator
@@ -20,6 +21,8 @@ _KEEP_THE_SOURCE = "so the output must be another file than the source."
 def convert(source: Any, output: Path, options: Options) -> Conversion:
     """Convert, and verify and report if asked. A failed verification is in the result, not raised."""
     start, destination = time.perf_counter(), writing.destination_for(output, options)
+    if options.pipeline is None and options.transforms is None:
+        options = dataclasses.replace(options, pipeline=destination.target.pipeline)
     if overwriting.is_source(source, output):
         _refuse_to_lose_the_source(options)
     if options.verify:
@@ -38,6 +41,7 @@ def convert(source: Any, output: Path, options: Options) -> Conversion:
         del graph  # It may keep the file mapped that is about to be replaced.
         done.seconds, done.workarounds = time.perf_counter() - start, dict(destination.applied)
         done.operators_after = dict(destination.operators.most_common()) or done.operators_after
+        done.footprint = destination.footprint
         if options.verify:
             done.verification = verify.verify(source, staging.path, stages.as_done(options, done))
         if kept and done.verification is not None and done.verification.status == "failed" and output.exists():

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
+from nnport.backends.target import Footprint
 from nnport.errors import NnportError, one_line
 from nnport.ir import TensorInfo, dtypes, shapes
 from nnport.ir.analysis.quantization import nearest_qparams
@@ -159,4 +160,6 @@ class Conversion:
     transforms: dict[str, int] = field(default_factory=dict)  # How often each one changed the graph.
     workarounds: dict[str, int] = field(default_factory=dict)  # How often each one was applied.
     quantization: "Quantization | None" = None
+    has_fixed_batch: bool = False  # Whether a dynamic batch became 1, as the target needs every size.
+    footprint: Footprint | None = None
     verification: Verification | None = None

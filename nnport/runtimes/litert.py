@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from nnport.runtimes.runtime import Feed, Interface, Port, Runtime
+from nnport.runtimes.runtime import Feed, Interface, Port, Runtime, real, stored
 
 _WITHOUT_DELEGATES = "BUILTIN_WITHOUT_DEFAULT_DELEGATES"
 
@@ -53,7 +53,8 @@ class LiteRT(Runtime):
         lite.allocate_tensors()  # It does nothing unless a size has changed.
         for name, details in zip(self._fed, lite.get_input_details()):
             if name in feed:
-                lite.set_tensor(details["index"], _stored(feed[name], details) if self._is_real(name) else feed[name])
+                qparams = details["quantization"] if self._is_real(name) else (0, 0)
+                lite.set_tensor(details["index"], stored(feed[name], qparams[0], qparams[1], details["dtype"]))
         lite.invoke()
         results = dict(zip(self._fetched, map(self._result, self._fetched, lite.get_output_details())))
         for attrs, (*lists, count) in self._detectors:  # Behind the detections, it leaves what its memory held.
@@ -69,8 +70,7 @@ class LiteRT(Runtime):
             value = np.empty(details["shape"], details["dtype"])
         else:
             value = self._lite.get_tensor(details["index"])
-        scale, zero = details["quantization"]
-        return (value.astype(np.float32) - zero) * scale if scale and self._is_real(name) else value
+        return real(value, *details["quantization"]) if self._is_real(name) else value
 
     def _is_real(self, name: str) -> bool:
         """A converted model's inner tensors are given as the numbers that they stand for, as a source has them."""
@@ -86,17 +86,6 @@ def interpreter_for(content: bytes, kernels: str) -> Any:
     from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
     return Interpreter(model_content=content, experimental_op_resolver_type=OpResolverType[kernels])
-
-
-def _stored(value: Any, details: Any) -> Any:
-    import numpy as np
-
-    (scale, zero), dtype = details["quantization"], details["dtype"]
-    return (
-        np.clip(np.rint(value / scale) + zero, np.iinfo(dtype).min, np.iinfo(dtype).max).astype(dtype)
-        if scale
-        else value
-    )
 
 
 def _port(name: str, details: Any) -> Port:

@@ -92,3 +92,17 @@ class Runtime:
     def require(cls) -> None:
         if not cls.is_installed():
             raise NnportError(f"Verifying needs {cls.title}. Install it with: pip install {cls.package}")
+
+
+def real(value: Any, scale: float, zero_point: int) -> Any:
+    """The numbers that an inner tensor stands for. A scale of 0 says that it is not quantized."""
+    return (value.astype("float32") - zero_point) * scale if scale else value
+
+
+def stored(value: Any, scale: float, zero_point: int, dtype: Any) -> Any:
+    """The inverse of `real`."""
+    import numpy as np
+
+    if not scale:
+        return value
+    return np.clip(np.rint(value / scale) + zero_point, np.iinfo(dtype).min, np.iinfo(dtype).max).astype(dtype)

@@ -5,8 +5,8 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from nnport.backends.target import Destination, Target
-from nnport.backends.tflite.tables import MAPPINGS, SCHEME, WORKAROUNDS
+from nnport.backends.target import INTEGER_ONLY, Destination, Target
+from nnport.backends.tflite.tables import MAPPINGS, WORKAROUNDS
 from nnport.runtimes.litert import LiteRT
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ TARGET = Target(
     _write,
     operators=MAPPINGS,
     channels_last=True,
-    quantization=SCHEME,
+    quantization=INTEGER_ONLY,
     workarounds=WORKAROUNDS,
     runtime=LiteRT,
     lower=_lower,

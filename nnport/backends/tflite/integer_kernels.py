@@ -5,7 +5,7 @@ Where no kernel computes the same within a step of the result, the operator stay
 
 import numpy as np
 
-from nnport.backends.signedness import INT8, OTHER, flip_conversion, flip_groups
+from nnport.backends.signedness import INT8, OTHER, make_activations_signed
 from nnport.backends.tflite.builtins import DOMAIN, activation_of, add_builtin, builtin, qparams_at
 from nnport.backends.tflite.integer_layers import (
     LAYERS,
@@ -21,7 +21,6 @@ from nnport.backends.tflite.kernels import data_of, data_positions, kernel_of
 from nnport.ir import Builder, Constant, DType, OperationInfo, TensorInfo, UGraph, dtypes
 from nnport.ir.analysis.operands import sole_consumer
 from nnport.ir.analysis.quantization import QuantParams, qparams_of
-from nnport.ir.ops import families
 from nnport.ir.patterns import uniform_value
 from nnport.ir.rewriting import apply_rules, rule
 
@@ -45,13 +44,8 @@ def choose_signedness(graph: UGraph) -> None:
     """Make a core graph's uint8 activations int8, if its weights are those of the int8 kernels."""
     layers = graph.find("Gemm", "MatMul", "NhwcConv", "NhwcConvTranspose")
     weights = [qparams_of(each) for layer in layers if (each := layer.input(1).made_by("DequantizeLinear"))]
-    if not any(q and is_symmetric(q) and (q.scale.shape or q.zero_point.dtype == INT8) for q in weights):
-        return
-    flip_groups(graph, dtypes.UINT8)
-    for each in graph.find(*families.QDQ):
-        qparams = None if each.domain or each.input(0).constant else qparams_of(each)
-        if qparams and qparams.zero_point.dtype == dtypes.UINT8 and not qparams.scale.shape:
-            flip_conversion(each, qparams)
+    if any(q and is_symmetric(q) and (q.scale.shape or q.zero_point.dtype == INT8) for q in weights):
+        make_activations_signed(graph)
 
 
 def use(graph: UGraph) -> None:

@@ -2,8 +2,6 @@
 
 import functools
 
-import numpy as np
-
 from nnport.backends.lowering import (
     UNTYPED,
     Lowering,
@@ -13,13 +11,15 @@ from nnport.backends.lowering import (
     refusal,
     stay,
     step_aside,
+    without_elements,
     work_around,
 )
+from nnport.backends.precision import compute_in_single
 from nnport.backends.target import Destination
 from nnport.backends.tflite import integer_kernels, placeholders
-from nnport.backends.tflite.builtins import DOMAIN, BuiltinBuilder, check_type
+from nnport.backends.tflite.builtins import DOMAIN, BuiltinBuilder, check_type, is_custom
 from nnport.backends.tflite.fusion import fuse
-from nnport.backends.tflite.precision import compute_in_single, in_32_bits
+from nnport.backends.tflite.precision import in_32_bits
 from nnport.backends.tflite.quantization_parameters import share_parameters
 from nnport.backends.tflite.ranks import infer_input_ranks, with_fewer_axes
 from nnport.backends.tflite.subgraphs import close_subgraphs, copy_outputs
@@ -28,7 +28,7 @@ from nnport.backends.tflite.tidying import tidy
 from nnport.backends.tflite.variables import keep_state_in_variables
 from nnport.backends.tflite.weights import settle_weights
 from nnport.errors import Unsupported
-from nnport.ir import Builder, OperationInfo, TensorInfo, UGraph, dtypes, shapes
+from nnport.ir import Builder, OperationInfo, UGraph, dtypes
 from nnport.ir.ops.expansions.channels_last import TWINS
 from nnport.ir.ops.registry import expand_operation
 from nnport.ir.precision import DYNAMIC_RANGE, HALF_WEIGHTS, INTEGER_RESIZES, has_half_weights
@@ -41,7 +41,7 @@ def lower(graph: UGraph, destination: Destination) -> UGraph:
     settle_ranks(graph)
     sizes = placeholders.choose(graph)
     is_half = bool(graph.metadata.pop(HALF_WEIGHTS, "")) or has_half_weights(graph)
-    compute_in_single(graph)
+    compute_in_single(graph, is_custom)
     hybrid = graph.metadata.pop(DYNAMIC_RANGE, "").split()
     _Early(destination).run(graph)
     graph = destination.simplify(graph)
@@ -79,7 +79,7 @@ class _ToBuiltins(Lowering):
         remedy, *ways = super().ways(op)
         if op.kind in TWINS.values():  # Its expansion is the operator that it was made from.
             ways.remove(expand_operation)
-        return [_without_elements, remedy, *self.early_ways(op), with_fewer_axes, in_32_bits, *ways]
+        return [without_elements, remedy, *self.early_ways(op), with_fewer_axes, in_32_bits, *ways]
 
     def early_ways(self, op: OperationInfo) -> list[Way]:
         return [functools.partial(mapped, EARLY_MAPPINGS[op.kind])] if op.kind in EARLY_MAPPINGS else []
@@ -90,9 +90,3 @@ class _Early(_ToBuiltins):
 
     def ways(self, op: OperationInfo) -> list[Way]:
         return [*self.early_ways(op), stay] if self.target.writes(op.kind) else super().ways(op)
-
-
-def _without_elements(b: Builder, op: OperationInfo) -> list[TensorInfo] | None:
-    """Few kernels expect an empty result."""
-    is_empty = all(shapes.is_static(x.shape) and 0 in x.shape and not x.container for x in op.outputs)
-    return [b.constant(np.empty(x.sizes, x.dtype)) for x in op.outputs] if is_empty else None

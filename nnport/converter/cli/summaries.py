@@ -10,6 +10,7 @@ from nnport.converter.report.units import in_bytes
 from nnport.converter.results import counted, first_few
 
 if TYPE_CHECKING:
+    from nnport.backends.target import Footprint
     from nnport.converter.conversion.inspection import Inspection
     from nnport.converter.results import Conversion
     from nnport.transforms.quantize.outcome import Quantization
@@ -35,6 +36,14 @@ def _quantization(found: Quantization, verbose: bool) -> list[tuple[str, object]
     return rows + _rows("Time", filter(None, [found.speed]))
 
 
+def _footprint(found: Footprint) -> list[tuple[str, object]]:
+    state = f", of which {found.state_bytes} are state" * bool(found.state_bytes)
+    return [
+        ("RAM", f"{found.arena_bytes} bytes of arena{state}"),
+        ("Flash", f"{found.constant_bytes} bytes of constants, and the code"),
+    ]
+
+
 def _counts(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{name} {count}" for name, count in counts.items())
 
@@ -47,6 +56,7 @@ def conversion(done: Conversion, verbose: bool) -> str:
         rows += _rows("Transforms", (f"{name} {count}" for name, count in done.transforms.items()))
         rows += _rows("Workarounds", (f"{name} {count}" for name, count in done.workarounds.items()))
     rows += _quantization(done.quantization, verbose) if done.quantization else []
+    rows += _footprint(done.footprint) if done.footprint else []
     rows.append(("Wrote", f"{' and '.join(done.files)}, {in_bytes(done.size)}, in {done.seconds:.2f} s"))
     return table(rows)
 

@@ -9,7 +9,7 @@ from nnport import progress
 from nnport.backends.registry import TARGETS
 from nnport.backends.target import Destination, Target
 from nnport.converter.conversion import naming, quantizing, reading, writing
-from nnport.converter.conversion.editing import batch, interface, quantized_ports
+from nnport.converter.conversion.editing import batch, fixed_shapes, interface, quantized_ports
 from nnport.converter.conversion.editing.plan import Plan, plan_for
 from nnport.converter.conversion.options import OPTIONS_KEY, Options
 from nnport.converter.results import Conversion, End
@@ -43,6 +43,9 @@ def core_graph(source: Any, options: Options, done: Conversion | None = None, ta
         except NnportError:  # What is unsupported often serves only for training.
             _advise_freezing(parsed)
             raise
+    if target is not None and target.has_fixed_shapes and fixed_shapes.open_batch(graph, options):
+        options, done.has_fixed_batch = replace(options, batch=1), True
+        fixed_shapes.notify(target)
     done.operators_before = count_operators(parsed)
     # Where a format declares its inputs, callers feed even one that the model never read.
     as_declared = parsed.lib_name not in INFER_THEIR_INPUTS and not options.cuts
@@ -165,7 +168,7 @@ def as_applied(options: Options) -> Options:
 
 def as_done(options: Options, done: Conversion) -> Options:
     """Where there was nothing to quantize, asking for it excuses no error."""
-    applied = as_applied(options)
+    applied = as_applied(replace(options, batch=1) if done.has_fixed_batch else options)
     return applied if done.quantization else replace(applied, quantize=None, max_error=None)
 
 

@@ -4,9 +4,9 @@ from pathlib import Path
 
 from nnport.backends import lowering
 from nnport.backends.registry import TARGETS, target_for
-from nnport.backends.target import Destination, Target
+from nnport.backends.target import Destination, Footprint, Target
 from nnport.converter.conversion import naming, overwriting
-from nnport.converter.conversion.editing import cutting
+from nnport.converter.conversion.editing import cutting, fixed_shapes
 from nnport.converter.conversion.options import Options
 from nnport.converter.conversion.staging import Staging
 from nnport.errors import NnportError, UsageError, log
@@ -59,9 +59,12 @@ def stage(graph: UGraph, staging: Staging, destination: Destination) -> None:
     target, sources = destination.target, graph.files
     if fix_optional_inputs(graph, target):
         graph = rebuilt(graph)
+    if target.has_fixed_shapes:
+        graph = fixed_shapes.settled(graph, target)
     cleanup = [name for name in AFTER_LAYOUT_CHANGE if name not in destination.skip]
     destination.simplify = TransformerPipeline(cleanup, target=target).transform_in_place
     graph = lowering.lower(graph, destination)
     with staging.reporting():
-        target.write(graph, staging.path, **keywords_for(target.write, destination.options))
+        written = target.write(graph, staging.path, **keywords_for(target.write, destination.options))
+        destination.footprint = written if isinstance(written, Footprint) else None
         overwriting.spare_other_files(sources, target, staging.output, staging.files)

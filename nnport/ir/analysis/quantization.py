@@ -36,17 +36,18 @@ class QuantParams(NamedTuple):
         """The scale and the zero point, where there is one of each."""
         return float(self.scale.array()), int(self.zero_point.array())
 
-    def real(self, integers: Constant) -> Constant:
-        def spread(parameter: Array) -> Array:
-            parameter = parameter.astype(np.float32)
-            if parameter.size == 1:
-                return parameter.reshape(())
-            if self.block_size:
-                return parameter.take(np.arange(integers.shape[self.axis]) // self.block_size, self.axis)
-            return parameter.reshape(-1, *[1] * (len(integers.shape) - self.axis - 1))
+    def spread(self, parameter: Array, shape: tuple[int, ...]) -> Array:
+        """The scale or the zero point, so that it broadcasts against integers of this shape."""
+        if parameter.size == 1:
+            return parameter.reshape(())
+        if self.block_size:
+            return parameter.take(np.arange(shape[self.axis]) // self.block_size, self.axis)
+        return parameter.reshape(-1, *[1] * (len(shape) - self.axis - 1))
 
-        def compute(values: Array, scale: Array, zero: Array) -> Array:
-            real: Array = (values.astype(np.float32) - spread(zero)) * spread(scale)
+    def real(self, integers: Constant) -> Constant:
+        def compute(values: Array, *parameters: Array) -> Array:
+            scale, zero = (self.spread(each.astype(np.float32), integers.shape) for each in parameters)
+            real: Array = (values.astype(np.float32) - zero) * scale
             return real
 
         recipe = ("dequantize", self.axis, self.block_size)

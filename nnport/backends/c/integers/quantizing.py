@@ -1,0 +1,184 @@
+"""Replacing each QuantizeLinear by the integer kernels that give its result.
+
+The kernels that TFLite Micro has round as there. Where no integers compute a result to within a step, it stays in float.
+"""
+
+import contextlib
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from nnport.backends.c import syntax
+from nnport.backends.c.integers.fixed_point import MOVES, FixedPoint, averaged_axes, total
+from nnport.backends.c.integers.layers import Products, integer_layer
+from nnport.backends.c.integers.numbers import Fixed, Result, multiplier_for, rescaled
+from nnport.backends.c.integers.tables import looked_up, tabulated
+from nnport.backends.c.kernel import Call, add_kernel
+from nnport.backends.c.layers import LAYERS, Layer, clamp_of, real_values
+from nnport.backends.c.nests import elementwise
+from nnport.backends.c.pools import AveragePool
+from nnport.backends.c.windows import add_sliding
+from nnport.errors import Unsupported
+from nnport.ir import Builder, OperationInfo, TensorInfo, UGraph, dtypes
+from nnport.ir.analysis.costs import elements
+from nnport.ir.analysis.quantization import is_per_tensor, qparams_of
+from nnport.ir.analysis.traversal import source_of
+
+_LONGEST_WAY = 48
+_LARGEST_ERROR = 1 / 4  # In steps of a result. Rounding twice adds at most three more quarters.
+# The inputs from which these operators pick their elements. Quantizing is monotonic, so it can come first.
+_PICKING: dict[str, slice] = {
+    **dict.fromkeys(MOVES, slice(1)),
+    **dict.fromkeys(["Concat", "Max", "Min"], slice(None)),
+    "Pad": slice(0, 3, 2),
+    "Where": slice(1, 3),
+}
+
+
+def use_integers(graph: UGraph) -> None:
+    quantizer = _Quantizer()
+    for op in list(graph.walk(in_order=True)):
+        with contextlib.suppress(Unsupported):
+            if op.kind == "QuantizeLinear" and op.output.dtype.kind in "iu" and is_per_tensor(op):
+                qparams = qparams_of(op)
+                if qparams and op.input(0).dtype == dtypes.FLOAT32 and 1e-30 < qparams.scalars[0] < 1e30:
+                    op.graph.substitute(
+                        op.output, quantizer.quantized(op.input(0), Result.of(qparams, graph.is_from_onnx), op)
+                    )
+            elif op.kind in ("ArgMax", "ArgMin") and source_of(op.input(0), MOVES).made_by("DequantizeLinear"):
+                op.set_input(0, quantizer.stored(op.input(0)).integers)
+    graph.prune()
+
+
+class _Quantizer:
+    def __init__(self) -> None:
+        self.fixed = FixedPoint()
+        self._known: dict[tuple[TensorInfo, Result], TensorInfo] = {}
+
+    def stored(self, x: TensorInfo) -> Fixed:
+        if not (found := self.fixed(x)).is_stored:
+            raise Unsupported("its input is not quantized")
+        return found
+
+    def quantized(self, x: TensorInfo, result: Result, reader: OperationInfo, depth: int = 0) -> TensorInfo:
+        if (x, result) not in self._known:
+            self._known[x, result] = self._build(x, result, x.producer or reader, depth + 1)
+        return self._known[x, result]
+
+    def _build(self, x: TensorInfo, result: Result, op: OperationInfo, depth: int) -> TensorInfo:
+        b = Builder(op.graph, op.origin)
+        if (values := real_values(x)) is not None:
+            return b.constant(result.rounded(values))
+        if x.producer is None or depth > _LONGEST_WAY:
+            raise Unsupported("it is computed from floats")
+        if bounds := clamp_of(op):
+            return self.quantized(op.input(0), result.within(*bounds), op, depth)
+        if op.kind in _PICKING:
+            inputs = list(op.inputs)
+            if op.kind == "Pad":
+                inputs[2:3] = [op.optional_input(2) or b.constant(0.0)]
+            picked = inputs[_PICKING[op.kind]]
+            inputs[_PICKING[op.kind]] = [each and self.quantized(each, result, op, depth) for each in picked]
+            return b.repeat(op, inputs)[op.outputs.index(x)]
+        with contextlib.suppress(Unsupported):
+            if op.kind in _KERNELS and (y := _KERNELS[op.kind](b, self, op, result)):
+                return y
+        if op.kind != "DequantizeLinear" and (found := tabulated(x)):
+            return looked_up(b, found[0], result.rounded(found[1]), x.sizes)
+        if (fixed := self.fixed(x)).error > _LARGEST_ERROR * result.scale:
+            raise Unsupported("fixed point is not exact enough")
+        return _requantized(b, fixed, result)
+
+
+def _requantized(b: Builder, x: Fixed, result: Result) -> TensorInfo:
+    if (x.scale, x.zero, x.integers.dtype) == result[:3] and not result.is_clamped:
+        return x.integers
+    return elementwise(b, result.rescaled(x.centred(), x.scale / result.scale), result.dtype, x.integers)
+
+
+def _layer(
+    b: Builder, q: _Quantizer, op: OperationInfo, result: Result, added: TensorInfo | None = None
+) -> TensorInfo | None:
+    if (layer := Layer.of(op)) is None or (bias := layer._replace(bias=added or layer.bias).constant_bias()) is None:
+        return None
+    return integer_layer(b, Products.of(layer, q.stored(layer.x), bias), result, op.output.sizes)
+
+
+def _add(b: Builder, q: _Quantizer, op: OperationInfo, result: Result) -> TensorInfo | None:
+    for x, bias in (op.reads(), op.reads()[::-1]):
+        if op.kind == "Add" and (product := x.made_by("MatMul")) and x.sizes == op.output.sizes:
+            return _layer(Builder(b.graph, product.origin), q, product, result, bias)
+    operands = list(map(q.stored, op.reads()))
+    bits = 20 if all(x.integers.dtype == np.int8 for x in operands) else 13
+    unit = 2 * max(x.scale for x in operands)
+    if unit / 2**bits > _LARGEST_ERROR * result.scale:
+        return None
+    left, right = (
+        elementwise(b, rescaled(f"{x.centred()} * {2**bits}", x.scale / unit), dtypes.INT32, x.integers)
+        if x.scale != unit / 2
+        else elementwise(b, f"{x.centred()} * {2 ** (bits - 1)}", dtypes.INT32, x.integers)
+        for x in operands
+    )
+    text = result.rescaled("{0} + {1}" if op.kind == "Add" else "{0} - {1}", unit / (2**bits * result.scale))
+    return elementwise(b, text, result.dtype, left, right)
+
+
+def _multiply(b: Builder, q: _Quantizer, op: OperationInfo, result: Result) -> TensorInfo | None:
+    left, right = map(q.stored, op.reads())
+    if left.bound * right.bound >= 2**30:
+        return None
+    ratio = np.float32(left.scale) * np.float32(right.scale) / np.float32(result.scale)
+    text = result.rescaled(f"{left.centred(0)} * {right.centred(1)}", float(ratio))
+    return elementwise(b, text, result.dtype, left.integers, right.integers)
+
+
+def _average_pool(b: Builder, q: _Quantizer, op: OperationInfo, result: Result) -> TensorInfo | None:
+    if (x := q.stored(op.input(0))).integers.dtype != result.dtype:
+        return None
+    fields = {"input_zero": x.zero, **result.fields()}
+    if result.ties_to_even or (x.scale, x.zero) != result[:2]:
+        if not 2**-16 < x.scale / result.scale < 2**10:
+            return None
+        fields["multiplier"], fields["exponent"] = multiplier_for(x.scale / result.scale / 4096)
+    kernel = AveragePool(op, result.dtype, **fields)
+    return add_sliding(b, "AveragePool", kernel, [x.integers], result.dtype, op.output.sizes)
+
+
+def _mean(b: Builder, q: _Quantizer, op: OperationInfo, result: Result) -> TensorInfo | None:
+    x, count = q.stored(op.input(0)), elements(op.input(0)) // max(elements(op.output), 1)
+    if result.ties_to_even or (sums := total(b, x, averaged_axes(op), op.output.sizes)).error:
+        return None
+    if op.kind == "NhwcGlobalAveragePool" and (x.scale, x.zero) == result[:2]:
+        text = result._replace(zero=0).saturated(f"round_divide({{0}}, {count})")
+        return elementwise(b, text, result.dtype, sums.integers)
+    multiplier, exponent = multiplier_for(x.scale / result.scale)
+    shift = min(count.bit_length() - 1, 31 + exponent)
+    text = f"rescale({sums.centred()}, {(multiplier << shift) // count}, {exponent - shift})"
+    return elementwise(b, result.saturated(text), result.dtype, sums.integers)
+
+
+def _softmax(b: Builder, q: _Quantizer, op: OperationInfo, result: Result) -> TensorInfo | None:
+    x, length = q.stored(op.input(0)), op.output.size(-1)
+    sum_bits = max(length.bit_length(), 12)
+    # Each term of the sum is rounded, and all may be so the same way.
+    if not (2**-20 < result.scale <= 1 and 0 < length * 2.0 ** (sum_bits - 32) < result.scale):
+        return None
+    fields = dict(zip(("multiplier", "exponent"), multiplier_for(x.scale * 2**26)))
+    fields["least_difference"] = -min(math.floor(31 * 2.0 ** (26 - fields["exponent"])), 2**16)
+    fields["output_multiplier"], fields["output_exponent"] = multiplier_for(1 / result.scale)
+    setup = syntax.structure("softmax_quantization", "rounding", **fields, sum_bits=sum_bits, **result.fields())
+    function = f"softmax_{syntax.suffix(x.integers.dtype)}_{syntax.suffix(result.dtype)}"
+    arguments = "&rounding", "{0}", "{1}", elements(op.output) // length, length
+    call = Call(function, *arguments, setup=setup, in_place=x.integers.dtype == result.dtype)
+    return add_kernel(b, "Softmax", call, [x.integers], result.dtype, op.output.sizes)
+
+
+_KERNELS: dict[str, Callable[[Builder, _Quantizer, OperationInfo, Result], TensorInfo | None]] = {
+    **dict.fromkeys(LAYERS, _layer),
+    **dict.fromkeys(["Add", "Sub"], _add),
+    **dict.fromkeys(["NhwcGlobalAveragePool", "ReduceMean"], _mean),
+    "Mul": _multiply,
+    "NhwcAveragePool": _average_pool,
+    "Softmax": _softmax,
+}

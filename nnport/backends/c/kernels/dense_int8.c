@@ -1,0 +1,103 @@
+/* A dense layer on one vector of int8 data.
+
+   Output channels come in blocks of four, and the last few one by one. A block has four weights of each of its
+   channels in turn, and is filled up with zeros to whole quads. */
+
+/* With DSP, (x0 + w1)(x1 + w0) gives x0 w0 + x1 w1 for one multiplication, since widening an operand adds for free.
+   The surplus x0 x1 is the same for every channel, and w0 w1 is known beforehand. */
+static ALWAYS_INLINE void multiply_lanes(const int8_t *x, const int8_t *weights, int lanes, int32_t sums[4])
+{
+#if HAS_DSP
+    const int32_t bytes = load_word(x), even = __sxtb16(bytes), odd = odd_bytes(bytes);
+    UNROLLED
+    for (int c = 0; c < lanes; c++) {
+        const int32_t own = ((const word *)(const void *)weights)[c];
+        sums[c] = __smlad(__sxtab16(odd, own), plus_odd_bytes(even, own), sums[c]);
+        if (c % 2) SETTLE(sums[c]);
+    }
+#else
+    UNROLLED
+    for (int k = 0; k < 4; k++) {
+        const int32_t value = x[k];
+        UNROLLED
+        for (int c = 0; c < lanes; c++) {
+            sums[c] += value * weights[4 * c + k];
+            SETTLE(sums[c]);
+        }
+    }
+#endif
+}
+
+static ALWAYS_INLINE void multiply_vector(const int8_t *x, const int8_t *weights, int32_t length, int lanes,
+                                          int32_t *results)
+{
+    int32_t sums[4];
+    UNROLLED
+    for (int c = 0; c < lanes; c++) sums[c] = results[c];
+    for (const int8_t *end = x + length / 16 * 16; x != end; x += 16, weights += 16 * lanes) {
+        UNROLLED
+        for (int quad = 0; quad < 4; quad++) multiply_lanes(x + 4 * quad, weights + 4 * lanes * quad, lanes, sums);
+    }
+    for (length %= 16; length > 0; length -= 4, x += 4, weights += 4 * lanes) {
+        int8_t bytes[4] = {0};
+        if (length < 4) memcpy(bytes, x, (size_t)length);
+        multiply_lanes(length < 4 ? bytes : x, weights, lanes, sums);
+        if (length < 4) break;
+    }
+    UNROLLED
+    for (int c = 0; c < lanes; c++) results[c] = sums[c];
+}
+
+static NEVER_INLINE void multiply_four_channels(const int8_t *x, const int8_t *weights, int32_t length, int32_t *sums)
+{
+    multiply_vector(x, weights, length, 4, sums);
+}
+
+static NEVER_INLINE void multiply_one_channel(const int8_t *x, const int8_t *weights, int32_t length, int32_t *sums)
+{
+    multiply_vector(x, weights, length, 1, sums);
+}
+
+/* What every channel's sum lacks for these values. */
+static NEVER_INLINE int32_t lacking_sum(const int8_t *x, int32_t length, int32_t weight_offset)
+{
+    int32_t sum = 0;
+    for (int32_t k = 0; weight_offset && k < length; k++) sum += weight_offset * x[k];
+#if HAS_DSP
+    int32_t k = 0, surplus = 0;
+    for (; k + 4 <= length; k += 4) surplus = __smlad(__sxtb16(load_word(x + k)), odd_bytes(load_word(x + k)), surplus);
+    sum -= k + 1 < length ? surplus + x[k] * x[k + 1] : surplus;
+#endif
+    return sum;
+}
+
+typedef struct {
+    int32_t length; /* Of a part of the input */
+    int32_t parts, outputs;
+    const int8_t *weights;
+    const channel *channels;
+    const int32_t *surpluses; /* Of the products of neighbouring weights; only with DSP */
+} dense_layer;
+
+/* Takes one part of the input. Where there are several, `partial_sums` carries from each to the next. */
+static void dense_int8(const dense_layer *layer, const quantization *q, const int8_t *x, int32_t part,
+                       int32_t *partial_sums, int8_t *y)
+{
+    const int32_t lacking = lacking_sum(x, layer->length, q->weight_offset);
+    const int32_t stride = (layer->parts * layer->length + 3) / 4 * 4;
+    for (int32_t first = 0, lanes; first < layer->outputs; first += lanes) {
+        const channel *c = layer->channels + first;
+        int32_t sums[4];
+        lanes = layer->outputs - first < 4 ? 1 : 4;
+        for (int32_t lane = 0; lane < lanes; lane++) {
+            if (part > 0) sums[lane] = lacking + partial_sums[first + lane];
+            else sums[lane] = lacking + c[lane].bias - (HAS_DSP ? layer->surpluses[first + lane] : 0);
+        }
+        const int8_t *block = layer->weights + first * stride + part * layer->length * lanes;
+        (lanes == 4 ? multiply_four_channels : multiply_one_channel)(x, block, layer->length, sums);
+        for (int32_t lane = 0; lane < lanes; lane++) {
+            if (part < layer->parts - 1) partial_sums[first + lane] = sums[lane];
+            else y[first + lane] = requantize(q, c[lane], sums[lane]);
+        }
+    }
+}

@@ -1,0 +1,5 @@
+"""The mappings to kernels, by family."""
+
+from nnport.registry import import_modules
+
+import_modules(__name__)
