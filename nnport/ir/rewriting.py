@@ -50,7 +50,7 @@ class Rule:
             for operation in reversed(b.created):
                 root.graph.erase(operation)
             if affected is not None:
-                origin = tuple({label: None for each in reversed(matched) for label in each.origin})[:_MOST_ORIGINS]
+                origin = joined_origins(reversed(matched))
                 for operation in b.created:
                     operation.origin = origin if operation.origin is root.origin else operation.origin
                 return b.created + affected
@@ -65,6 +65,11 @@ def rule(pattern: Pattern | None, *, shared: bool = False) -> Callable[[Callable
     The function only builds; it declines by returning None, or by asking for a rank, size or value that is not known.
     """
     return lambda function: Rule(pattern, function, shared)
+
+
+def joined_origins(operations: Iterable[OperationInfo]) -> tuple[str, ...]:
+    """For what takes their place."""
+    return tuple({label: None for each in operations for label in each.origin})[:_MOST_ORIGINS]
 
 
 def _escapes(root: OperationInfo, matched: list[OperationInfo]) -> bool:

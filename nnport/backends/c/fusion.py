@@ -7,6 +7,7 @@ from nnport.backends.c.formulas import Formula
 from nnport.backends.c.kernel import ALIAS, kernel_of, storage
 from nnport.backends.c.nests import Nest, Nests, View, contiguous, is_one_number
 from nnport.ir import OperationInfo, TensorInfo, UGraph
+from nnport.ir.rewriting import joined_origins
 
 _LARGEST_FORMULA = 12
 
@@ -31,7 +32,7 @@ def _with_producers(op: OperationInfo, part: _Part) -> _Part:
             part = _inlined(part, index, formulas.number(x.value.item(), x.dtype), [], [])
         elif (producer := _sole_source(op, part[1][index])) and (fused := _fused(part, index, producer)):
             part = fused
-            op.origin = tuple(dict.fromkeys([*producer.origin, *op.origin]))
+            op.origin = joined_origins([producer, op])
             op.op_type = producer.op_type if op.op_type == "Copy" else op.op_type
     return part
 

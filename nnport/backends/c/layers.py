@@ -54,6 +54,7 @@ class Layer(NamedTuple):
             return None
         steps, scales = (each.transpose(self.axes).reshape(-1, self.window.output_channels) for each in stored)
         channel_scales = scales.max(axis=0)
+        channel_scales[channel_scales == 0] = channel_scales.max()  # Those that are all padding.
         is_by_channel = (channel_scales > 0).all() and ((scales == channel_scales) | (steps == 0)).all()
         return (steps, channel_scales) if is_by_channel and np.abs(steps).max() < 2**15 else None
 

@@ -28,7 +28,7 @@ from nnport.backends.signedness import make_activations_signed
 from nnport.backends.target import Destination
 from nnport.errors import NnportError, Unsupported
 from nnport.ir import Builder, OperationInfo, TensorInfo, UGraph, dtypes, shapes
-from nnport.ir.analysis.quantization import nearest_qparams, qparams_of
+from nnport.ir.analysis.quantization import as_stored, nearest_qparams, qparams_of
 from nnport.ir.analysis.traversal import source_of
 from nnport.ir.ops.expansions.channels_last import TWINS
 from nnport.ir.ops.registry import EXPANSIONS, expand_operation
@@ -37,17 +37,19 @@ from nnport.ir.rewriting import apply_rules, rule
 
 
 def lower(graph: UGraph, destination: Destination) -> UGraph:
-    for key in (DYNAMIC_RANGE, HALF_WEIGHTS, INTEGER_RESIZES):
+    for key in (DYNAMIC_RANGE, HALF_WEIGHTS):
         graph.metadata.pop(key, None)
     _ToKernels(destination).apply_plugins(graph)
     check_interface(graph, check_type)
     compute_in_single(graph)
     _Early(destination).run(graph)
     graph = destination.simplify(graph)
+    resized = (as_stored(op.input(0)).dtype for op in graph.find("Resize"))
+    has_coarse_resizes = bool(graph.metadata.pop(INTEGER_RESIZES, "")) and dtypes.UINT8 not in resized
     make_activations_signed(graph)
     _note_qparams(graph)
     simplify_loops(graph)
-    use_integers(graph)
+    use_integers(graph, has_coarse_resizes)
     _Layers(destination).run(graph)
     apply_rules(graph, [("fold_constants", _of_constants)])
     if failures := _ToKernels(destination).run(graph):
@@ -77,7 +79,7 @@ class _Early(_ToKernels):
     """Expands what has no mapping, and moves channels last. What fails here is reported later, with all the rest."""
 
     def builder(self, op: OperationInfo) -> Builder:
-        return Builder(op.graph, (*op.origin, CONV_POOL) if op.kind == "ConvPool" else op.origin)
+        return Builder(op.graph, (CONV_POOL, *op.origin) if op.kind == "ConvPool" else op.origin)
 
     def ways(self, op: OperationInfo) -> list[Way]:
         if not self.target.writes(op.kind):

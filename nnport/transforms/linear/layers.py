@@ -6,6 +6,7 @@ from nnport.ir import Array, Builder, OperationInfo, TensorInfo, shapes
 from nnport.ir.analysis.operands import sole_producer
 from nnport.ir.ops import families
 from nnport.ir.patterns import op
+from nnport.ir.rewriting import joined_origins
 from nnport.transforms.layout.pointwise import replay
 from nnport.transforms.linear.affine import AFFINE, Affine, as_affine, is_in_range, is_moderate
 from nnport.transforms.registry import rules
@@ -78,6 +79,7 @@ def affine_after_layer(b: Builder, root: OperationInfo) -> TensorInfo | None:
         return None
     if (step := _per_channel_of(step, layer.output, _channel_axis(layer))) is None:
         return None
+    b.origin = joined_origins([layer, root])
     weights = _scaled_weights(b, layer, step.scale, outputs=True)
     result = _rebuilt(b, layer, layer.input(0), weights, _bias(layer) * step.scale + step.shift)
     return result and replay(b, reshapes, result)

@@ -13,9 +13,11 @@ import numpy as np
 from nnport.backends.c.integers.layers import Products, integer_layer
 from nnport.backends.c.integers.numbers import LIMIT, Fixed, Result, rescaled
 from nnport.backends.c.integers.tables import looked_up, tabulated
+from nnport.backends.c.kernel import add_kernel
 from nnport.backends.c.layers import LAYERS, Layer, clamp_of, real_values
 from nnport.backends.c.mappings.reductions import reduce, reduced_axes
 from nnport.backends.c.nests import elementwise
+from nnport.backends.c.resizing import WEIGHT_BITS, Bilinear
 from nnport.errors import Unsupported
 from nnport.ir import Array, Builder, OperationInfo, TensorInfo, dtypes
 from nnport.ir.analysis.quantization import is_per_tensor, qparams_of
@@ -237,6 +239,17 @@ def _reduce(b: Builder, fixed: FixedPoint, op: OperationInfo) -> Fixed:
     axes = averaged_axes(op)
     sums = total(b, fixed(op.input(0)), axes, op.output.sizes)
     return sums if op.kind == "ReduceSum" else _times(sums, 1 / math.prod(map(op.input(0).size, axes)))
+
+
+@_rule("Resize")
+def _resize(b: Builder, fixed: FixedPoint, op: OperationInfo) -> Fixed:
+    if not (x := fixed(op.input(0))).is_stored:
+        raise Unsupported("its input is not quantized")
+    bits = LIMIT.bit_length() - 2 - dtypes.bits(x.integers.dtype)
+    integers = add_kernel(
+        b, "Resize", Bilinear(op, 2 * WEIGHT_BITS - bits), [x.integers], dtypes.INT32, op.output.sizes
+    )
+    return Fixed(integers, x.scale / 2**bits, x.zero << bits, x.bound << bits, x.reach * 2 ** (2 - WEIGHT_BITS))
 
 
 @_rule(*LAYERS)

@@ -18,6 +18,7 @@ from nnport.backends.c.kernel import Call, add_kernel
 from nnport.backends.c.layers import LAYERS, Layer, clamp_of, real_values
 from nnport.backends.c.nests import elementwise
 from nnport.backends.c.pools import AveragePool
+from nnport.backends.c.resizing import Bilinear
 from nnport.backends.c.windows import add_sliding
 from nnport.errors import Unsupported
 from nnport.ir import Builder, OperationInfo, TensorInfo, UGraph, dtypes
@@ -36,8 +37,9 @@ _PICKING: dict[str, slice] = {
 }
 
 
-def use_integers(graph: UGraph) -> None:
-    quantizer = _Quantizer()
+def use_integers(graph: UGraph, has_coarse_resizes: bool) -> None:
+    """`has_coarse_resizes` says that the source's are TFLite's integer kernel."""
+    quantizer = _Quantizer(has_coarse_resizes)
     for op in list(graph.walk(in_order=True)):
         with contextlib.suppress(Unsupported):
             if op.kind == "QuantizeLinear" and op.output.dtype.kind in "iu" and is_per_tensor(op):
@@ -52,8 +54,8 @@ def use_integers(graph: UGraph) -> None:
 
 
 class _Quantizer:
-    def __init__(self) -> None:
-        self.fixed = FixedPoint()
+    def __init__(self, has_coarse_resizes: bool) -> None:
+        self.fixed, self.has_coarse_resizes = FixedPoint(), has_coarse_resizes
         self._known: dict[tuple[TensorInfo, Result], TensorInfo] = {}
 
     def stored(self, x: TensorInfo) -> Fixed:
@@ -174,11 +176,20 @@ def _softmax(b: Builder, q: _Quantizer, op: OperationInfo, result: Result) -> Te
     return add_kernel(b, "Softmax", call, [x.integers], result.dtype, op.output.sizes)
 
 
+def _resize(b: Builder, q: _Quantizer, op: OperationInfo, result: Result) -> TensorInfo | None:
+    if ((x := q.stored(op.input(0))).scale, x.zero, x.integers.dtype) != result[:3] or result.ties_to_even:
+        return None
+    kernel = Bilinear(op, as_in_tflite=q.has_coarse_resizes)
+    y = add_kernel(b, "Resize", kernel, [x.integers], result.dtype, op.output.sizes)
+    return _requantized(b, x._replace(integers=y), result)
+
+
 _KERNELS: dict[str, Callable[[Builder, _Quantizer, OperationInfo, Result], TensorInfo | None]] = {
     **dict.fromkeys(LAYERS, _layer),
     **dict.fromkeys(["Add", "Sub"], _add),
     **dict.fromkeys(["NhwcGlobalAveragePool", "ReduceMean"], _mean),
     "Mul": _multiply,
     "NhwcAveragePool": _average_pool,
+    "Resize": _resize,
     "Softmax": _softmax,
 }

@@ -14,6 +14,7 @@ from nnport.backends.c.windows import add_sliding
 from nnport.ir import Builder, OperationInfo, TensorInfo, dtypes
 from nnport.ir.analysis.operands import sole_producer
 from nnport.ir.ops.steps import permuted, plus, times
+from nnport.ir.rewriting import joined_origins
 
 
 def float_layer(b: Builder, op: OperationInfo) -> TensorInfo | None:
@@ -24,7 +25,7 @@ def float_layer(b: Builder, op: OperationInfo) -> TensorInfo | None:
         return None
     if (bias := layer.constant_bias()) is None and source is not op:
         return None
-    b.origin = tuple(dict.fromkeys([*source.origin, *op.origin]))
+    b.origin = joined_origins([source, op])
     epilogue: dict[str, dtypes.Array | str] = {
         "low": syntax.literal(low, dtypes.FLOAT32),
         "high": syntax.literal(high, dtypes.FLOAT32),
