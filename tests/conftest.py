@@ -1,4 +1,4 @@
-"""Keeps the runtimes quiet and offline. This runs before any of them is imported."""
+"""Keeps the runtimes quiet and offline, and the C compiler strict. This runs before any of them is imported."""
 
 import os
 import sys
@@ -8,6 +8,7 @@ import pytest
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
 os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"
+os.environ["CC"] = f"{os.environ.get('CC', 'cc')} -pedantic -Wall -Wextra -Werror"
 sys.modules["openvino_telemetry"] = None
 
 pytest.register_assert_rewrite("tests.harness")

@@ -16,16 +16,21 @@ import onnx
 
 import nnport
 from nnport.backends.registry import target_for
+from nnport.ir import shapes
 from nnport.runtimes.litert import LiteRT
 from nnport.runtimes.onnxruntime import OnnxRuntime
 from nnport.runtimes.openvino import OpenVino
 from nnport.runtimes.runtime import Job
 from nnport.runtimes.tensorflow import TensorFlow
 
-TARGETS = ("onnx", "openvino", "tflite")
-SUFFIXES = {"onnx": ".onnx", "openvino": ".xml", "tflite": ".tflite"}
-# The reasons for which TFLite's page says that a model is refused.
-BEYOND_TFLITE = re.compile(r"float64|uint64|string|no (sequence|optional|map|sparse) values")
+WITH_OPEN_SIZES = ("onnx", "openvino", "tflite")
+TARGETS = (*WITH_OPEN_SIZES, "c")
+SUFFIXES = {"onnx": ".onnx", "openvino": ".xml", "tflite": ".tflite", "c": ".c"}
+# The reasons for which a target's page says that a model is refused.
+LIMITS = {
+    "tflite": r"float64|uint64|string|no (sequence|optional|map|sparse) values",
+    "c": r"generated C has no|only known at run time|must be a constant|random numbers|different shapes|their shapes",
+}
 # LiteRT's kernel sets: the default, in which XNNPACK takes what it can, and the one without a delegate.
 DEFAULT, PLAIN = "BUILTIN", "BUILTIN_WITHOUT_DEFAULT_DELEGATES"
 
@@ -187,22 +192,33 @@ def check(
     for target in targets:
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "model" + SUFFIXES[target])
+            fed = feeds
             try:
-                nnport.convert(source, path, opset=opset if target == "onnx" else None, **options)
+                if target == "c" and not all(shapes.is_static(x.shape) for x in graph.plain_inputs):
+                    fed = feeds[:1]
+                    nnport.convert(graph, path, inputs=sizes_of(graph, feeds[0]))
+                else:
+                    nnport.convert(source, path, opset=opset if target == "onnx" else None, **options)
             except nnport.NnportError as refusal:
-                if target == "tflite" and len(targets) > 1 and is_beyond_tflite(refusal):
+                if len(targets) > 1 and is_beyond(target, refusal):
                     continue
                 raise
             if target == "onnx":
                 onnx.checker.check_model(path, full_check=True)
-            results = list(map(load(path), feeds))
+            results = list(map(load(path), fed))
             for name, wanted in references.items():
-                assert_close(results, list(map(list, wanted)), rtol, atol, f"{target} {name}")
+                assert_close(results, list(map(list, wanted[: len(fed)])), rtol, atol, f"{target} {name}")
     return graph
 
 
-def is_beyond_tflite(refusal):
-    return all(BEYOND_TFLITE.search(reason) for *_, reason in getattr(refusal, "rows", [[str(refusal)]]))
+def sizes_of(graph, feed):
+    """What --inputs takes, to give a graph the sizes of this feed."""
+    return {x.name: list(np.shape(feed[x.name])) for x in graph.plain_inputs}
+
+
+def is_beyond(target, refusal):
+    rows = getattr(refusal, "rows", [[str(refusal)]])
+    return target in LIMITS and all(re.search(LIMITS[target], reason) for *_, reason in rows)
 
 
 def check_tf(function, *arrays, dynamic=False, **keywords):

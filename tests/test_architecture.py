@@ -68,8 +68,8 @@ def test_every_module_belongs_to_a_part():
 
 
 def test_the_converter_names_no_target():
-    """Model Optimizer's command is about one format."""
-    words = {word for target in TARGETS.values() for word in (target.name, *target.suffixes)} - {"pickle"}
+    """Model Optimizer's command is about one format. A lone "c" is the channels, or a kind of type."""
+    words = {word for target in TARGETS.values() for word in (target.name, *target.suffixes)} - {"pickle", "c"}
     for module in FILES:
         if is_in(module, ["converter"]) and not module.endswith("model_optimizer"):
             nodes = ast.walk(ast.parse(FILES[module].read_text(encoding="utf-8")))

@@ -16,7 +16,7 @@ class Reproducer(NamedTuple):
     want: list | None = None
     options: dict | None = None
     atol: float = 1e-5
-    is_race: bool = False  # It shows only while threads overlap, which a busy machine may prevent.
+    is_race: bool = False  # It shows only by chance: while threads overlap, or by what was left in memory.
 
     def cases(self):
         """The feeds by name, and the outputs for each."""

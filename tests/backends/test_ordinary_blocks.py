@@ -97,7 +97,8 @@ CASES += [(network, shape) for network in (encoder, decoder) for shape in SEQUEN
 @pytest.mark.parametrize("suffix", SUFFIXES.values())
 @pytest.mark.parametrize(("network", "shape"), CASES, ids=lambda each: getattr(each, "__name__", str(each)))
 def test_no_workaround_is_applied(network, shape, suffix, tmp_path):
-    done = nnport.convert(graph_of(network, shape), tmp_path / f"model{suffix}", verify=True)
+    sizes = {"x": SEQUENCES[0]} if suffix == ".c" and "T" in shape else None
+    done = nnport.convert(graph_of(network, shape), tmp_path / f"model{suffix}", inputs=sizes, verify=True)
     assert (done.workarounds, done.verification.status) == ({}, "passed")
 
 

@@ -127,11 +127,13 @@ def faults_of(program, routes=ROUTES, announce=lambda route: None):
                         _save_onnx(graph, path, program.settings["target_opset"])
                     elif route.target == "openvino":
                         _save_ir(graph, path)
+                    elif route.target == "c":
+                        nnport.convert(graph, path, inputs=harness.sizes_of(graph, source.feeds[0]), pipeline="none")
                     else:
                         nnport.save(graph, path)
                     faults += _compared(path, source, route)
         except nnport.NnportError as refusal:
-            if route.target != "tflite" or not harness.is_beyond_tflite(refusal):
+            if not harness.is_beyond(route.target, refusal):
                 faults.append(Fault("refused", route, str(refusal)))
         except Exception:
             faults.append(Fault("raised", route, traceback.format_exc(-3)))
@@ -163,10 +165,10 @@ def _compared(path, source, route):
         if route.target == "onnx":
             onnx.checker.check_model(path, full_check=True)
         run = harness.load(path)
-        results = [run(feed) for feed in source.feeds]
+        results = [run(feed) for feed in source.feeds[: 1 if route.target == "c" else None]]  # It has one shape.
     except Exception as failure:  # Whatever the runtime raises, the file does not run.
         return [Fault("unrunnable", route, " ".join(str(failure).split())[-400:])]
-    for feed in FEEDS:
+    for feed in range(len(results)):
         for index, each in enumerate(zip(results[feed], source.results[feed], source.tolerances[feed], strict=True)):
             if why := _mismatch(*each):
                 return [Fault("wrong", route, f"feed {feed}, output {index}: {why}")]

@@ -28,7 +28,7 @@ from nnport.backends.signedness import make_activations_signed
 from nnport.backends.target import Destination
 from nnport.errors import NnportError, Unsupported
 from nnport.ir import Builder, OperationInfo, TensorInfo, UGraph, dtypes, shapes
-from nnport.ir.analysis.quantization import as_stored, nearest_qparams, qparams_of
+from nnport.ir.analysis.quantization import nearest_qparams, qparams_of
 from nnport.ir.analysis.traversal import source_of
 from nnport.ir.ops.expansions.channels_last import TWINS
 from nnport.ir.ops.registry import EXPANSIONS, expand_operation
@@ -37,19 +37,17 @@ from nnport.ir.rewriting import apply_rules, rule
 
 
 def lower(graph: UGraph, destination: Destination) -> UGraph:
-    for key in (DYNAMIC_RANGE, HALF_WEIGHTS):
+    for key in (DYNAMIC_RANGE, HALF_WEIGHTS, INTEGER_RESIZES):
         graph.metadata.pop(key, None)
     _ToKernels(destination).apply_plugins(graph)
     check_interface(graph, check_type)
     compute_in_single(graph)
     _Early(destination).run(graph)
     graph = destination.simplify(graph)
-    resized = (as_stored(op.input(0)).dtype for op in graph.find("Resize"))
-    has_coarse_resizes = bool(graph.metadata.pop(INTEGER_RESIZES, "")) and dtypes.UINT8 not in resized
     make_activations_signed(graph)
     _note_qparams(graph)
     simplify_loops(graph)
-    use_integers(graph, has_coarse_resizes)
+    use_integers(graph)
     _Layers(destination).run(graph)
     apply_rules(graph, [("fold_constants", _of_constants)])
     if failures := _ToKernels(destination).run(graph):
@@ -125,7 +123,7 @@ def _note_qparams(graph: UGraph) -> None:
         if floats and floats[0].name and not floats[0].is_output:
             quantize.output.name, floats[0].name = floats[0].name, ""
         else:
-            quantize.output.name = names.claim("", "quantized")
+            quantize.output.name = names.claim("", next((o for o in quantize.origin if o != CONV_POOL), "quantized"))
     for name, x in graph.tensors().items():
         qparams = nearest_qparams(x) if x.dtype.kind in "iu" and x.constant is None else None
         if qparams and qparams.zero_point.dtype == x.dtype:

@@ -10,7 +10,6 @@ from nnport.ir import Array, Builder, OperationInfo, TensorInfo, dtypes
 from nnport.ir.ops.registry import expand
 
 WEIGHT_BITS = 22
-_TFLITE_BITS = 10
 
 
 def _amounts(op: OperationInfo) -> dict[int, Array] | None:
@@ -46,21 +45,10 @@ def _neighbours(op: OperationInfo, axis: int) -> Array:
     return np.stack([first, np.ceil(places), np.rint((places - first) * 2**WEIGHT_BITS)], axis=1).astype(np.int32)
 
 
-def _neighbours_in_tflite(op: OperationInfo, axis: int) -> Array:
-    """Its integer kernel steps from one pixel to the next by a coarse number."""
-    old, new, one = op.input(0).size(axis), op.output.size(axis), 2**_TFLITE_BITS
-    mode = op.attrs["coordinate_transformation_mode"]
-    corners = int(mode == "align_corners" and new > 1)
-    step = (one * (old - corners) + (new - corners) // 2) // (new - corners)
-    places = (np.arange(new) * step + (step // 2 - one // 2) * ("half_pixel" in mode)).clip(0, (old - 1) * one)
-    weights = places % one << (WEIGHT_BITS - _TFLITE_BITS)
-    return np.stack([places // one, -(-places // one), weights], axis=1).astype(np.int32)
-
-
 class Bilinear(Kernel):
-    def __init__(self, op: OperationInfo, dropped_bits: int = 2 * WEIGHT_BITS, as_in_tflite: bool = False) -> None:
+    def __init__(self, op: OperationInfo, dropped_bits: int = 2 * WEIGHT_BITS) -> None:
         sizes, axes = op.input(0).sizes, sorted(_amounts(op) or ())
-        tables = [(_neighbours_in_tflite if as_in_tflite else _neighbours)(op, axis) for axis in axes]
+        tables = [_neighbours(op, axis) for axis in axes]
         self._rows, self._columns = tables[0], tables[1] if len(axes) > 1 else np.zeros((1, 3), np.int32)
         self._fields = {
             "outer": math.prod(sizes[: axes[0]]),

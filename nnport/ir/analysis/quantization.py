@@ -109,9 +109,29 @@ def nearest_qparams(tensor: TensorInfo) -> QuantParams | None:
         if operation.kind in families.QDQ and (qparams := qparams_of(operation)) and not qparams.scale.shape:
             return qparams
         if operation.kind in ("QLinearConv", "QLinearMatMul") and operation.output is source_of(tensor, _KEEP_QPARAMS):
-            scale, zero = (operation.input(index).constant for index in (6, 7))
-            if scale and zero and scale.size == zero.size == 1:
-                return QuantParams(scale.reshaped(()), zero.reshaped(()))
+            return _per_tensor(operation.input(6), operation.input(7))
+        if operation.kind == "ConvPool" and (qparams := _of_conv_pool(operation, tensor)):
+            return qparams
+    return None
+
+
+def _per_tensor(*parameters: TensorInfo) -> QuantParams | None:
+    scale, zero = (each.constant for each in parameters)
+    return (
+        QuantParams(scale.reshaped(()), zero.reshaped(())) if scale and zero and scale.size == zero.size == 1 else None
+    )
+
+
+def _of_conv_pool(fused: OperationInfo, tensor: TensorInfo) -> QuantParams | None:
+    """Those of the last step that quantizes, if the tensor is the result, or else of the first input."""
+    is_result, inputs = fused.output is source_of(tensor, _KEEP_QPARAMS), fused.reads()
+    places = {"QuantizeLinear": slice(1, 3), "QLinearConv": slice(6, 8)}
+    places = places if is_result else dict.fromkeys(["DequantizeLinear", "QLinearConv"], slice(1, 3))
+    for kind, operands, _ in fused.attrs["steps"][:: -1 if is_result else 1]:
+        if kind in places:
+            parameters = [inputs[at] for at in operands[places[kind]] if at is not None and at < len(inputs)]
+            is_its_own = dtypes.is_integer(tensor.dtype) and (is_result or operands[0] == 0)
+            return _per_tensor(*parameters) if is_its_own and len(parameters) == 2 else None
     return None
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.harness import check, floats, onnx_model, ops
+from tests.harness import WITH_OPEN_SIZES, check, floats, onnx_model, ops
 
 IMAGE = "float[1,2,4,5] x"
 
@@ -82,7 +82,7 @@ def test_a_branch_that_the_shapes_rule_out():
         >
     }"""
     feed = [floats(2, 3), np.array(False)]
-    assert ops(check(onnx_model(model, w=floats(4, 4)), feed))["If"] == 1
+    assert ops(check(onnx_model(model, w=floats(4, 4)), feed, targets=WITH_OPEN_SIZES))["If"] == 1
     feed = dict(zip("xc", feed))
     assert "If" not in ops(check(onnx_model(model, w=floats(4, 4)), feed, inputs="x[2,3],c"))
 

@@ -34,7 +34,7 @@ _RULES: dict[str, _Rule] = {}
 
 
 class FixedPoint:
-    """Gives float tensors in fixed point, each once. What it builds and nothing uses is left for the caller to prune."""
+    """Gives float tensors in fixed point, each once. The caller prunes what nothing uses."""
 
     def __init__(self) -> None:
         self._known: dict[TensorInfo, Fixed | None] = {}

@@ -92,7 +92,7 @@ class _Requantization:
         self.weights = products.weights - self.offset
         multipliers, exponents = np.array([multiplier_for(each) for each in products.scales / result.scale]).T
         bias = products.bias - products.x.zero * products.weights.sum(axis=0, dtype=np.int64)
-        self.channels = np.stack([bias, multipliers, -1 - exponents], axis=1).astype(np.int32)
+        self.channels = np.stack([bias, 2 * multipliers - 2**32, -1 - exponents], axis=1).astype(np.int32)
         fields = {"input_zero": products.x.zero, "weight_offset": self.offset, **result.fields()}
         fields |= {"has_large_multipliers": int(exponents.max() >= 0), "ties_to_even": int(result.ties_to_even)}
         self.definition = syntax.structure("quantization", "rounding", **fields)
@@ -145,7 +145,7 @@ class _Dense(Kernel):
         rows, blocked = _filled_up(self._requantization.weights, 0).T, self._outputs // 4 * 4
         blocks = rows[:blocked].reshape(-1, 4, math.ceil(self._length / 4), 4).transpose(0, 2, 1, 3)
         self._weights = np.concatenate([blocks.reshape(-1), rows[blocked:].reshape(-1)]).astype(np.int8)
-        self._surpluses = (rows[:, ::2] * rows[:, 1::2]).sum(axis=1).astype(np.int32)
+        self._dsp_bias = (self._requantization.channels[:, 0] - (rows[:, ::2] * rows[:, 1::2]).sum(1)).astype(np.int32)
 
     def turns(self, op: OperationInfo) -> Turns | None:
         count = rows_given(op.input(0))
@@ -157,7 +157,7 @@ class _Dense(Kernel):
         tables = {
             "weights": site.table("weights", self._weights),
             "channels": site.table("channels", self._requantization.channels, "channel"),
-            "surpluses": site.table("surpluses", self._surpluses),
+            "dsp_bias": site.table("dsp_bias", self._dsp_bias),
         }
         sizes = {"length": self._length // parts, "parts": parts, "outputs": self._outputs}
         data = [site.pointer(x), "0", "NULL"]

@@ -73,7 +73,7 @@ class Result(NamedTuple):
 
     def saturated(self, steps: str) -> str:
         """The formula for a result, given that for its distance from the zero point."""
-        return f"({syntax.type_of(self.dtype)})clip_int32({syntax.plus(steps, self.zero)}, {self.low}, {self.high})"
+        return f"({syntax.type_of(self.dtype)})saturate({syntax.plus(steps, self.zero)}, {self.low}, {self.high})"
 
     def rescaled(self, text: str, ratio: float) -> str:
         """The formula for a result, given that for integers in another scale."""
@@ -92,7 +92,7 @@ def multiplier_for(ratio: float) -> tuple[int, int]:
     multiplier = math.floor(fraction * 2**31 + 0.5)
     if multiplier == 2**31:
         multiplier, exponent = 2**30, exponent + 1
-    return (multiplier, exponent) if exponent >= -31 and multiplier else (0, -1)
+    return (multiplier, exponent) if exponent >= -31 and multiplier else (2**30, -31)
 
 
 def rescaled(text: str, ratio: float, function: str = "rescale") -> str:

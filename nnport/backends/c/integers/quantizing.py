@@ -1,6 +1,7 @@
 """Replacing each QuantizeLinear by the integer kernels that give its result.
 
-The kernels that TFLite Micro has round as there. Where no integers compute a result to within a step, it stays in float.
+Those of an ONNX source round as ONNX defines it, and any other's as TFLite Micro does. Where no integers compute
+a result to within a step, it stays in float.
 """
 
 import contextlib
@@ -37,9 +38,8 @@ _PICKING: dict[str, slice] = {
 }
 
 
-def use_integers(graph: UGraph, has_coarse_resizes: bool) -> None:
-    """`has_coarse_resizes` says that the source's are TFLite's integer kernel."""
-    quantizer = _Quantizer(has_coarse_resizes)
+def use_integers(graph: UGraph) -> None:
+    quantizer = _Quantizer()
     for op in list(graph.walk(in_order=True)):
         with contextlib.suppress(Unsupported):
             if op.kind == "QuantizeLinear" and op.output.dtype.kind in "iu" and is_per_tensor(op):
@@ -54,8 +54,8 @@ def use_integers(graph: UGraph, has_coarse_resizes: bool) -> None:
 
 
 class _Quantizer:
-    def __init__(self, has_coarse_resizes: bool) -> None:
-        self.fixed, self.has_coarse_resizes = FixedPoint(), has_coarse_resizes
+    def __init__(self) -> None:
+        self.fixed = FixedPoint()
         self._known: dict[tuple[TensorInfo, Result], TensorInfo] = {}
 
     def stored(self, x: TensorInfo) -> Fixed:
@@ -112,7 +112,7 @@ def _add(b: Builder, q: _Quantizer, op: OperationInfo, result: Result) -> Tensor
         if op.kind == "Add" and (product := x.made_by("MatMul")) and x.sizes == op.output.sizes:
             return _layer(Builder(b.graph, product.origin), q, product, result, bias)
     operands = list(map(q.stored, op.reads()))
-    bits = 20 if all(x.integers.dtype == np.int8 for x in operands) else 13
+    bits = 20 if all(x.integers.dtype == np.int8 for x in operands) else 15 - any(x.zero for x in operands)
     unit = 2 * max(x.scale for x in operands)
     if unit / 2**bits > _LARGEST_ERROR * result.scale:
         return None
@@ -179,8 +179,7 @@ def _softmax(b: Builder, q: _Quantizer, op: OperationInfo, result: Result) -> Te
 def _resize(b: Builder, q: _Quantizer, op: OperationInfo, result: Result) -> TensorInfo | None:
     if ((x := q.stored(op.input(0))).scale, x.zero, x.integers.dtype) != result[:3] or result.ties_to_even:
         return None
-    kernel = Bilinear(op, as_in_tflite=q.has_coarse_resizes)
-    y = add_kernel(b, "Resize", kernel, [x.integers], result.dtype, op.output.sizes)
+    y = add_kernel(b, "Resize", Bilinear(op), [x.integers], result.dtype, op.output.sizes)
     return _requantized(b, x._replace(integers=y), result)
 
 

@@ -6,8 +6,11 @@
 #define ALWAYS_INLINE inline
 #endif
 
-#ifdef __GNUC__
+/* One copy serves all layers. */
+#if defined(__clang__)
 #define NEVER_INLINE __attribute__((noinline))
+#elif defined(__GNUC__)
+#define NEVER_INLINE __attribute__((noinline, noclone))
 #else
 #define NEVER_INLINE
 #endif
@@ -16,6 +19,12 @@
 #define UNROLLED _Pragma("GCC unroll 8")
 #else
 #define UNROLLED
+#endif
+
+#if defined(__clang__) || (defined(__GNUC__) && __GNUC__ >= 8)
+#define ROLLED _Pragma("GCC unroll 1")
+#else
+#define ROLLED
 #endif
 
 /* Has a sum computed where it stands. GCC would load all of a loop's operands first, and run out of Arm's registers. */
@@ -69,5 +78,24 @@ static ALWAYS_INLINE int32_t plus_odd_bytes(int32_t pair, int32_t bytes)
     int32_t sums;
     __asm__("sxtab16 %0, %1, %2, ror #8" : "=r"(sums) : "r"(pair), "r"(bytes));
     return sums;
+}
+#endif
+
+typedef struct {
+    int32_t first, second;
+} two_words;
+
+/* In one instruction, which GCC seldom finds by itself. */
+#if HAS_DSP
+static ALWAYS_INLINE two_words load_two(const word *words)
+{
+#ifdef __thumb2__
+    typedef int64_t __attribute__((may_alias, aligned(4))) double_word;
+    two_words both;
+    __asm__ volatile("ldrd %0, %1, %2" : "=r"(both.first), "=r"(both.second) : "m"(*(const double_word *)words));
+    return both;
+#else
+    return (two_words){words[0], words[1]};
+#endif
 }
 #endif

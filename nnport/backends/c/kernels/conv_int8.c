@@ -33,6 +33,15 @@ static NEVER_INLINE void copy_edge(word *patch, const int8_t *x, int32_t start, 
     }
 }
 
+static NEVER_INLINE void copy_long_run(word *patch, const int8_t *x, int32_t quads)
+{
+    for (; quads % 4 != 0; quads--, patch += QUAD_WORDS, x += 4) store_quad(patch, load_word(x));
+    for (const int8_t *end = x + 4 * quads; x != end; patch += 4 * QUAD_WORDS, x += 16) {
+        UNROLLED
+        for (int at = 0; at < 4; at++) store_quad(patch + QUAD_WORDS * at, load_word(x + 4 * at));
+    }
+}
+
 /* A window is copied in runs of adjacent values: a whole row of the kernel, or else one tap. */
 static ALWAYS_INLINE int32_t taps_in_run(const window *w)
 {
@@ -53,11 +62,13 @@ static ALWAYS_INLINE void copy_window(const window *w, const quantization *q, co
         for (int32_t kx = 0; kx < w->kernel_width; kx += taps_in_run(w), patch += QUAD_WORDS * quads) {
             const int32_t start = column_under(w, column, kx) * w->channels + group * (w->channels / w->groups);
             const int32_t end = q->weight_offset ? clip_int32(start + length, 0, line) : line;
-            if (is_inside && start >= 0 && start + 4 * quads <= end) {
+            if (!is_inside || start < 0 || start + 4 * quads > end) {
+                copy_edge(patch, values, start, is_inside ? end : 0, quads, (int8_t)q->input_zero);
+            } else if (quads > 4) {
+                copy_long_run(patch, values + start, quads);
+            } else {
                 for (int32_t at = 0; at < quads; at++)
                     store_quad(patch + QUAD_WORDS * at, load_word(values + start + 4 * at));
-            } else {
-                copy_edge(patch, values, start, is_inside ? end : 0, quads, (int8_t)q->input_zero);
             }
         }
     }
@@ -76,20 +87,41 @@ static NEVER_INLINE int32_t sum_of_window(const word *patch, int32_t quads)
     return sum;
 }
 
+/* Two channels' weights by a pair of values of each pixel. As intrinsics, these would take more registers than Arm has. */
+#if HAS_DSP
+static ALWAYS_INLINE void multiply_pairs(int32_t weights, int32_t first, int32_t second, int c, int32_t sums[2][4])
+{
+    int32_t even;
+    __asm__ volatile("sxtb16 %[even], %[w]\n\t"
+                     "sxtb16 %[w], %[w], ror #8\n\t"
+                     "smlad %0, %[even], %[first], %0\n\t"
+                     "smlad %1, %[w], %[first], %1\n\t"
+                     "smlad %2, %[even], %[second], %2\n\t"
+                     "smlad %3, %[w], %[second], %3"
+                     : "+&r"(sums[0][c]), "+&r"(sums[0][c + 1]), "+&r"(sums[1][c]), "+&r"(sums[1][c + 1]),
+                       [even] "=&r"(even), [w] "+&r"(weights)
+                     : [first] "r"(first), [second] "r"(second));
+}
+#endif
+
 static ALWAYS_INLINE void multiply_quad(const word *patch, const int8_t *weights, int pixels, int32_t sums[2][4])
 {
 #if HAS_DSP
     UNROLLED
     for (int half = 0; half < 2; half++) {
-        const int32_t first = patch[2 * half], second = patch[2 * half + 1];
-        UNROLLED
-        for (int c = 0; c < 4; c++) {
-            const int32_t bytes = ((const word *)(const void *)weights)[2 * half + c / 2];
-            const int32_t pair = c % 2 ? odd_bytes(bytes) : __sxtb16(bytes);
-            sums[0][c] = __smlad(pair, first, sums[0][c]);
-            if (pixels == 2) sums[1][c] = __smlad(pair, second, sums[1][c]);
-            SETTLE(sums[pixels - 1][c]);
+        const word *bytes = (const word *)(const void *)weights + 2 * half;
+        const two_words x = load_two(patch + 2 * half);
+        if (pixels == 2) {
+            multiply_pairs(bytes[0], x.first, x.second, 0, sums);
+            multiply_pairs(bytes[1], x.first, x.second, 2, sums);
+            continue;
         }
+        const two_words w = load_two(bytes);
+        sums[0][0] = __smlad(__sxtb16(w.first), x.first, sums[0][0]);
+        sums[0][1] = __smlad(odd_bytes(w.first), x.first, sums[0][1]);
+        sums[0][2] = __smlad(__sxtb16(w.second), x.first, sums[0][2]);
+        sums[0][3] = __smlad(odd_bytes(w.second), x.first, sums[0][3]);
+        SETTLE(sums[0][3]);
     }
 #else
     UNROLLED
@@ -114,7 +146,7 @@ static ALWAYS_INLINE void multiply_block(const word *patch, const int8_t *weight
     int32_t sums[2][4];
     UNROLLED
     for (int c = 0; c < 4; c++) sums[0][c] = sums[1][c] = channels[c].bias;
-    if (quads % 2) {
+    if (quads % 2 != 0) {
         multiply_quad(patch, weights, pixels, sums);
         patch += QUAD_WORDS, weights += 16;
     }

@@ -28,34 +28,30 @@ static ALWAYS_INLINE void multiply_lanes(const int8_t *x, const int8_t *weights,
 #endif
 }
 
-static ALWAYS_INLINE void multiply_vector(const int8_t *x, const int8_t *weights, int32_t length, int lanes,
-                                          int32_t *results)
+static ALWAYS_INLINE void multiply_quads(const int8_t *x, const int8_t *weights, int32_t quads, int lanes, int32_t *results)
 {
+    const int8_t *end = x + 4 * quads;
     int32_t sums[4];
     UNROLLED
     for (int c = 0; c < lanes; c++) sums[c] = results[c];
-    for (const int8_t *end = x + length / 16 * 16; x != end; x += 16, weights += 16 * lanes) {
+    ROLLED
+    for (; quads % 8 != 0; quads--, x += 4, weights += 4 * lanes) multiply_lanes(x, weights, lanes, sums);
+    for (; x != end; x += 32, weights += 32 * lanes) {
         UNROLLED
-        for (int quad = 0; quad < 4; quad++) multiply_lanes(x + 4 * quad, weights + 4 * lanes * quad, lanes, sums);
-    }
-    for (length %= 16; length > 0; length -= 4, x += 4, weights += 4 * lanes) {
-        int8_t bytes[4] = {0};
-        if (length < 4) memcpy(bytes, x, (size_t)length);
-        multiply_lanes(length < 4 ? bytes : x, weights, lanes, sums);
-        if (length < 4) break;
+        for (int quad = 0; quad < 8; quad++) multiply_lanes(x + 4 * quad, weights + 4 * lanes * quad, lanes, sums);
     }
     UNROLLED
     for (int c = 0; c < lanes; c++) results[c] = sums[c];
 }
 
-static NEVER_INLINE void multiply_four_channels(const int8_t *x, const int8_t *weights, int32_t length, int32_t *sums)
+static NEVER_INLINE void multiply_four_channels(const int8_t *x, const int8_t *weights, int32_t quads, int32_t *sums)
 {
-    multiply_vector(x, weights, length, 4, sums);
+    multiply_quads(x, weights, quads, 4, sums);
 }
 
-static NEVER_INLINE void multiply_one_channel(const int8_t *x, const int8_t *weights, int32_t length, int32_t *sums)
+static NEVER_INLINE void multiply_one_channel(const int8_t *x, const int8_t *weights, int32_t quads, int32_t *sums)
 {
-    multiply_vector(x, weights, length, 1, sums);
+    multiply_quads(x, weights, quads, 1, sums);
 }
 
 /* What every channel's sum lacks for these values. */
@@ -76,28 +72,40 @@ typedef struct {
     int32_t parts, outputs;
     const int8_t *weights;
     const channel *channels;
-    const int32_t *surpluses; /* Of the products of neighbouring weights; only with DSP */
+    const int32_t *dsp_bias; /* Less the surplus of the weights */
 } dense_layer;
 
-/* Takes one part of the input. Where there are several, `partial_sums` carries from each to the next. */
-static void dense_int8(const dense_layer *layer, const quantization *q, const int8_t *x, int32_t part,
-                       int32_t *partial_sums, int8_t *y)
+static ALWAYS_INLINE void dense_block(const dense_layer *layer, const quantization *q, const int8_t *x, int32_t part,
+                                      int32_t lacking, int32_t *partial_sums, int8_t *y, int32_t first, int lanes)
 {
-    const int32_t lacking = lacking_sum(x, layer->length, q->weight_offset);
-    const int32_t stride = (layer->parts * layer->length + 3) / 4 * 4;
-    for (int32_t first = 0, lanes; first < layer->outputs; first += lanes) {
-        const channel *c = layer->channels + first;
-        int32_t sums[4];
-        lanes = layer->outputs - first < 4 ? 1 : 4;
-        for (int32_t lane = 0; lane < lanes; lane++) {
-            if (part > 0) sums[lane] = lacking + partial_sums[first + lane];
-            else sums[lane] = lacking + c[lane].bias - (HAS_DSP ? layer->surpluses[first + lane] : 0);
-        }
-        const int8_t *block = layer->weights + first * stride + part * layer->length * lanes;
-        (lanes == 4 ? multiply_four_channels : multiply_one_channel)(x, block, layer->length, sums);
-        for (int32_t lane = 0; lane < lanes; lane++) {
-            if (part < layer->parts - 1) partial_sums[first + lane] = sums[lane];
-            else y[first + lane] = requantize(q, c[lane], sums[lane]);
-        }
+    const int32_t quads = layer->length / 4, stride = (layer->parts * layer->length + 3) / 4 * 4;
+    const int8_t *weights = layer->weights + first * stride + part * layer->length * lanes;
+    const channel *c = layer->channels + first;
+    int32_t sums[4];
+    UNROLLED
+    for (int lane = 0; lane < lanes; lane++) {
+        if (part > 0) sums[lane] = lacking + partial_sums[first + lane];
+        else sums[lane] = lacking + (HAS_DSP ? layer->dsp_bias[first + lane] : c[lane].bias);
     }
+    (lanes == 4 ? multiply_four_channels : multiply_one_channel)(x, weights, quads, sums);
+    if (layer->length % 4 != 0) {
+        int8_t rest[4] = {0};
+        memcpy(rest, x + 4 * quads, (size_t)layer->length % 4);
+        (lanes == 4 ? multiply_four_channels : multiply_one_channel)(rest, weights + 4 * quads * lanes, 1, sums);
+    }
+    UNROLLED
+    for (int lane = 0; lane < lanes; lane++) {
+        if (part < layer->parts - 1) partial_sums[first + lane] = sums[lane];
+        else y[first + lane] = requantize(q, c[lane], sums[lane]);
+    }
+}
+
+/* Takes one part of the input. Where there are several, `partial_sums` carries from each to the next. */
+static ALWAYS_INLINE void dense_int8(const dense_layer *layer, const quantization *q, const int8_t *x, int32_t part,
+                                     int32_t *partial_sums, int8_t *y)
+{
+    const int32_t lacking = HAS_DSP || q->weight_offset ? lacking_sum(x, layer->length, q->weight_offset) : 0;
+    const int32_t blocked = layer->outputs / 4 * 4;
+    for (int32_t c = 0; c < blocked; c += 4) dense_block(layer, q, x, part, lacking, partial_sums, y, c, 4);
+    for (int32_t c = blocked; c < layer->outputs; c++) dense_block(layer, q, x, part, lacking, partial_sums, y, c, 1);
 }

@@ -6,12 +6,14 @@
 static ALWAYS_INLINE void multiply_tap(const int8_t *x, const int16_t *weights, int32_t sums[4])
 {
 #if HAS_DSP
-    const word *pairs = (const word *)(const void *)weights;
     const int32_t bytes = load_word(x), even = __sxtb16(bytes), odd = odd_bytes(bytes);
-    __asm__("smlabb %0, %2, %3, %0\n\tsmlatt %1, %2, %3, %1" : "+&r"(sums[0]), "+r"(sums[2]) : "r"(even), "r"(pairs[0]));
-    __asm__("smlabb %0, %2, %3, %0\n\tsmlatt %1, %2, %3, %1" : "+&r"(sums[1]), "+r"(sums[3]) : "r"(odd), "r"(pairs[1]));
-    SETTLE(sums[0]);
-    SETTLE(sums[1]);
+    const two_words w = load_two((const word *)(const void *)weights);
+    __asm__ volatile("smlabb %0, %[even], %[first], %0\n\t"
+                     "smlabb %1, %[odd], %[second], %1\n\t"
+                     "smlatt %2, %[even], %[first], %2\n\t"
+                     "smlatt %3, %[odd], %[second], %3"
+                     : "+&r"(sums[0]), "+&r"(sums[1]), "+&r"(sums[2]), "+&r"(sums[3])
+                     : [even] "r"(even), [odd] "r"(odd), [first] "r"(w.first), [second] "r"(w.second));
 #else
     UNROLLED
     for (int c = 0; c < 4; c++) {

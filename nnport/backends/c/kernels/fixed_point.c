@@ -12,15 +12,15 @@ static ALWAYS_INLINE int32_t round_shift(int32_t x, int32_t bits)
     return bits == 0 ? x : (((x + (x >> 31)) >> (bits - 1)) + 1) >> 1;
 }
 
-/* The high product of a number below 2^30, which Arm has an instruction for. */
-static ALWAYS_INLINE int32_t small_high_product(int32_t a, int32_t b)
+/* The high product with a fraction from 1/2 up to 1. That is given as 32 bits, so as a signed number it lacks 1. */
+static ALWAYS_INLINE int32_t times_fraction(int32_t x, int32_t fraction)
 {
 #if HAS_DSP
     int32_t product;
-    __asm__("smmulr %0, %1, %2" : "=r"(product) : "r"(2 * a), "r"(b));
+    __asm__("smmlar %0, %1, %2, %1" : "=r"(product) : "r"(x), "r"(fraction));
     return product;
 #else
-    return (int32_t)(((int64_t)(2 * a) * b + 0x80000000) >> 32);
+    return x + (int32_t)(((int64_t)x * fraction + 0x80000000) >> 32);
 #endif
 }
 
@@ -31,7 +31,8 @@ static ALWAYS_INLINE int32_t rescale(int32_t x, int32_t multiplier, int32_t expo
         const int64_t product = ((int64_t)x * multiplier + (0x40000000 >> exponent)) >> (31 - exponent);
         return (int32_t)clip_int64(product, -0x3FFFFFFF, 0x3FFFFFFF);
     }
-    return round_shift(small_high_product(x, multiplier), -exponent);
+    if (multiplier < 0x40000000) return round_shift(high_product(x, multiplier), -exponent);
+    return round_shift(times_fraction(x, 2 * (multiplier + INT32_MIN)), -exponent);
 }
 
 /* x / 2^bits, with ties to even. */
@@ -51,6 +52,14 @@ static ALWAYS_INLINE int32_t rescale_to_even(int32_t x, int32_t multiplier, int3
     return (int32_t)clip_int64(shift_to_even((int64_t)x * multiplier, 31 - exponent), -0x3FFFFFFF, 0x3FFFFFFF);
 }
 
+static ALWAYS_INLINE int32_t saturate(int32_t x, int32_t low, int32_t high)
+{
+#if HAS_DSP
+    if (low == INT8_MIN && high == INT8_MAX) return __ssat(x, 8);
+#endif
+    return clip_int32(x, low, high);
+}
+
 /* How a layer's sums of products become its results. */
 typedef struct {
     int32_t input_zero;
@@ -62,26 +71,25 @@ typedef struct {
 
 /* An output channel. The input's zero point is folded into its bias. */
 typedef struct {
-    int32_t bias, multiplier;
-    int32_t shift; /* -1 - exponent */
+    int32_t bias;
+    int32_t fraction; /* The multiplier, as `times_fraction` takes it */
+    int32_t shift;    /* -1 - exponent */
 } channel;
 
 static ALWAYS_INLINE int8_t requantize(const quantization *q, channel c, int32_t sum)
 {
+    const int32_t multiplier = (int32_t)((uint32_t)c.fraction >> 1);
     int32_t result;
     if (q->ties_to_even) {
         const int32_t exponent = -1 - (q->has_large_multipliers ? c.shift : c.shift & 31);
-        result = rescale_to_even(sum, c.multiplier, exponent) + q->output_zero;
+        result = rescale_to_even(sum, multiplier, exponent) + q->output_zero;
     } else if (q->has_large_multipliers) {
-        result = rescale(sum, c.multiplier, -1 - c.shift) + q->output_zero;
+        result = rescale(sum, multiplier, -1 - c.shift) + q->output_zero;
     } else {
-        const int32_t product = small_high_product(sum, c.multiplier);
+        const int32_t product = times_fraction(sum, c.fraction);
         result = (((product + (product >> 31)) >> c.shift) + 2 * q->output_zero + 1) >> 1;
     }
-#if HAS_DSP
-    if (q->low == INT8_MIN && q->high == INT8_MAX) return (int8_t)__ssat(result, 8);
-#endif
-    return (int8_t)clip_int32(result, q->low, q->high);
+    return (int8_t)saturate(result, q->low, q->high);
 }
 
 /* With ties away from zero. */

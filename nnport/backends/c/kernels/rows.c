@@ -1,6 +1,6 @@
 /* Operators on each row of a matrix. */
 
-static void softmax_float(const float *x, float *y, int32_t rows, int32_t length)
+static NEVER_INLINE void softmax_float(const float *x, float *y, int32_t rows, int32_t length)
 {
     for (; rows > 0; rows--, x += length, y += length) {
         float peak = x[0], sum = 0, lost = 0;
@@ -29,14 +29,16 @@ static inline int32_t softmax_term(const softmax_quantization *q, int32_t differ
     return fixed_exp(high_product(difference * ((int32_t)1 << q->exponent), q->multiplier));
 }
 
-static void softmax_DATA_RESULT(const softmax_quantization *q, const DATA *x, RESULT *y, int32_t rows, int32_t length)
+static NEVER_INLINE void softmax_DATA_RESULT(const softmax_quantization *q, const DATA *x, RESULT *y, int32_t rows, int32_t length)
 {
     for (; rows > 0; rows--, x += length, y += length) {
         int32_t peak = x[0], sum = 0, shift = 31 + q->sum_bits - q->output_exponent;
         for (int32_t i = 1; i < length; i++) peak = max_int32(peak, x[i]);
+        ROLLED
         for (int32_t i = 0; i < length; i++) sum += round_shift(softmax_term(q, x[i] - peak), q->sum_bits);
         for (; sum < 0x40000000; sum *= 2) shift--;
         const int32_t reciprocal = fixed_reciprocal(sum);
+        ROLLED
         for (int32_t i = 0; i < length; i++) {
             const int64_t share = (int64_t)high_product(reciprocal, softmax_term(q, x[i] - peak)) * q->output_multiplier;
             y[i] = (RESULT)clip_int64((((share >> 30 >> (shift - 1)) + 1) >> 1) + q->output_zero, q->low, q->high);

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
+from typing import NoReturn
 
 import numpy as np
 
@@ -19,12 +20,17 @@ def reshape(b: Builder, x: TensorInfo, *_: TensorInfo, op: OperationInfo) -> Ten
     return alias(b, x, op.output.sizes, op.output.dtype)
 
 
+@maps(*families.RANDOM - {"Bernoulli", "Dropout"})
+def draw(b: Builder, *_: TensorInfo) -> NoReturn:
+    raise Unsupported("generated C draws no random numbers")
+
+
 @maps("Dropout")
 def dropout(
     b: Builder, x: TensorInfo, ratio: TensorInfo | None = None, training: TensorInfo | None = None
 ) -> list[TensorInfo]:
     if training is not None and training.value.any() and (ratio is None or ratio.value.any()):
-        raise Unsupported("generated C draws no random numbers")
+        draw(b)
     return [x, b.full(x.sizes, True, dtypes.BOOL)]
 
 
