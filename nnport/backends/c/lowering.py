@@ -26,10 +26,11 @@ from nnport.backends.names import Namespace
 from nnport.backends.precision import compute_in_single
 from nnport.backends.signedness import make_activations_signed
 from nnport.backends.target import Destination
-from nnport.errors import NnportError, Unsupported
+from nnport.errors import NnportError, Unsupported, log
 from nnport.ir import Builder, OperationInfo, TensorInfo, UGraph, dtypes, shapes
 from nnport.ir.analysis.quantization import nearest_qparams, qparams_of
 from nnport.ir.analysis.traversal import source_of
+from nnport.ir.ops import families
 from nnport.ir.ops.expansions.channels_last import TWINS
 from nnport.ir.ops.registry import EXPANSIONS, expand_operation
 from nnport.ir.precision import DYNAMIC_RANGE, HALF_WEIGHTS, INTEGER_RESIZES
@@ -48,6 +49,7 @@ def lower(graph: UGraph, destination: Destination) -> UGraph:
     _note_qparams(graph)
     simplify_loops(graph)
     use_integers(graph)
+    _mention_floats(graph)
     _Layers(destination).run(graph)
     apply_rules(graph, [("fold_constants", _of_constants)])
     if failures := _ToKernels(destination).run(graph):
@@ -129,6 +131,15 @@ def _note_qparams(graph: UGraph) -> None:
         if qparams and qparams.zero_point.dtype == x.dtype:
             found[name] = qparams.scalars
     graph.metadata[QPARAMS] = json.dumps(found)
+
+
+def _mention_floats(graph: UGraph) -> None:
+    """Whoever has a quantized model with integer ports may count on a processor without floats."""
+    if not graph.find("DequantizeLinear") or any(dtypes.is_float(x.dtype) for x in (*graph.inputs, *graph.outputs)):
+        return
+    in_float = (op for op in graph.walk() if dtypes.is_float(op.output.dtype) and op.kind not in families.QDQ)
+    if kinds := sorted({op.op_type.removeprefix("Nhwc") for op in in_float if op.kind not in families.DATA_MOVEMENT}):
+        log.warning("These are computed in float, as they have no exact integer form here: %s.", ", ".join(kinds))
 
 
 def _give_outputs_their_own_memory(graph: UGraph) -> None:

@@ -45,7 +45,7 @@ def core_graph(source: Any, options: Options, done: Conversion | None = None, ta
             raise
     if target is not None and target.has_fixed_shapes and fixed_shapes.open_batch(graph, options):
         options, done.has_fixed_batch = replace(options, batch=1), True
-        fixed_shapes.notify(target)
+        fixed_shapes.notify()
     done.operators_before = count_operators(parsed)
     # Where a format declares its inputs, callers feed even one that the model never read.
     as_declared = parsed.lib_name not in INFER_THEIR_INPUTS and not options.cuts

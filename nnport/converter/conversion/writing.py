@@ -60,7 +60,7 @@ def stage(graph: UGraph, staging: Staging, destination: Destination) -> None:
     if fix_optional_inputs(graph, target):
         graph = rebuilt(graph)
     if target.has_fixed_shapes:
-        graph = fixed_shapes.settled(graph, target)
+        graph = fixed_shapes.settled(graph)
     cleanup = [name for name in AFTER_LAYOUT_CHANGE if name not in destination.skip]
     destination.simplify = TransformerPipeline(cleanup, target=target).transform_in_place
     graph = lowering.lower(graph, destination)

@@ -30,6 +30,28 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]], numbers_fro
     return tag("table", row("th", headings), *[row("td", cells) for cells in rows])
 
 
+def timeline(boxes: Sequence[tuple[str, int, int, int, int]], height: int, along: str) -> Markup:
+    """A box for each label, bottom, size, first step and last step; where there are too many, for the largest."""
+    boxes = sorted((box for box in boxes if box[2]), key=lambda box: -box[2])[: 4 * _MOST_BARS]
+    pitch = (_WIDTH - _LEFT) / (max((last for *_, last in boxes), default=0) + 1)
+    unit = (2 * _HEIGHT - _BOTTOM - _TOP) / height
+    parts = []
+    for tick in sorted({height * share // 4 for share in range(5)}):
+        parts += _grid_line(round(2 * _HEIGHT - _BOTTOM - tick * unit, 1), str(tick))
+    for label, bottom, size, first, last in boxes:
+        top, width = 2 * _HEIGHT - _BOTTOM - (bottom + size) * unit, (last - first + 1) * pitch
+        box = {"x": _LEFT + first * pitch, "y": top, "width": width, "height": max(size * unit, 0.5)}
+        title = tag("title", f"{label}: {size} bytes at {bottom}")
+        parts.append(tag("rect", title, class_="buffer", **{key: f"{value:.1f}" for key, value in box.items()}))
+    parts.append(tag("text", along, x=_LEFT, y=2 * _HEIGHT - 6))
+    return tag("svg", *parts, viewBox=f"0 0 {_WIDTH} {2 * _HEIGHT}", role="img")
+
+
+def _grid_line(y: float, label: str) -> list[Markup]:
+    line = tag("line", x1=_LEFT, x2=_WIDTH, y1=y, y2=y, class_="grid")
+    return [line, tag("text", label, x=_LEFT - 8, y=y + 4, text_anchor="end")]
+
+
 def chart(
     bars: Sequence[tuple[str, float]],
     spell: Callable[[float], str],
@@ -52,10 +74,7 @@ def chart(
         share = (math.log10(max(value, 10.0**low)) - low) / (high - low) if logarithmic else value / ticks[-1]
         return round(_HEIGHT - _BOTTOM - min(share, 1) * (_HEIGHT - _BOTTOM - _TOP), 1)
 
-    parts = []
-    for tick in ticks:
-        parts.append(tag("line", x1=_LEFT, x2=_WIDTH, y1=y(tick), y2=y(tick), class_="grid"))
-        parts.append(tag("text", spell(tick), x=_LEFT - 8, y=y(tick) + 4, text_anchor="end"))
+    parts = [part for tick in ticks for part in _grid_line(y(tick), spell(tick))]
     pitch = min((_WIDTH - _LEFT) / len(bars), 60)
     for index, (label, value) in enumerate(bars):
         top = min(y(value), y(0) - 1)

@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from nnport.backends.registry import target_for
+from nnport.backends.target import Footprint
 from nnport.converter.conversion import reading, stages
 from nnport.converter.conversion.inspection import Inspection
 from nnport.converter.conversion.options import Options
 from nnport.converter.conversion.staging import Staging
-from nnport.converter.report.markup import Markup, chart, table, tag
+from nnport.converter.report.markup import Markup, chart, table, tag, timeline
 from nnport.converter.report.units import in_bytes, in_operations
 from nnport.converter.results import Conversion, Verification
 from nnport.errors import NnportError, without_folders
@@ -31,7 +32,7 @@ def write(path: Path, graph: UGraph | None, done: Conversion, inspection: Inspec
     """`graph` is the transformed one, where there is one."""
     sections = [*_verification(done.verification), *_problems(inspection), *_quantization(done.quantization)]
     sections += [_interface(done), *_operators(done)]
-    sections += _costs(graph) if graph else []
+    sections += _costs(graph, done.footprint) if graph else []
     name, files = Path(done.source).absolute().name, [Path(file).name for file in done.files]
     written = f"Written to {' and '.join(files)}, {in_bytes(done.size)}. " if files else ""
     style = Markup(resources.files(__package__).joinpath("style.css").read_text(encoding="utf-8"))
@@ -131,7 +132,15 @@ def _name(operation: OperationInfo) -> str:
     return operation.output.name or "".join(operation.origin[-1:])
 
 
-def _costs(graph: UGraph) -> list[Markup]:
+def _arena(found: Footprint) -> Markup:
+    along = "Bytes, from the first step to the last. Where boxes overlap, a result overwrites its consumed input."
+    constants = tag("p", f"Beside it, {found.constant_bytes} bytes of constants stay in flash.")
+    return _section(
+        f"Arena of {found.arena_bytes} bytes", timeline(found.allocations, found.arena_bytes, along), constants
+    )
+
+
+def _costs(graph: UGraph, footprint: Footprint | None) -> list[Markup]:
     steps = costs.steps(graph)
 
     def size(tensor: TensorInfo) -> int:
@@ -152,7 +161,9 @@ def _costs(graph: UGraph) -> list[Markup]:
             f"Largest weights, of {in_bytes(costs.weight_bytes(graph))}", table(["Of", "Type", "Size"], weights, 2)
         ),
         _section(f"Costliest operators, of {total}", table(["Result", "Operator", "Multiplications"], costliest, 2)),
-        _section(
+        _arena(footprint)
+        if footprint
+        else _section(
             f"Activation memory, at most {in_bytes(max(step.memory for step in steps))}",
             chart(bars, in_bytes, "The operations, first to last. A dynamic dimension counts as 1."),
         ),

@@ -45,11 +45,12 @@ class Network:
     def parameters(self, x, shape, axis, is_per_channel=True):
         """Small weights have large multipliers."""
         channels, top = shape[axis], self.pick(127, 127, 127, 127, 2)
-        scales = self.random.uniform(1, 2, channels if is_per_channel else 1) / (
-            top * np.sqrt(np.prod(shape) / channels)
-        )
+        norm = top * np.sqrt(np.prod(shape) / channels)
+        scales = self.random.uniform(1, 2, channels if is_per_channel else 1) / norm
+        if is_per_channel and self.dtype == np.int8 and self.pick(False, False, True):
+            scales[0] = 1 / (x.scale * 2**30)  # Weights that all but vanished in training make for a huge bias.
         values = self.random.integers(-top, top, shape, np.int8, endpoint=True)
-        bias = np.rint(self.random.normal(0, 0.5, channels) / (x.scale * scales))
+        bias = np.rint(self.random.uniform(-1, 1, channels) / (x.scale * scales))
         wide = np.int64 if self.dtype == np.int16 else np.int32
         return Tensor(values, "weights", scales, axis=axis), Tensor(bias.astype(wide), "bias", x.scale * scales)
 

@@ -457,9 +457,10 @@ REPRODUCERS = {
     "broadcast_to_stacked_weights": case(
         "g (float[N, K] x) => (float[2, N, 4] y) { y = MatMul(x, w) }", w=floats(2, 3, 4), feeds=[[floats(5, 3)]]
     ),
-    "empty_sum": case("g (float[2, 0] x) => (float[2, 3] y) { y = MatMul(x, w) }", w=floats(0, 3))._replace(
-        is_race=True
-    ),
+    "empty_sum": case(
+        "g (float[2, 0] x) => (float[2, 3] y) { y = MatMul(x, w) }",
+        w=floats(0, 3),
+    )._replace(is_race=True),
     "quantization_between_products": case(
         f"""g (float[4, 8] u) => (float[4, 8] y) {{
             p = QuantizeLinear(u, scale, zero) e = DequantizeLinear(p, scale, zero) k = DequantizeLinear(v, scale)

@@ -40,24 +40,36 @@ class Products(NamedTuple):
         return Products(layer, x, weights, steps.astype(np.int64), scales, float(np.abs(steps * single - bias).max()))
 
     @property
+    def swings(self) -> Array:
+        """How far each channel's sum can be from its bias."""
+        swings: Array = np.abs(self.weights).sum(axis=0, dtype=np.int64) * self.x.bound
+        return swings
+
+    @property
     def bounds(self) -> Array:
-        """Of the magnitude of each channel's sum."""
-        bounds: Array = np.abs(self.weights).sum(axis=0, dtype=np.int64) * self.x.bound + np.abs(self.bias)
-        return bounds
+        return np.asarray(self.swings + np.abs(self.bias))
+
+    def without_dead_channels(self, result: Result) -> "Products":
+        """A channel whose weights all but vanished has a huge bias. If its result never changes, that is its bias."""
+        ratios, limits = self.scales / result.scale, (result.low - result.zero, result.high - result.zero)
+        low, high = (np.rint(ratios * (self.bias + side * self.swings) + side / 100).clip(*limits) for side in (-1, 1))
+        is_dead = (low == high) & (self.bounds >= LIMIT)
+        bias, scales = np.where(is_dead, 4 * low, self.bias), np.where(is_dead, result.scale / 4, self.scales)
+        return self._replace(weights=self.weights * ~is_dead, bias=bias.astype(np.int64), scales=scales)
 
 
 def integer_layer(b: Builder, products: Products, result: Result, sizes: tuple[int, ...]) -> TensorInfo:
-    layer, x, weights, *_ = products
+    layer, x, weights, *_ = products = products.without_dead_channels(result)
     if products.bias_error > result.scale / 4 or products.bounds.max() >= _LARGEST_SUM:
         raise Unsupported("its sums do not fit integers")
-    # The tuned kernels also add up the products of the stored integers, of which each is below 2^16.
-    is_small = products.bounds.max() < 2 * LIMIT and np.abs(products.bias).max() + len(weights) * 2**17 < 2**31
+    # On the way, the tuned kernels hold other sums than the final ones, and each of their terms is below 2^17.
+    is_small = np.abs(products.bias).max() + (len(weights) + 4) * 2**17 < 2**31 and np.abs(weights).max() < 2**8
     if x.integers.dtype == result.dtype == np.int8 and is_small:
         if layer.window.is_depthwise:
             return add_sliding(b, layer.name, _Depthwise(products, result), [x.integers], result.dtype, sizes)
         if np.ptp(weights) < 2**8 and layer.name == "Dense" and layer.window.height == 1:
             return add_kernel(b, layer.name, _Dense(products, result), [x.integers], result.dtype, sizes)
-        if np.ptp(weights) < 2**8 and np.abs(weights).max() < 2**8:
+        if np.ptp(weights) < 2**8:
             return add_sliding(b, layer.name, _Conv(products, result), [x.integers], result.dtype, sizes)
     return _of_any_types(b, products, result, sizes)
 

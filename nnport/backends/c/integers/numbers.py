@@ -10,7 +10,7 @@ from nnport.errors import Unsupported
 from nnport.ir import Array, DType, TensorInfo, dtypes
 from nnport.ir.analysis.quantization import QuantParams
 
-LIMIT = 2**29  # Of the magnitude of an int32 in a formula, so that the sum of two still fits `rescale`.
+LIMIT = 2**29  # Of the magnitude of an int32 in a formula, which leaves room for a sum of two and a zero point.
 
 
 class Fixed(NamedTuple):

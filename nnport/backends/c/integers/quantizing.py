@@ -11,7 +11,7 @@ from collections.abc import Callable
 import numpy as np
 
 from nnport.backends.c import syntax
-from nnport.backends.c.integers.fixed_point import MOVES, FixedPoint, averaged_axes, total
+from nnport.backends.c.integers.fixed_point import MOVES, FixedPoint, as_stored, averaged_axes, total
 from nnport.backends.c.integers.layers import Products, integer_layer
 from nnport.backends.c.integers.numbers import Fixed, Result, multiplier_for, rescaled
 from nnport.backends.c.integers.tables import looked_up, tabulated
@@ -25,7 +25,8 @@ from nnport.errors import Unsupported
 from nnport.ir import Builder, OperationInfo, TensorInfo, UGraph, dtypes
 from nnport.ir.analysis.costs import elements
 from nnport.ir.analysis.quantization import is_per_tensor, qparams_of
-from nnport.ir.analysis.traversal import source_of
+from nnport.ir.analysis.traversal import source_of, upstream
+from nnport.ir.ops import families
 
 _LONGEST_WAY = 48
 _LARGEST_ERROR = 1 / 4  # In steps of a result. Rounding twice adds at most three more quarters.
@@ -76,7 +77,7 @@ class _Quantizer:
             raise Unsupported("it is computed from floats")
         if bounds := clamp_of(op):
             return self.quantized(op.input(0), result.within(*bounds), op, depth)
-        if op.kind in _PICKING:
+        if op.kind in _PICKING and not _is_stored_as(x, result):
             inputs = list(op.inputs)
             if op.kind == "Pad":
                 inputs[2:3] = [op.optional_input(2) or b.constant(0.0)]
@@ -86,11 +87,22 @@ class _Quantizer:
         with contextlib.suppress(Unsupported):
             if op.kind in _KERNELS and (y := _KERNELS[op.kind](b, self, op, result)):
                 return y
-        if op.kind != "DequantizeLinear" and (found := tabulated(x)):
+        if op.kind in families.ELEMENTWISE and (found := tabulated(x)):
             return looked_up(b, found[0], result.rounded(found[1]), x.sizes)
         if (fixed := self.fixed(x)).error > _LARGEST_ERROR * result.scale:
             raise Unsupported("fixed point is not exact enough")
         return _requantized(b, fixed, result)
+
+
+def _is_stored_as(x: TensorInfo, result: Result) -> bool:
+    """Whether a tensor is only moved from integers that are quantized so, which other readers may then share."""
+    sources = (each.producer for each in upstream([x], ["DequantizeLinear"]) if each.dtype == x.dtype)
+    return all(op and (op.kind in MOVES | {"Concat"} or _gives(op, result)) for op in sources)
+
+
+def _gives(op: OperationInfo, result: Result) -> bool:
+    stored = as_stored(op) if op.kind == "DequantizeLinear" else None
+    return stored is not None and (stored.scale, stored.zero, stored.integers.dtype) == result[:3]
 
 
 def _requantized(b: Builder, x: Fixed, result: Result) -> TensorInfo:

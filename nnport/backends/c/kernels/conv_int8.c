@@ -33,7 +33,7 @@ static NEVER_INLINE void copy_edge(word *patch, const int8_t *x, int32_t start, 
     }
 }
 
-static NEVER_INLINE void copy_long_run(word *patch, const int8_t *x, int32_t quads)
+static NEVER_INLINE void copy_quads(word *patch, const int8_t *x, int32_t quads)
 {
     for (; quads % 4 != 0; quads--, patch += QUAD_WORDS, x += 4) store_quad(patch, load_word(x));
     for (const int8_t *end = x + 4 * quads; x != end; patch += 4 * QUAD_WORDS, x += 16) {
@@ -43,12 +43,12 @@ static NEVER_INLINE void copy_long_run(word *patch, const int8_t *x, int32_t qua
 }
 
 /* A window is copied in runs of adjacent values: a whole row of the kernel, or else one tap. */
-static ALWAYS_INLINE int32_t taps_in_run(const window *w)
+static ALWAYS_INLINE int32_t taps_together(const window *w)
 {
     return w->groups == 1 && w->dilation_x == 1 ? w->kernel_width : 1;
 }
 
-static ALWAYS_INLINE int32_t run_length(const window *w) { return taps_in_run(w) * (w->channels / w->groups); }
+static ALWAYS_INLINE int32_t run_length(const window *w) { return taps_together(w) * (w->channels / w->groups); }
 
 /* A run is filled up to whole quads with whatever follows it, since the weights are zero there. */
 static ALWAYS_INLINE void copy_window(const window *w, const quantization *q, const int8_t *x, int32_t row,
@@ -59,13 +59,13 @@ static ALWAYS_INLINE void copy_window(const window *w, const quantization *q, co
         const int32_t iy = row_under(w, row, ky);
         const int is_inside = is_within(iy, w->height);
         const int8_t *values = is_inside ? x + row_offset(w, iy) : x;
-        for (int32_t kx = 0; kx < w->kernel_width; kx += taps_in_run(w), patch += QUAD_WORDS * quads) {
+        for (int32_t kx = 0; kx < w->kernel_width; kx += taps_together(w), patch += QUAD_WORDS * quads) {
             const int32_t start = column_under(w, column, kx) * w->channels + group * (w->channels / w->groups);
             const int32_t end = q->weight_offset ? clip_int32(start + length, 0, line) : line;
             if (!is_inside || start < 0 || start + 4 * quads > end) {
                 copy_edge(patch, values, start, is_inside ? end : 0, quads, (int8_t)q->input_zero);
             } else if (quads > 4) {
-                copy_long_run(patch, values + start, quads);
+                copy_quads(patch, values + start, quads);
             } else {
                 for (int32_t at = 0; at < quads; at++)
                     store_quad(patch + QUAD_WORDS * at, load_word(values + start + 4 * at));
@@ -173,7 +173,7 @@ static NEVER_INLINE void multiply_one_pixel(const word *patch, const int8_t *wei
 static ALWAYS_INLINE void conv_int8(const window *w, const quantization *q, const int8_t *x, const int8_t *weights,
                                     const channel *channels, word *patch, int8_t *y, int32_t row, int32_t rows)
 {
-    const int32_t quads = w->kernel_height * (w->kernel_width / taps_in_run(w)) * ((run_length(w) + 3) / 4);
+    const int32_t quads = w->kernel_height * (w->kernel_width / taps_together(w)) * ((run_length(w) + 3) / 4);
     const int32_t count = rows * w->output_width, outputs = w->output_channels / w->groups;
     for (int32_t pixel = 0; pixel < count; pixel += 2, y += w->output_channels) {
         const int pixels = count % 2 && pixel == count - 1 ? 1 : 2;

@@ -24,7 +24,7 @@ static ALWAYS_INLINE int32_t times_fraction(int32_t x, int32_t fraction)
 #endif
 }
 
-/* x * multiplier * 2^(exponent - 31), rounded twice. x is below 2^30, and the result saturates there. */
+/* x * multiplier * 2^(exponent - 31), rounded twice. One that grows saturates at 2^30. */
 static ALWAYS_INLINE int32_t rescale(int32_t x, int32_t multiplier, int32_t exponent)
 {
     if (exponent > 0) {
@@ -45,7 +45,7 @@ static ALWAYS_INLINE int64_t shift_to_even(int64_t x, int32_t bits)
 static ALWAYS_INLINE int32_t rescale_to_even(int32_t x, int32_t multiplier, int32_t exponent)
 {
     if (exponent < 0) {
-        const int64_t product = (int64_t)(2 * x) * multiplier;
+        const int64_t product = (int64_t)x * multiplier * 2;
         const int32_t whole = (int32_t)(product >> 32), is_above = ((uint32_t)product != 0) | (whole >> -exponent & 1);
         return (((whole - 1 + is_above) >> (-1 - exponent)) + 1) >> 1;
     }

@@ -97,5 +97,5 @@ def _is_computed_in_place(delivery: Delivery, stages: Sequence[Stage]) -> bool:
     if earlier is None or not readers or readers[-1] != writer:
         return not readers or readers[-1] < writer
     op, *others = stages[writer].ops
-    lead = None if others or y.dtype != earlier.dtype else lead_of(op, earlier)
+    lead = None if others else lead_of(op, earlier)
     return lead is not None and lead <= 0

@@ -44,7 +44,8 @@ class Stage:
 
 def lead_of(op: OperationInfo, x: TensorInfo) -> int | None:
     """A kernel's, for all its reads of a tensor."""
-    leads = [kernel_of(op).lead(op, index) for index, each in enumerate(op.reads()) if storage(each) is x]
+    reads = [(index, each) for index, each in enumerate(op.reads()) if storage(each) is x]
+    leads = [kernel_of(op).lead(op, index) if may_overlap(each, op.output) else None for index, each in reads]
     return None if None in leads else max(each or 0 for each in leads)
 
 
@@ -97,7 +98,7 @@ class _Timeline:
         ops = self.ops[start:end]
         ending = {x for op in ops for x in operands(op) if self._last.get(x, end) < end}
         if len(ops) == 1:
-            pairs = ((x, ops[0].output) for x in operands(ops[0]) if x in ending and may_overlap(x, ops[0].output))
+            pairs = ((x, ops[0].output) for x in operands(ops[0]) if x in ending)
             return Stage(ops, leads={pair: lead for pair in pairs if (lead := lead_of(ops[0], pair[0])) is not None})
         turns = [each for op in ops if (each := kernel_of(op).turns(op))]
         if len(turns) < len(ops) or not 1 < max(each.number for each in turns) <= _MOST_TURNS:

@@ -1,6 +1,5 @@
 """For a target that needs every size: a dynamic batch becomes 1, and any other open size is refused."""
 
-from nnport.backends.target import Target
 from nnport.converter.conversion.editing import batch
 from nnport.converter.conversion.editing.plan import plan_for
 from nnport.converter.conversion.options import Options
@@ -16,16 +15,16 @@ def open_batch(graph: UGraph, options: Options) -> dict[TensorInfo, int]:
     return {} if any(isinstance(x.dims[axis], int) for x, axis in axes.items()) else axes
 
 
-def notify(target: Target) -> None:
-    log.warning("%s output has fixed sizes, so the dynamic batch is 1. Choose another with --batch.", target.name)
+def notify() -> None:
+    log.warning("The dynamic batch becomes 1, as this format has fixed sizes. Choose another with --batch.")
 
 
-def require(graph: UGraph, target: Target) -> None:
+def _require_sizes(graph: UGraph) -> None:
     if unsettled := [x for x in graph.inputs if not shapes.is_static(x.shape) and not x.container]:
         found = ", ".join(f"{x.label} is {x.type}" for x in unsettled)
         flags = " ".join(f"--inputs '{x.name}{_pattern(x)}'" for x in graph.plain_inputs)
         raise NnportError(
-            f"{target.name} output needs every size, and {found}.", f"Give them as: {flags}, with a number for each N."
+            f"This format needs every size, and {found}.", f"Give them as: {flags}, with a number for each N."
         )
 
 
@@ -33,10 +32,10 @@ def _pattern(x: TensorInfo) -> str:
     return "[N,N,...]" if x.shape is None else f"[{','.join(str(d) if isinstance(d, int) else 'N' for d in x.shape)}]"
 
 
-def settled(graph: UGraph, target: Target) -> UGraph:
+def settled(graph: UGraph) -> UGraph:
     """A core graph, which is used up, with every input's size."""
     if axes := open_batch(graph, Options()):
         graph = batch.with_batch(graph, 1, axes)
-        notify(target)
-    require(graph, target)
+        notify()
+    _require_sizes(graph)
     return graph
