@@ -6,6 +6,7 @@ import numpy as np
 
 from nnport.backends.c import syntax
 from nnport.backends.c.kernel import Kernel, Site
+from nnport.errors import Unsupported
 from nnport.ir import Array, Builder, OperationInfo, TensorInfo, dtypes
 from nnport.ir.ops.registry import expand
 
@@ -47,6 +48,8 @@ def _neighbours(op: OperationInfo, axis: int) -> Array:
 
 class Bilinear(Kernel):
     def __init__(self, op: OperationInfo, dropped_bits: int = 2 * WEIGHT_BITS) -> None:
+        if not is_bilinear(op):
+            raise Unsupported("it is not bilinear")
         sizes, axes = op.input(0).sizes, sorted(_amounts(op) or ())
         tables = [_neighbours(op, axis) for axis in axes]
         self._rows, self._columns = tables[0], tables[1] if len(axes) > 1 else np.zeros((1, 3), np.int32)

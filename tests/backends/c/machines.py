@@ -32,9 +32,8 @@ for feed in zip(*feeds.values()):
 numpy.savez(sys.argv[2], numpy.array(results))
 """
 
-needs_the_board = pytest.mark.skipif(
-    not all(map(shutil.which, (CORTEX_M4[0], _EMULATOR[0]))), reason="it needs Arm's GCC and QEMU, as .ci/run installs"
-)
+HAS_THE_BOARD = all(map(shutil.which, (CORTEX_M4[0], _EMULATOR[0])))
+needs_the_board = pytest.mark.skipif(not HAS_THE_BOARD, reason="it needs Arm's GCC and QEMU, which .ci/run installs")
 needs_tflite_micro = pytest.mark.skipif(
     not importlib.util.find_spec("tflite_micro"), reason="its wheel is for Python 3.11 on x86 Linux"
 )

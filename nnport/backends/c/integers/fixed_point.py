@@ -4,6 +4,7 @@ Each tensor's scale follows from the bound of its values, so nothing overflows. 
 which whoever quantizes it can tell whether it is exact enough.
 """
 
+import contextlib
 import math
 from collections.abc import Callable
 from typing import Any
@@ -63,7 +64,8 @@ class FixedPoint:
             data = self(op.input(0))
             return data._replace(integers=b.repeat(op, [data.integers, *op.inputs[1:]])[op.outputs.index(x)])
         if op.kind in _RULES and (op.kind not in ("Sigmoid", "Tanh") or not tabulated(x)):
-            return _RULES[op.kind](b, self, op)
+            with contextlib.suppress(Unsupported):
+                return _RULES[op.kind](b, self, op)
         if (found := tabulated(x)) is None:
             raise Unsupported("it has no form in fixed point")
         table = _constant(found[1].astype(float))
@@ -156,6 +158,8 @@ def _multiply(b: Builder, fixed: FixedPoint, op: OperationInfo) -> Fixed:
 def _divide(b: Builder, fixed: FixedPoint, op: OperationInfo) -> Fixed:
     if (divisors := real_values(op.input(1))) is None or not divisors.all():
         raise Unsupported("its divisor is no constant")
+    if 1e-9 < (divisor := uniform_value(op.input(1)) or 0) < 1e9 and op.input(0).sizes == op.output.sizes:
+        return _times(fixed(op.input(0)), 1 / divisor)
     return _product(b, fixed(op.input(0)), _constant(1 / divisors))
 
 
@@ -207,7 +211,8 @@ def _round(b: Builder, fixed: FixedPoint, op: OperationInfo) -> Fixed:
     """As in float32, a value that is all but a tie may go either way."""
     if (x := fixed(op.input(0))).error > 2**-20 or x.reach >= LIMIT - 2:
         raise Unsupported("its input is not exact enough")
-    return _in_scale(b, x, 1)._replace(error=0.0)
+    integers = elementwise(b, rescaled(x.centred(), x.scale, "rescale_to_even"), dtypes.INT32, x.integers)
+    return Fixed(integers, 1, 0, math.ceil(x.reach))
 
 
 @_rule("Sigmoid", "Tanh")

@@ -17,6 +17,7 @@ from nnport.backends.c.integers.numbers import Fixed, Result, multiplier_for, re
 from nnport.backends.c.integers.tables import looked_up, tabulated
 from nnport.backends.c.kernel import Call, add_kernel
 from nnport.backends.c.layers import LAYERS, Layer, clamp_of, real_values
+from nnport.backends.c.mappings.reductions import along_rows
 from nnport.backends.c.nests import elementwise
 from nnport.backends.c.pools import AveragePool
 from nnport.backends.c.resizing import Bilinear
@@ -49,6 +50,8 @@ def use_integers(graph: UGraph) -> None:
                     op.graph.substitute(
                         op.output, quantizer.quantized(op.input(0), Result.of(qparams, graph.is_from_onnx), op)
                     )
+            elif op.kind == "Cast" and dtypes.is_integer(op.output.dtype) and op.input(0).made_by("Round"):
+                op.set_input(0, quantizer.whole(op.input(0)))
             elif op.kind in ("ArgMax", "ArgMin") and source_of(op.input(0), MOVES).made_by("DequantizeLinear"):
                 op.set_input(0, quantizer.stored(op.input(0)).integers)
     graph.prune()
@@ -63,6 +66,12 @@ class _Quantizer:
         if not (found := self.fixed(x)).is_stored:
             raise Unsupported("its input is not quantized")
         return found
+
+    def whole(self, x: TensorInfo) -> TensorInfo:
+        """Floats that are whole numbers, as int32."""
+        if (found := self.fixed(x))[1:3] != (1, 0) or found.error:
+            raise Unsupported("its input is not exact")
+        return found.integers
 
     def quantized(self, x: TensorInfo, result: Result, reader: OperationInfo, depth: int = 0) -> TensorInfo:
         if (x, result) not in self._known:
@@ -173,7 +182,7 @@ def _mean(b: Builder, q: _Quantizer, op: OperationInfo, result: Result) -> Tenso
 
 
 def _softmax(b: Builder, q: _Quantizer, op: OperationInfo, result: Result) -> TensorInfo | None:
-    x, length = q.stored(op.input(0)), op.output.size(-1)
+    x, length = q.stored(op.input(0)), op.output.size(op.attrs["axis"])
     sum_bits = max(length.bit_length(), 12)
     # Each term of the sum is rounded, and all may be so the same way.
     if not (2**-20 < result.scale <= 1 and 0 < length * 2.0 ** (sum_bits - 32) < result.scale):
@@ -183,9 +192,12 @@ def _softmax(b: Builder, q: _Quantizer, op: OperationInfo, result: Result) -> Te
     fields["output_multiplier"], fields["output_exponent"] = multiplier_for(1 / result.scale)
     setup = syntax.structure("softmax_quantization", "rounding", **fields, sum_bits=sum_bits, **result.fields())
     function = f"softmax_{syntax.suffix(x.integers.dtype)}_{syntax.suffix(result.dtype)}"
-    arguments = "&rounding", "{0}", "{1}", elements(op.output) // length, length
-    call = Call(function, *arguments, setup=setup, in_place=x.integers.dtype == result.dtype)
-    return add_kernel(b, "Softmax", call, [x.integers], result.dtype, op.output.sizes)
+
+    def build(data: TensorInfo, rows: int, length: int) -> TensorInfo:
+        call = Call(function, "&rounding", "{0}", "{1}", rows, length, setup=setup, in_place=data.dtype == result.dtype)
+        return add_kernel(b, "Softmax", call, [data], result.dtype, data.sizes)
+
+    return along_rows(b, x.integers, op.attrs["axis"], build)
 
 
 def _resize(b: Builder, q: _Quantizer, op: OperationInfo, result: Result) -> TensorInfo | None:

@@ -34,7 +34,9 @@
 #define SETTLE(sum) (void)0
 #endif
 
-#if defined(__GNUC__) && defined(__ARM_FEATURE_DSP) && defined(__ARM_FEATURE_SIMD32) && !defined(__ARM_BIG_ENDIAN)
+/* Without optimization, GCC cannot find the registers for these kernels. */
+#if defined(__ARM_FEATURE_DSP) && defined(__ARM_FEATURE_SIMD32) && !defined(__ARM_BIG_ENDIAN) && \
+    defined(__GNUC__) && defined(__OPTIMIZE__)
 #include <arm_acle.h>
 #define HAS_DSP 1
 #else

@@ -8,7 +8,7 @@ from nnport.backends.c.formulas import Formula
 from nnport.backends.c.kernel import Call, add_kernel
 from nnport.backends.c.nests import Nest, Reduction, View, add_nests, contiguous
 from nnport.backends.c.pools import MOST_TERMS, PixelSums
-from nnport.backends.c.tables import maps, maps_early
+from nnport.backends.c.tables import maps
 from nnport.errors import Unsupported
 from nnport.ir import Builder, DType, OperationInfo, TensorInfo, dtypes
 from nnport.ir.analysis.costs import elements
@@ -64,18 +64,11 @@ def mean(b: Builder, x: TensorInfo, *_: TensorInfo, op: OperationInfo) -> Tensor
     return b.cast(b.Div(total, math.prod(map(x.size, axes))), x.dtype)
 
 
-def _along_rows(
-    b: Builder, x: TensorInfo, axis: int, build: Callable[[TensorInfo, int, int], TensorInfo]
-) -> TensorInfo:
+def along_rows(b: Builder, x: TensorInfo, axis: int, build: Callable[[TensorInfo, int, int], TensorInfo]) -> TensorInfo:
     """`build(x, rows, length)` gets the tensor with that axis last."""
     if not x.size(axis):
         raise Unsupported("its axis is empty")
     return moved(b, build(moved(b, x, axis, -1), elements(x) // x.size(axis), x.size(axis)), -1, axis)
-
-
-@maps_early("Softmax")
-def softmax_of_last_axis(b: Builder, x: TensorInfo, *, axis: int) -> TensorInfo | None:
-    return None if axis == x.rank - 1 else moved(b, b.Softmax(moved(b, x, axis, -1), axis=-1), -1, axis)
 
 
 @maps("Softmax")
@@ -89,7 +82,7 @@ def softmax(b: Builder, x: TensorInfo, *, axis: int) -> TensorInfo:
             b, "Softmax", Call("softmax_float", "{0}", "{1}", rows, length, in_place=True), [x], x.dtype, x.sizes
         )
 
-    return _along_rows(b, x, axis, build)
+    return along_rows(b, x, axis, build)
 
 
 @maps("CumSum")
@@ -98,7 +91,7 @@ def cumulative_sum(b: Builder, x: TensorInfo, axis: TensorInfo, *, exclusive: in
         call = Call(f"cumulative_sum_{syntax.suffix(x.dtype)}", "{0}", "{1}", rows, length, exclusive, reverse)
         return add_kernel(b, "CumSum", call, [x], x.dtype, x.sizes)
 
-    return _along_rows(b, x, axis.ints[0], build)
+    return along_rows(b, x, axis.ints[0], build)
 
 
 def _top_positions(b: Builder, x: TensorInfo, axis: int, k: int, largest: bool, last_first: bool) -> TensorInfo:
@@ -107,7 +100,7 @@ def _top_positions(b: Builder, x: TensorInfo, axis: int, k: int, largest: bool, 
         call = Call(f"top_positions_{syntax.suffix(x.dtype)}", *arguments)
         return add_kernel(b, "TopK", call, [x], dtypes.INT64, (*x.sizes[:-1], k))
 
-    return _along_rows(b, x, axis, build)
+    return along_rows(b, x, axis, build)
 
 
 @maps("ArgMax", "ArgMin")
