@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 
 from nnport.backends.c import syntax
 from nnport.errors import Unsupported
-from nnport.ir import Array, Builder, DType, OperationInfo, TensorInfo, TensorType, dtypes
+from nnport.ir import Array, Builder, Constant, DType, OperationInfo, TensorInfo, TensorType, dtypes
 from nnport.ir.analysis.costs import elements
 from nnport.ir.analysis.traversal import source_of
 
@@ -39,14 +39,22 @@ class Turns(NamedTuple):
     kept_bytes: int = 0  # From one turn to the next.
 
 
+class Table(NamedTuple):
+    """A constant array."""
+
+    values: Constant
+    kind: str = ""  # A structure, of which each row of the values is one.
+    in_words: bool = False  # Whether a kernel reads it a word at a time.
+
+
 class Site(Protocol):
     """Where a kernel's code stands. In a step that takes turns, the variable `row` counts them."""
 
     op: OperationInfo
     turns: Turns | None
 
-    def pointer(self, x: TensorInfo) -> str:
-        """To the memory of an input or an output."""
+    def pointer(self, x: TensorInfo, role: str = "constant") -> str:
+        """To the memory of an input or an output. The role names the array of a constant."""
 
     def scratch(self, kind: str) -> str:
         """A pointer of this type to the kernel's scratch memory; or, where it keeps some between turns, to that."""
@@ -60,8 +68,8 @@ class Site(Protocol):
     def at_row(self, x: TensorInfo, size: int) -> str:
         """A pointer to that row, given its number of elements."""
 
-    def table(self, role: str, values: Array, kind: str = "") -> str:
-        """The name of a constant array. `kind` is a structure of which each row of the values is one."""
+    def table(self, role: str, values: Array, kind: str = "", in_words: bool = False) -> str:
+        """The name of a constant array. The last two arguments are those of a `Table`."""
 
 
 class Kernel:

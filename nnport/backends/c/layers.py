@@ -116,4 +116,8 @@ class Convolution(Sliding):
 
     def arguments(self, site: Site, x: str) -> tuple[list[str], list[str]]:
         fields = {key: site.table(key, v) if isinstance(v, np.ndarray) else v for key, v in self._epilogue.items()}
-        return syntax.structure(self._kind, "epilogue", **fields), ["&epilogue", x, site.pointer(site.op.input(1))]
+        return syntax.structure(self._kind, "epilogue", **fields), [
+            "&epilogue",
+            x,
+            site.pointer(site.op.input(1), "weights"),
+        ]

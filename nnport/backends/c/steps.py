@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nnport.backends.c import library, syntax
-from nnport.backends.c.kernel import ALIAS, CONV_POOL, QPARAMS, Turns, bytes_of, kernel_of, storage
+from nnport.backends.c.kernel import ALIAS, CONV_POOL, QPARAMS, Table, Turns, bytes_of, kernel_of, storage
 from nnport.backends.c.memory.placement import Buffer
 from nnport.backends.c.memory.plan import Plan
 from nnport.backends.c.memory.stages import Stage
@@ -17,18 +17,12 @@ from nnport.ir.analysis.costs import elements
 from nnport.ir.analysis.traversal import uses_through
 
 
-class Table(NamedTuple):
-    """A constant array. With a `kind`, it holds that structure for each row of the values."""
-
-    values: Constant
-    kind: str = ""
-
-
 class Described(NamedTuple):
     """A tensor as the program sees it."""
 
     name: str
     tensor: TensorInfo
+    offset: int
     scale: float = 0.0
     zero_point: int = 0
 
@@ -46,6 +40,10 @@ class Program:
         self.traced: dict[str, Described] = {}
         self._loops = itertools.count(1)
         self._port_names = {x.name for x in (*graph.inputs, *graph.outputs)}
+        self.ports = {
+            role: [self._described(x, x.name or f"{role}_{index}") for index, x in enumerate(tensors)]
+            for role, tensors in (("input", graph.plain_inputs), ("output", graph.plain_outputs))
+        }
         self.init = [line for state in graph.states for line in self._filled(plan[state.input], state.initial)]
         self.run = list(self._statements(graph))
 
@@ -56,8 +54,8 @@ class Program:
         values = storage(x).constant
         return _at(self.plan[x]) if values is None else self.table(role, Table(values.reshaped([values.size])))
 
-    def described(self, x: TensorInfo, name: str) -> Described:
-        return Described(name, x, *self.qparams.get(x.name, ()))
+    def _described(self, x: TensorInfo, name: str) -> Described:
+        return Described(name, x, self.plan[x].offset, *self.qparams.get(x.name, ()))
 
     def trace(self, y: TensorInfo, data: str, part: str = "0", parts: int = 1) -> list[str]:
         """Shows a result to a program that asks for it, unless it is an output or inside control flow."""
@@ -70,7 +68,7 @@ class Program:
         is_fit = named.name.isprintable() and 0 < len(named.name) < 1000
         is_free = named.name not in self.traced and named.name not in self._port_names
         name = named.name if is_fit and is_free else f"#{len(self.traced)}"
-        self.traced[name] = self.described(named, name)
+        self.traced[name] = self._described(named, name)
         return [f"TRACE({len(self.traced) - 1}, {data}, {part}, {parts});"]
 
     def _filled(self, buffer: Buffer, values: Constant) -> list[str]:
@@ -109,7 +107,7 @@ class Program:
         code = ["int status = 0;", *code, "return status;"] if may_fail else code
         code = [f"(void){each};" for each in ("arena", "row")[: 1 + bool(row)] if each not in used] + code
         head = f"static NEVER_INLINE {'int' if may_fail else 'void'} {name}(void *arena{', int32_t row' * bool(row)})"
-        self.functions.append([syntax.comment(_title(site.op)), head, "{", *syntax.indented(code), "}"])
+        self.functions.append([syntax.comment(_title(site.op)), *syntax.function(head, code)])
         call = f"{name}(arena{row and f', {row}'})"
         return f"if ((status = {call}) != 0) return status;" if may_fail else f"{call};"
 
@@ -165,12 +163,10 @@ class _Site:
             code += [condition + line for line in self._program.trace(y, self.pointer(y))]
         return self._declarations + code
 
-    def pointer(self, x: TensorInfo) -> str:
+    def pointer(self, x: TensorInfo, role: str = "constant") -> str:
         source, kind = storage(x), syntax.type_of(x.dtype)
         if source.constant is not None:
-            return self._program.address(
-                x, "constant" if self.op.op_type not in ("Conv", "Dense", "Depthwise") else "weights"
-            )
+            return self._program.address(x, role)
         if (source, kind) not in self._pointers:
             is_result = x in self.op.outputs
             count = sum(name[0] == "x" for name in self._pointers.values())
@@ -192,5 +188,5 @@ class _Site:
     def at_row(self, x: TensorInfo, size: int) -> str:
         return self.pointer(x) if self.row(x) == "0" else f"{self.pointer(x)} + {self.row(x)} * {size}"
 
-    def table(self, role: str, values: Array, kind: str = "") -> str:
-        return self._program.table(role, Table(Constant.of(values if kind else values.reshape(-1)), kind))
+    def table(self, role: str, values: Array, kind: str = "", in_words: bool = False) -> str:
+        return self._program.table(role, Table(Constant.of(values if kind else values.reshape(-1)), kind, in_words))

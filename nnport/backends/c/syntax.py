@@ -79,8 +79,8 @@ def structure(kind: str, name: str, **fields: object) -> list[str]:
     return wrapped(f"static const {kind} {name} = {{", (f".{key} = {value}" for key, value in fields.items()), "};")
 
 
-def call(function: str, *arguments: object) -> list[str]:
-    return wrapped(f"{function}(", map(str, arguments), ");")
+def call(name: str, *arguments: object) -> list[str]:
+    return wrapped(f"{name}(", map(str, arguments), ");")
 
 
 def indented(lines: Iterable[str]) -> list[str]:
@@ -89,6 +89,10 @@ def indented(lines: Iterable[str]) -> list[str]:
 
 def block(head: str, lines: list[str]) -> list[str]:
     return [f"{head} {{", *indented(lines), "}"]
+
+
+def function(head: str, lines: list[str]) -> list[str]:
+    return [head, "{", *indented(lines), "}"]
 
 
 def counting(variable: str, count: int, lines: list[str]) -> list[str]:

@@ -27,7 +27,7 @@ def parser(argv: Sequence[str] | None) -> argparse.ArgumentParser:
         plugins.load(plugin)
     top = argparse.ArgumentParser(
         prog="nnport",
-        description="Convert TensorFlow, TFLite and ONNX models to ONNX, OpenVINO IR and TFLite.",
+        description="Convert TensorFlow, TFLite and ONNX models to ONNX, OpenVINO IR, TFLite and C.",
         epilog=_EPILOG,
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
@@ -110,7 +110,7 @@ def _editing(command: argparse.ArgumentParser) -> None:
 
 def _transforming(command: argparse.ArgumentParser) -> None:
     add = _group(command, "transforming")
-    add("--pipeline", "default, micro (less memory), npu (for accelerators) or none", "NAME")
+    add("--pipeline", "default, micro (less memory; the default for C), npu (for accelerators) or none", "NAME")
     add("--transforms", "a list of your own, as 'default,name(key=1)'; see `nnport list transforms`", "LIST", True)
     add("--skip", "leave a transform or a workaround out", "NAME", True)
 

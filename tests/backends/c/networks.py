@@ -11,13 +11,19 @@ NONE, RELU, RELU6 = (getattr(schema.ActivationFunctionType, name) for name in ("
 class Network:
     """Each layer's result spreads over its whole range, so that a wrong rounding shows in the output."""
 
-    def __init__(self, seed, dtype=np.int8):
+    def __init__(self, seed, dtype=np.int8, shape=None, depth=None, head=None):
         self.random, self.model, self.dtype = np.random.default_rng(seed), Model(), dtype
-        self.shape = (self.pick(1, 1, 1, 2), self.between(4, 20), self.between(1, 12), self.pick(1, 2, 3, 4, 8, 13))
+        self.shape = shape or (
+            self.pick(1, 1, 1, 2),
+            self.between(4, 20),
+            self.between(1, 12),
+            self.pick(1, 2, 3, 4, 8, 13),
+        )
         x = self.model.main.input(self.values(self.shape), scale=self.scale(), zero=self.zero())
-        for _ in range(self.between(2, 6)):
+        for _ in range(self.between(2, 6) if depth is None else depth):
             x = self.pick(self.conv, self.conv, self.depthwise, self.depthwise, self.pool, self.residual)(x)
-        self.model.main.finish(self.pick(*[lambda x: x] * 2, self.dense, self.classifier)(x))
+        head = head or self.pick(None, None, "dense", "classifier")
+        self.model.main.finish(getattr(self, head)(x) if head else x)
 
     def pick(self, *choices):
         return choices[self.random.integers(len(choices))]

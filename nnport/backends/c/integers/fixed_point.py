@@ -21,7 +21,7 @@ from nnport.backends.c.nests import elementwise
 from nnport.backends.c.resizing import WEIGHT_BITS, Bilinear
 from nnport.errors import Unsupported
 from nnport.ir import Array, Builder, OperationInfo, TensorInfo, dtypes
-from nnport.ir.analysis.quantization import is_per_tensor, qparams_of
+from nnport.ir.analysis.quantization import QuantParams, is_per_tensor, qparams_of
 from nnport.ir.ops import families
 from nnport.ir.patterns import uniform_value
 
@@ -72,12 +72,17 @@ class FixedPoint:
         return table._replace(integers=looked_up(b, found[0], table.integers.value, x.sizes))
 
 
-def as_stored(dequantize: OperationInfo) -> Fixed | None:
-    integers, qparams = dequantize.input(0), qparams_of(dequantize)
-    if qparams is None or not is_per_tensor(dequantize) or integers.dtype.kind not in "iu":
+def usual_qparams(conversion: OperationInfo) -> QuantParams | None:
+    """Those of a QuantizeLinear or a DequantizeLinear between float32 and 8 or 16 bits, with one moderate scale."""
+    qparams = qparams_of(conversion) if is_per_tensor(conversion) else None
+    if qparams is None or qparams.dtype != dtypes.FLOAT32 or not 1e-30 < qparams.scale.array() < 1e30:
         return None
-    is_usual = integers.dtype.itemsize <= 2 and 1e-30 < qparams.scalars[0] < 1e30
-    return Fixed.stored(integers, *qparams.scalars) if is_usual and qparams.dtype == dtypes.FLOAT32 else None
+    return qparams if qparams.zero_point.dtype.name in ("int8", "uint8", "int16", "uint16") else None
+
+
+def as_stored(dequantize: OperationInfo) -> Fixed | None:
+    qparams = usual_qparams(dequantize)
+    return qparams and Fixed.stored(dequantize.input(0), *qparams.scalars)
 
 
 def _rule(*kinds: str) -> Callable[[_Rule], _Rule]:

@@ -62,9 +62,7 @@ def integer_layer(b: Builder, products: Products, result: Result, sizes: tuple[i
     layer, x, weights, *_ = products = products.without_dead_channels(result)
     if products.bias_error > result.scale / 4 or products.bounds.max() >= _LARGEST_SUM:
         raise Unsupported("its sums do not fit integers")
-    # On the way, the tuned kernels hold other sums than the final ones, and each of their terms is below 2^17.
-    is_small = np.abs(products.bias).max() + (len(weights) + 4) * 2**17 < 2**31 and np.abs(weights).max() < 2**8
-    if x.integers.dtype == result.dtype == np.int8 and is_small:
+    if x.integers.dtype == result.dtype == np.int8 and _fits_the_tuned_kernels(products):
         if layer.window.is_depthwise:
             return add_sliding(b, layer.name, _Depthwise(products, result), [x.integers], result.dtype, sizes)
         if np.ptp(weights) < 2**8 and layer.name == "Dense" and layer.window.height == 1:
@@ -72,6 +70,15 @@ def integer_layer(b: Builder, products: Products, result: Result, sizes: tuple[i
         if np.ptp(weights) < 2**8:
             return add_sliding(b, layer.name, _Conv(products, result), [x.integers], result.dtype, sizes)
     return _of_any_types(b, products, result, sizes)
+
+
+def _fits_the_tuned_kernels(products: Products) -> bool:
+    """On the way they hold other sums than the final ones, and larger ones if the weights need an offset."""
+    weights = products.weights
+    surplus = 0 if weights.min() >= -128 and weights.max() < 128 else len(weights) * 2**18
+    return bool(
+        np.abs(weights).max() < 2**8 and (products.bounds + products.swings // 64).max() + surplus < 2**31 - 2**10
+    )
 
 
 def _of_any_types(b: Builder, products: Products, result: Result, sizes: tuple[int, ...]) -> TensorInfo:
@@ -131,7 +138,7 @@ class _Conv(Sliding):
         self.scratch_bytes = 16 * len(quads)
 
     def arguments(self, site: Site, x: str) -> tuple[list[str], list[str]]:
-        tables = site.table("weights", self._weights), site.table("channels", self._channels, "channel")
+        tables = site.table("weights", self._weights, in_words=True), site.table("channels", self._channels, "channel")
         return self._requantization.definition, ["&rounding", x, *tables, site.scratch("word")]
 
 
@@ -146,7 +153,10 @@ class _Depthwise(Sliding):
         self.scratch_bytes = 4 * taps + channels
 
     def arguments(self, site: Site, x: str) -> tuple[list[str], list[str]]:
-        tables = site.table("weights", self._weights), site.table("channels", self._requantization.channels, "channel")
+        tables = (
+            site.table("weights", self._weights, in_words=True),
+            site.table("channels", self._requantization.channels, "channel"),
+        )
         return self._requantization.definition, ["&rounding", x, *tables, site.scratch("word")]
 
 
@@ -167,7 +177,7 @@ class _Dense(Kernel):
     def code(self, site: Site) -> list[str]:
         x, parts = site.op.input(0), site.turns.number if site.turns else 1
         tables = {
-            "weights": site.table("weights", self._weights),
+            "weights": site.table("weights", self._weights, in_words=True),
             "channels": site.table("channels", self._requantization.channels, "channel"),
             "dsp_bias": site.table("dsp_bias", self._dsp_bias),
         }

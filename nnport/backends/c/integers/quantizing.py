@@ -11,7 +11,7 @@ from collections.abc import Callable
 import numpy as np
 
 from nnport.backends.c import syntax
-from nnport.backends.c.integers.fixed_point import MOVES, FixedPoint, as_stored, averaged_axes, total
+from nnport.backends.c.integers.fixed_point import MOVES, FixedPoint, as_stored, averaged_axes, total, usual_qparams
 from nnport.backends.c.integers.layers import Products, integer_layer
 from nnport.backends.c.integers.numbers import Fixed, Result, multiplier_for, rescaled
 from nnport.backends.c.integers.tables import looked_up, tabulated
@@ -25,7 +25,6 @@ from nnport.backends.c.windows import add_sliding
 from nnport.errors import Unsupported
 from nnport.ir import Builder, OperationInfo, TensorInfo, UGraph, dtypes
 from nnport.ir.analysis.costs import elements
-from nnport.ir.analysis.quantization import is_per_tensor, qparams_of
 from nnport.ir.analysis.traversal import source_of, upstream
 from nnport.ir.ops import families
 
@@ -44,17 +43,18 @@ def use_integers(graph: UGraph) -> None:
     quantizer = _Quantizer()
     for op in list(graph.walk(in_order=True)):
         with contextlib.suppress(Unsupported):
-            if op.kind == "QuantizeLinear" and op.output.dtype.kind in "iu" and is_per_tensor(op):
-                qparams = qparams_of(op)
-                if qparams and op.input(0).dtype == dtypes.FLOAT32 and 1e-30 < qparams.scalars[0] < 1e30:
-                    op.graph.substitute(
-                        op.output, quantizer.quantized(op.input(0), Result.of(qparams, graph.is_from_onnx), op)
-                    )
+            if op.kind == "QuantizeLinear" and (result := _result_of(op, graph.is_from_onnx)):
+                op.graph.substitute(op.output, quantizer.quantized(op.input(0), result, op))
             elif op.kind == "Cast" and dtypes.is_integer(op.output.dtype) and op.input(0).made_by("Round"):
                 op.set_input(0, quantizer.whole(op.input(0)))
             elif op.kind in ("ArgMax", "ArgMin") and source_of(op.input(0), MOVES).made_by("DequantizeLinear"):
                 op.set_input(0, quantizer.stored(op.input(0)).integers)
     graph.prune()
+
+
+def _result_of(quantize: OperationInfo, ties_to_even: bool) -> Result | None:
+    qparams = usual_qparams(quantize)
+    return qparams and Result.of(qparams, ties_to_even)
 
 
 class _Quantizer:

@@ -1,6 +1,4 @@
-/* Convolutions and dense layers of any type, eight output channels at a time.
-
-   The weights are [kernel height][kernel width][channels of a group][output channels]. */
+/* The convolution for any types, and its parts. */
 
 /* How a layer's sums of products become its results. */
 typedef struct {
@@ -67,6 +65,8 @@ static ALWAYS_INLINE void convolve_DATA_WEIGHT_SUM_RESULT(const window *w, const
     for (int c = 0; c < lanes; c++) y[first + c] = finish_SUM_RESULT(e, first + c, sums[c]);
 }
 
+/* Convolutions and dense layers of any type, eight output channels at a time.
+   The weights are [kernel height][kernel width][channels of a group][output channels]. */
 static void conv_DATA_WEIGHT_SUM_RESULT(const window *w, const epilogue_SUM *e, const DATA *x, const WEIGHT *weights,
                                         RESULT *y, int32_t first_row, int32_t rows)
 {

@@ -1,7 +1,4 @@
-/* Convolution of int8 data, two pixels by four channels at a time.
-
-   The windows of two pixels are first copied into a patch, in quads of four values. A block of weights has 16 bytes
-   for each quad; that of channel c and value k is at 8 * (k % 2) + 4 * (c / 2) + 2 * (k / 2) + c % 2. */
+/* The tuned convolution, and its parts. */
 
 /* With DSP, a pixel's quad is two words, for its even and its odd values as int16. Both pixels' words alternate. */
 #define QUAD_WORDS (HAS_DSP ? 4 : 2)
@@ -87,7 +84,7 @@ static NEVER_INLINE int32_t sum_of_window(const word *patch, int32_t quads)
     return sum;
 }
 
-/* Two channels' weights by a pair of values of each pixel. As intrinsics, these would take more registers than Arm has. */
+/* Two channels' weights by two values of each pixel. As intrinsics, these would take more registers than Arm has. */
 #if HAS_DSP
 static ALWAYS_INLINE void multiply_pairs(int32_t weights, int32_t first, int32_t second, int c, int32_t sums[2][4])
 {
@@ -170,12 +167,15 @@ static NEVER_INLINE void multiply_one_pixel(const word *patch, const int8_t *wei
     multiply_block(patch, weights, channels, quads, 1, sums);
 }
 
+/* Convolution of int8 data, two pixels by four channels at a time.
+   The windows of two pixels are first copied into a patch, in quads of four values. A block of weights has 16 bytes
+   for each quad; that of channel c and value k is at 8 * (k % 2) + 4 * (c / 2) + 2 * (k / 2) + c % 2. */
 static ALWAYS_INLINE void conv_int8(const window *w, const quantization *q, const int8_t *x, const int8_t *weights,
                                     const channel *channels, word *patch, int8_t *y, int32_t row, int32_t rows)
 {
     const int32_t quads = w->kernel_height * (w->kernel_width / taps_together(w)) * ((run_length(w) + 3) / 4);
     const int32_t count = rows * w->output_width, outputs = w->output_channels / w->groups;
-    for (int32_t pixel = 0; pixel < count; pixel += 2, y += w->output_channels) {
+    for (int32_t pixel = 0; pixel < count; pixel += 2) {
         const int pixels = count % 2 && pixel == count - 1 ? 1 : 2;
         const int8_t *block = weights;
         const channel *c = channels;
@@ -197,6 +197,6 @@ static ALWAYS_INLINE void conv_int8(const window *w, const quantization *q, cons
                 y += lanes;
             }
         }
-        if (pixels == 1) break;
+        y += (pixels - 1) * w->output_channels;
     }
 }

@@ -1,10 +1,7 @@
-/* A dense layer on one vector of int8 data.
-
-   Output channels come in blocks of four, and the last few one by one. A block has four weights of each of its
-   channels in turn, and is filled up with zeros to whole quads. */
+/* The tuned dense layer, and its parts. */
 
 /* With DSP, (x0 + w1)(x1 + w0) gives x0 w0 + x1 w1 for one multiplication, since widening an operand adds for free.
-   The surplus x0 x1 is the same for every channel, and w0 w1 is known beforehand. */
+   The surplus x0 x1 is the same for every channel, and w0 w1 is known beforehand. Sums with it may wrap around. */
 static ALWAYS_INLINE void multiply_lanes(const int8_t *x, const int8_t *weights, int lanes, int32_t sums[4])
 {
 #if HAS_DSP
@@ -28,7 +25,8 @@ static ALWAYS_INLINE void multiply_lanes(const int8_t *x, const int8_t *weights,
 #endif
 }
 
-static ALWAYS_INLINE void multiply_quads(const int8_t *x, const int8_t *weights, int32_t quads, int lanes, int32_t *results)
+static ALWAYS_INLINE void multiply_quads(const int8_t *x, const int8_t *weights, int32_t quads, int lanes,
+                                         int32_t *results)
 {
     const int8_t *end = x + 4 * quads;
     int32_t sums[4];
@@ -62,11 +60,14 @@ static NEVER_INLINE int32_t lacking_sum(const int8_t *x, int32_t length, int32_t
 #if HAS_DSP
     int32_t k = 0, surplus = 0;
     for (; k + 4 <= length; k += 4) surplus = __smlad(__sxtb16(load_word(x + k)), odd_bytes(load_word(x + k)), surplus);
-    sum -= k + 1 < length ? surplus + x[k] * x[k + 1] : surplus;
+    sum = subtract_int32(sum, k + 1 < length ? add_int32(surplus, x[k] * x[k + 1]) : surplus);
 #endif
     return sum;
 }
 
+/* A dense layer on one vector of int8 data.
+   Output channels come in blocks of four, and the last few one by one. A block has four weights of each of its
+   channels in turn, and is filled up with zeros to whole quads. */
 typedef struct {
     int32_t length; /* Of a part of the input */
     int32_t parts, outputs;
@@ -84,8 +85,8 @@ static ALWAYS_INLINE void dense_block(const dense_layer *layer, const quantizati
     int32_t sums[4];
     UNROLLED
     for (int lane = 0; lane < lanes; lane++) {
-        if (part > 0) sums[lane] = lacking + partial_sums[first + lane];
-        else sums[lane] = lacking + (HAS_DSP ? layer->dsp_bias[first + lane] : c[lane].bias);
+        if (part > 0) sums[lane] = add_int32(lacking, partial_sums[first + lane]);
+        else sums[lane] = add_int32(lacking, HAS_DSP ? layer->dsp_bias[first + lane] : c[lane].bias);
     }
     (lanes == 4 ? multiply_four_channels : multiply_one_channel)(x, weights, quads, sums);
     if (layer->length % 4 != 0) {

@@ -1,7 +1,4 @@
-/* Depthwise convolution of int8 data, four channels at a time.
-
-   Each tap is an offset from x: to a pixel of the input, or to a pixel of zero points that stands for the padding.
-   A block has four int16 weights for each tap, those of the channels 0, 2, 1 and 3. */
+/* The tuned depthwise convolution, and its parts. */
 
 static ALWAYS_INLINE void multiply_tap(const int8_t *x, const int16_t *weights, int32_t sums[4])
 {
@@ -23,8 +20,12 @@ static ALWAYS_INLINE void multiply_tap(const int8_t *x, const int16_t *weights, 
 #endif
 }
 
-static ALWAYS_INLINE void depthwise_int8(const window *w, const quantization *q, const int8_t *x, const int16_t *weights,
-                                         const channel *channels, word *taps, int8_t *y, int32_t first_row, int32_t rows)
+/* Depthwise convolution of int8 data, four channels at a time.
+   Each tap is an offset from x: to a pixel of the input, or to a pixel of zero points that stands for the padding.
+   A block has four int16 weights for each tap, those of the channels 0, 2, 1 and 3. */
+static ALWAYS_INLINE void depthwise_int8(const window *w, const quantization *q, const int8_t *x,
+                                         const int16_t *weights, const channel *channels, word *taps, int8_t *y,
+                                         int32_t first_row, int32_t rows)
 {
     const int32_t count = w->kernel_height * w->kernel_width;
     int8_t *padding = (int8_t *)(taps + count);

@@ -87,7 +87,8 @@ static ALWAYS_INLINE int8_t requantize(const quantization *q, channel c, int32_t
         result = rescale(sum, multiplier, -1 - c.shift) + q->output_zero;
     } else {
         const int32_t product = times_fraction(sum, c.fraction);
-        result = (((product + (product >> 31)) >> c.shift) + 2 * q->output_zero + 1) >> 1;
+        const int32_t away = q->low >= q->output_zero ? 0 : product >> 31; /* After a ReLU, no negative tie shows. */
+        result = (((product + away) >> c.shift) + 2 * q->output_zero + 1) >> 1;
     }
     return (int8_t)saturate(result, q->low, q->high);
 }

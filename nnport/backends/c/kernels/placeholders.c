@@ -1,5 +1,5 @@
 /* A definition whose name holds one of these is a template: `max_DATA` gives `max_int8` and `max_float`.
-   One that is written out for a type takes the template's place. With the types below, all files compile as they are. */
+   One that is written out for a type takes the template's place. These types let an editor check the files. */
 
 #include <math.h>
 #include <stddef.h>

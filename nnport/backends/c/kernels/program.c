@@ -11,6 +11,7 @@ static ALWAYS_INLINE void *arena_at(void *arena, size_t offset)
     return address;
 }
 
+/* As in the header. */
 #define INDEX_OUT_OF_RANGE 1
 
 #define DIVISION_BY_ZERO 2

@@ -29,7 +29,8 @@ static inline int32_t softmax_term(const softmax_quantization *q, int32_t differ
     return fixed_exp(high_product(difference * ((int32_t)1 << q->exponent), q->multiplier));
 }
 
-static NEVER_INLINE void softmax_DATA_RESULT(const softmax_quantization *q, const DATA *x, RESULT *y, int32_t rows, int32_t length)
+static NEVER_INLINE void softmax_DATA_RESULT(const softmax_quantization *q, const DATA *x, RESULT *y, int32_t rows,
+                                             int32_t length)
 {
     for (; rows > 0; rows--, x += length, y += length) {
         int32_t peak = x[0], sum = 0, shift = 31 + q->sum_bits - q->output_exponent;
@@ -40,8 +41,9 @@ static NEVER_INLINE void softmax_DATA_RESULT(const softmax_quantization *q, cons
         const int32_t reciprocal = fixed_reciprocal(sum);
         ROLLED
         for (int32_t i = 0; i < length; i++) {
-            const int64_t share = (int64_t)high_product(reciprocal, softmax_term(q, x[i] - peak)) * q->output_multiplier;
-            y[i] = (RESULT)clip_int64((((share >> 30 >> (shift - 1)) + 1) >> 1) + q->output_zero, q->low, q->high);
+            const int64_t share = high_product(reciprocal, softmax_term(q, x[i] - peak));
+            const int64_t halves = share * q->output_multiplier >> 30 >> (shift - 1);
+            y[i] = (RESULT)clip_int64(((halves + 1) >> 1) + q->output_zero, q->low, q->high);
         }
     }
 }
