@@ -9,6 +9,7 @@ from nnport.backends.c.kernel import ALIAS, CONV_POOL, DOMAIN, QPARAMS, alias, c
 from nnport.backends.c.layers import LAYERS
 from nnport.backends.c.loops import simplify_loops
 from nnport.backends.c.mappings.products import float_layer
+from nnport.backends.c.moving_slices import gather_moving_slices
 from nnport.backends.c.nests import copied
 from nnport.backends.c.tables import EARLY_MAPPINGS
 from nnport.backends.lowering import (
@@ -42,6 +43,7 @@ def lower(graph: UGraph, destination: Destination) -> UGraph:
         graph.metadata.pop(key, None)
     _ToKernels(destination).apply_plugins(graph)
     check_interface(graph, check_type)
+    graph = gather_moving_slices(graph)
     compute_in_single(graph)
     _Early(destination).run(graph)
     graph = destination.simplify(graph)

@@ -14,6 +14,7 @@ from nnport.errors import Unsupported
 from nnport.ir import Array, Builder, OperationInfo, TensorInfo, dtypes
 from nnport.ir.analysis.costs import elements
 from nnport.ir.ops.steps import along, count_to, part
+from nnport.ir.ops.versions.indexing import scattered_mean
 
 _COMBINATIONS = {"none": "ASSIGN", "add": "ADD", "mul": "MULTIPLY", "max": "MAXIMUM", "min": "MINIMUM"}
 
@@ -90,9 +91,10 @@ def gather_slices(b: Builder, x: TensorInfo, indices: TensorInfo, *, batch_dims:
 
 
 @maps("ScatterElements", "ScatterND")
-def scatter(
-    b: Builder, x: TensorInfo, indices: TensorInfo, updates: TensorInfo, *, reduction: str, axis: int | None = None
-) -> TensorInfo:
+def scatter(b: Builder, x: TensorInfo, indices: TensorInfo, updates: TensorInfo, *, op: OperationInfo) -> TensorInfo:
+    reduction, axis = op.attrs["reduction"], op.attrs.get("axis")
+    if reduction == "mean":
+        return scattered_mean(b, op, x.dtype if dtypes.is_float(x.dtype) else dtypes.INT64)
     if not elements(updates):
         return x
     positions = _positions_of_slices(b, x, indices) if axis is None else _positions_of_elements(b, x, indices, axis)

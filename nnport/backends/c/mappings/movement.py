@@ -118,8 +118,10 @@ def pad(
     widths = np.zeros((x.rank, 2), int)
     widths[axes.ints if axes else slice(None)] = pads.value.reshape(2, -1).T
     if widths.min(initial=0) < 0:
-        cut = np.minimum(widths, 0)
-        return b.Pad(b.Slice(x, -cut[:, 0], x.sizes + cut[:, 1]), (widths - cut).T.reshape(-1), value, mode=mode)
+        cut, added = np.minimum(widths, 0), np.maximum(widths, 0).T.reshape(-1)
+        if mode != "constant":  # What is cut off is not there to be repeated.
+            return b.Pad(b.Slice(x, -cut[:, 0], x.sizes + cut[:, 1]), added, mode=mode)
+        return b.Slice(b.Pad(x, added, value), -cut[:, 0], op.output.sizes - cut[:, 0])
     if mode != "constant":
         for axis in np.flatnonzero(widths.any(axis=1)).tolist():
             x = b.Gather(x, np.pad(np.arange(x.size(axis)), widths[axis], mode), axis=axis)  # type: ignore[call-overload]
