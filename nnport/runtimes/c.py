@@ -98,7 +98,9 @@ class CompiledC(Runtime):
 
     def interface(self) -> Interface:
         inputs, outputs = ([each.port() for each in side.values()] for side in (self._inputs, self._outputs))
-        return Interface(inputs, outputs, inner=list(self._inner))
+        # Integers without a scale may be the fixed point inside a layer, which stands for nothing in the source.
+        inner = [name for name, each in self._inner.items() if each.scale or each.port().dtype.kind == "f"]
+        return Interface(inputs, outputs, inner=inner)
 
 
 def _compiled(path: Path, prefix: str, level: str) -> ctypes.CDLL:

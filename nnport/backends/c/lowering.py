@@ -137,10 +137,12 @@ def _note_qparams(graph: UGraph) -> None:
 
 def _mention_floats(graph: UGraph) -> None:
     """Whoever has a quantized model with integer ports may count on a processor without floats."""
-    if not graph.find("DequantizeLinear") or any(dtypes.is_float(x.dtype) for x in (*graph.inputs, *graph.outputs)):
+    ports = (*graph.plain_inputs, *graph.plain_outputs)
+    if not graph.find("DequantizeLinear") or any(dtypes.is_float(x.dtype) for x in ports):
         return
-    in_float = (op for op in graph.walk() if dtypes.is_float(op.output.dtype) and op.kind not in families.QDQ)
-    if kinds := sorted({op.op_type.removeprefix("Nhwc") for op in in_float if op.kind not in families.DATA_MOVEMENT}):
+    computing = (op for op in graph.walk() if op.kind not in families.QDQ | families.DATA_MOVEMENT and not op.subgraphs)
+    in_float = (op for op in computing if any(dtypes.is_float(x.dtype) for x in (*op.reads(), *op.outputs)))
+    if kinds := sorted({op.op_type.removeprefix("Nhwc") for op in in_float}):
         log.warning("These are computed in float, as they have no exact integer form here: %s.", ", ".join(kinds))
 
 

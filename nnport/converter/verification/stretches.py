@@ -72,7 +72,8 @@ class Stretches:
         unshown = self._unshown(findings.agreeing)
         for name in suspects:
             is_named_so = name in unshown and self.probe.twins[name].name == name
-            if self._tensors[name] in spoiled or is_named_so or self._is_no_guess(name, fed[name]):
+            is_no_guess = not unfed[name].agrees and self._is_no_guess(name, fed[name])  # Nor the victim of one.
+            if self._tensors[name] in spoiled or is_named_so or is_no_guess:
                 wrong = name if self._is_beyond_rounding(name, fed[name]) else None
                 return findings._replace(doubt=_seems_to_differ(name, fed), wrong=wrong)
         wrong = next(self._wrong_in_silence(fed, unfed), None)

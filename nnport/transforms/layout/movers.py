@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeAlias
 
 from nnport.errors import NotKnown
-from nnport.ir import Builder, OperationInfo, TensorInfo
+from nnport.ir import Builder, OperationInfo, Shape, TensorInfo
 from nnport.ir.analysis.quantization import is_per_tensor
 from nnport.ir.analysis.statistics import reduced_axes
 from nnport.ir.ops import families
@@ -123,15 +123,18 @@ def _becomes_channels_first(move: Move) -> bool:
 
 
 def _reshape(b: Builder, move: Move, inputs: Inputs) -> list[TensorInfo]:
-    reshape, x = move.operation, inputs[0]
+    x, (before, after) = inputs[0], _moved_shapes(move)
     assert x is not None
-    return [reshape_to(b, x, permuted(reshape.output.dims, move.result_perm), inferred_dim(reshape))]
+    return [reshape_to(b, x, after, inferred_dim(move.operation), before)]
+
+
+def _moved_shapes(move: Move) -> tuple[Shape, Shape]:
+    reshape = move.operation
+    return permuted(reshape.input(0).dims, move.operand_perm), permuted(reshape.output.dims, move.result_perm)
 
 
 def _can_be_spelled(move: Move) -> bool:
-    reshape = move.operation
-    before, after = permuted(reshape.input(0).dims, move.operand_perm), permuted(reshape.output.dims, move.result_perm)
-    return spell_reshape(before, after, inferred_dim(reshape)) is not None
+    return spell_reshape(*_moved_shapes(move), inferred_dim(move.operation)) is not None
 
 
 def _keeps_the_last_axis(move: Move) -> bool:

@@ -59,11 +59,15 @@ def inferred_dim(reshape: OperationInfo) -> Dim:
     return reshape.output.dims[target.index(-1)] if -1 in target else None
 
 
-def reshape_to(b: Builder, x: TensorInfo, dims: Shape, inferred: Dim = None) -> TensorInfo:
-    """`x` with these dimensions. Raises NotKnown, so that a rule declines, if they would have to be computed."""
-    if shapes.same(x.shape, dims):
+def reshape_to(b: Builder, x: TensorInfo, dims: Shape, inferred: Dim = None, before: Shape | None = None) -> TensorInfo:
+    """`x` with these dimensions. Raises NotKnown, so that a rule declines, if they would have to be computed.
+
+    `before` is the shape of `x`, where `dims` know its dimensions by other names than it does.
+    """
+    before = x.shape if before is None else before
+    if shapes.same(before, dims):
         return x
-    spelling = spell_reshape(x.shape or (), dims, inferred)
+    spelling = spell_reshape(before or (), dims, inferred)
     if spelling is None:
         raise NotKnown(f"{x.label} cannot be given the shape {shapes.describe(dims)} by a constant")
     [result] = b.apply(spelling.op_type, [x, spelling.operand], spelling.attrs)

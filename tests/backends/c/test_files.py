@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 from importlib import resources
 from pathlib import Path
 
@@ -170,3 +171,14 @@ def test_the_example_builds_with_one_command(tmp_path):
     picture = np.stack([*np.indices((16, 16))[::-1] / 15, np.full((16, 16), 0.5)], -1)[None].astype(np.float32)
     (want,) = load_litert(source)({done.inputs[0].name: picture})
     assert command("./classify", cwd=tmp_path).startswith(f"Class {want.argmax()}, with probability {want.max():.3f},")
+
+
+@pytest.mark.parametrize("compiler", ["cc", "clang"])
+@pytest.mark.parametrize("quantize", [None, "int8"])
+def test_a_layer_narrower_than_its_kernel_s_blocks_gives_no_warning(compiler, quantize, tmp_path):
+    if not shutil.which(compiler):
+        pytest.skip(f"it needs {compiler}")
+    model = onnx_model("g (float[1, 5] x) => (float[1, 3] y) { y = Gemm(x, w, b) }", w=floats(5, 3), b=floats(3))
+    written(model, tmp_path, quantize=quantize, calibration=quantize and floats(8, 5))
+    for level in ("-O0", "-O2", "-O3"):
+        assert command(compiler, *STRICT, level, "-c", "model.c", cwd=tmp_path) == ""

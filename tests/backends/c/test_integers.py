@@ -6,6 +6,8 @@ import tensorflow as tf
 import tf_keras
 
 import nnport
+from nnport.runtimes.c import CompiledC
+from nnport.runtimes.runtime import Job
 from tests.backends.c import machines
 from tests.backends.c.written import symbols, uses_floats, written
 from tests.backends.tflite.test_embedded import MOBILE
@@ -47,6 +49,8 @@ BODIES = {
 }
 OF_BYTES = {
     "any function": "d = Gelu(a) e = Sin(a) c = Add(d, e)",
+    "with a choice": "c = Selu(a)",
+    "comparison": "d = Greater(a, two) c = Where(d, a, b)",
     "function of each": "d = Erf(a) c = Mul(d, b)",
     "two activations": "d = MatMul(a, b) c = Div(d, six)",
 }
@@ -161,3 +165,24 @@ def test_weights_that_alone_are_quantized_stay_so(tmp_path):
     done = written(residual_cnn(), tmp_path, quantize="weights-int8", verify=True)
     assert done.verification
     assert done.footprint.constant_bytes < whole * 0.6
+
+
+def test_verifying_takes_no_fixed_point_inside_a_layer_for_a_tensor_of_the_source(tmp_path):
+    written(between_quantizers(BODIES["gates"], "int8"), tmp_path)
+    assert "int32" in (tmp_path / "model.c").read_text().partition("model_inner[]")[2].partition("};")[0]
+    assert CompiledC(Job(tmp_path / "model.c")).interface().inner == []
+
+
+def test_verifying_does_not_blame_the_layer_after_a_tensor_that_it_took_for_another(tmp_path):
+    """The code has no tensor for the floats of h, and its gated product is the most like them."""
+    text = """g (int8[1, 8, 8, 8] x) => (int8[1, 8, 8, 8] y) {
+        a = DequantizeLinear(x, scale, zero)  h = HardSwish(a)  q = QuantizeLinear(h, scale, zero)
+        mean = GlobalAveragePool(h)  gate = HardSigmoid(mean)  g = QuantizeLinear(gate, fine, zero)
+        p = com.microsoft.QLinearMul(q, scale, zero, g, fine, zero, scale, zero)
+        c = QLinearConv(p, scale, zero, w, fine, zero, scale, zero)
+        y = QLinearConv(c, scale, zero, w, fine, zero, scale, zero)
+    }"""
+    header = '<ir_version: 10, opset_import: ["": 18, "com.microsoft": 1]>'
+    constants = {"scale": np.float32(0.03), "fine": np.float32(0.008), "zero": np.int8(0)}
+    model = onnx_model(header + text, **constants, w=ints(8, 8, 1, 1, low=-60, high=60, dtype=np.int8))
+    assert written(model, tmp_path, verify=True).verification

@@ -2,9 +2,11 @@
 
 import numpy as np
 import pytest
+import tensorflow as tf
 
+import nnport
 from tests.backends.tflite.written import builtins, operations
-from tests.harness import check, floats, load_onnx, onnx_model
+from tests.harness import assert_close, check, floats, load, load_onnx, onnx_model, tf_graph, transformed
 
 BLOCKS = onnx_model(
     """g (float[N, 3, 16, 16] image) => (float[N, 2, 32, 32] mask, float[N, 5] scores) {
@@ -112,3 +114,11 @@ def test_sizes_are_computed_in_int32():
     )
     check(model, [floats(3, 4, 8)], [floats(1, 10, 8)])
     assert {x.dtype.name for op in operations(model) for x in op.outputs} == {"float32", "int32"}
+
+
+def test_a_stored_graph_whose_pooled_size_is_open(tmp_path):
+    """Read back, its dimensions have other names than inference gives them."""
+    x = floats(2, 6, 4)
+    graph_def, outputs = tf_graph(lambda x: tf.nn.max_pool(x, [2], [1], "VALID"), x, dynamic=True)
+    nnport.save(transformed(graph_def, outputs=outputs), path := tmp_path / "model.tflite")
+    assert_close(load(path)({"x0:0": x}), [np.maximum(x[:, :-1], x[:, 1:])])

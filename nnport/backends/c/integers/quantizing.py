@@ -41,20 +41,25 @@ _PICKING: dict[str, slice] = {
 
 def use_integers(graph: UGraph) -> None:
     quantizer = _Quantizer()
+    for op in [each for each in graph.walk(in_order=True) if each.kind == "QuantizeLinear"]:
+        with contextlib.suppress(Unsupported):
+            if qparams := usual_qparams(op):
+                result = Result.of(qparams, ties_to_even=graph.is_from_onnx)
+                op.graph.substitute(op.output, quantizer.quantized(op.input(0), result, op))
     for op in list(graph.walk(in_order=True)):
         with contextlib.suppress(Unsupported):
-            if op.kind == "QuantizeLinear" and (result := _result_of(op, graph.is_from_onnx)):
-                op.graph.substitute(op.output, quantizer.quantized(op.input(0), result, op))
-            elif op.kind == "Cast" and dtypes.is_integer(op.output.dtype) and op.input(0).made_by("Round"):
-                op.set_input(0, quantizer.whole(op.input(0)))
-            elif op.kind in ("ArgMax", "ArgMin") and source_of(op.input(0), MOVES).made_by("DequantizeLinear"):
-                op.set_input(0, quantizer.stored(op.input(0)).integers)
+            _decide_on_integers(op, quantizer)
     graph.prune()
 
 
-def _result_of(quantize: OperationInfo, ties_to_even: bool) -> Result | None:
-    qparams = usual_qparams(quantize)
-    return qparams and Result.of(qparams, ties_to_even)
+def _decide_on_integers(op: OperationInfo, q: "_Quantizer") -> None:
+    """For the operators that give plain integers or booleans."""
+    if op.kind in families.COMPARISONS and (table := tabulated(op.output)):
+        op.graph.substitute(op.output, looked_up(Builder(op.graph, op.origin), *table, op.output.sizes))
+    elif op.kind == "Cast" and dtypes.is_integer(op.output.dtype) and op.input(0).made_by("Round"):
+        op.set_input(0, q.whole(op.input(0)))
+    elif op.kind in ("ArgMax", "ArgMin") and source_of(op.input(0), MOVES).made_by("DequantizeLinear"):
+        op.set_input(0, q.stored(op.input(0)).integers)
 
 
 class _Quantizer:
@@ -86,7 +91,8 @@ class _Quantizer:
             raise Unsupported("it is computed from floats")
         if bounds := clamp_of(op):
             return self.quantized(op.input(0), result.within(*bounds), op, depth)
-        if op.kind in _PICKING and not _is_stored_as(x, result):
+        table = tabulated(x) if op.kind in families.ELEMENTWISE else None
+        if op.kind in _PICKING and not table and not _is_stored_as(x, result):
             inputs = list(op.inputs)
             if op.kind == "Pad":
                 inputs[2:3] = [op.optional_input(2) or b.constant(0.0)]
@@ -96,8 +102,8 @@ class _Quantizer:
         with contextlib.suppress(Unsupported):
             if op.kind in _KERNELS and (y := _KERNELS[op.kind](b, self, op, result)):
                 return y
-        if op.kind in families.ELEMENTWISE and (found := tabulated(x)):
-            return looked_up(b, found[0], result.rounded(found[1]), x.sizes)
+        if table:
+            return looked_up(b, table[0], result.rounded(table[1]), x.sizes)
         if (fixed := self.fixed(x)).error > _LARGEST_ERROR * result.scale:
             raise Unsupported("fixed point is not exact enough")
         return _requantized(b, fixed, result)

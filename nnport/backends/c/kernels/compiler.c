@@ -1,7 +1,7 @@
 /* What compilers offer beyond C99. Each of these has a plain fallback. */
 
 #ifdef __GNUC__
-#define ALWAYS_INLINE inline __attribute__((always_inline))
+#define ALWAYS_INLINE inline __attribute__((always_inline, unused))
 #else
 #define ALWAYS_INLINE inline
 #endif

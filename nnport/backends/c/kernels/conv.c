@@ -67,8 +67,8 @@ static ALWAYS_INLINE void convolve_DATA_WEIGHT_SUM_RESULT(const window *w, const
 
 /* Convolutions and dense layers of any type, eight output channels at a time.
    The weights are [kernel height][kernel width][channels of a group][output channels]. */
-static void conv_DATA_WEIGHT_SUM_RESULT(const window *w, const epilogue_SUM *e, const DATA *x, const WEIGHT *weights,
-                                        RESULT *y, int32_t first_row, int32_t rows)
+static NEVER_INLINE void conv_DATA_WEIGHT_SUM_RESULT(const window *w, const epilogue_SUM *e, const DATA *x,
+                                                     const WEIGHT *weights, RESULT *y, int32_t first_row, int32_t rows)
 {
     const int32_t together = is_depthwise(w) ? w->output_channels : w->output_channels / w->groups;
     for (int32_t row = first_row; row < first_row + rows; row++) {

@@ -60,7 +60,8 @@ static NEVER_INLINE int32_t lacking_sum(const int8_t *x, int32_t length, int32_t
 #if HAS_DSP
     int32_t k = 0, surplus = 0;
     for (; k + 4 <= length; k += 4) surplus = __smlad(__sxtb16(load_word(x + k)), odd_bytes(load_word(x + k)), surplus);
-    sum = subtract_int32(sum, k + 1 < length ? add_int32(surplus, x[k] * x[k + 1]) : surplus);
+    if (k + 1 < length) surplus = add_int32(surplus, x[k] * x[k + 1]);
+    sum = (int32_t)((uint32_t)sum - (uint32_t)surplus);
 #endif
     return sum;
 }
