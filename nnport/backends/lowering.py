@@ -4,6 +4,7 @@ import functools
 import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -79,6 +80,9 @@ class Lowering:
 
     keeps_sizes = True  # Whether a replacement's result is taken to have the sizes that were known of the old one.
 
+    # For a target that lowers twice: the mappings to core operators, whose results are simplified in between.
+    early_mappings: Mapping[str, Callable[..., Any]] = MappingProxyType({})
+
     def __init__(self, destination: Destination) -> None:
         self.destination, self.target = destination, destination.target
         self._plugins = self.target.plugin_mappings if destination.heeds_plugins else {}
@@ -120,6 +124,9 @@ class Lowering:
         if target.channels_last and (twin := channels_last.TWINS.get(op.kind)) and target.writes(twin):
             ways.append(channels_last.wrap)
         return [*ways, expand_operation] if op.kind in EXPANSIONS else ways
+
+    def early_ways(self, op: OperationInfo) -> list[Way]:
+        return [functools.partial(mapped, self.early_mappings[op.kind])] if op.kind in self.early_mappings else []
 
     def work_around(self, b: Builder, op: OperationInfo) -> Any:
         """Where a remedy cannot be built, the operation is refused: any other way would meet the fault."""

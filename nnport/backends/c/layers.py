@@ -9,6 +9,7 @@ from nnport.backends.c import syntax
 from nnport.backends.c.kernel import Site
 from nnport.backends.c.windows import Sliding, Window
 from nnport.ir import Array, Builder, Constant, DType, OperationInfo, TensorInfo, dtypes
+from nnport.ir.analysis.operands import sole_producer
 from nnport.ir.analysis.quantization import qparams_of
 from nnport.ir.ops import families
 
@@ -57,6 +58,17 @@ class Layer(NamedTuple):
         channel_scales[channel_scales == 0] = channel_scales.max()  # Those that are all padding.
         is_by_channel = (channel_scales > 0).all() and ((scales == channel_scales) | (steps == 0)).all()
         return (steps, channel_scales) if is_by_channel and np.abs(steps).max() < 2**15 else None
+
+
+def layer_ending_in(op: OperationInfo) -> tuple[OperationInfo, Layer] | None:
+    """The operation itself, or the MatMul to which it adds a bias."""
+    if op.kind in LAYERS:
+        return (op, layer) if (layer := Layer.of(op)) else None
+    for x, bias in (op.reads(), op.reads()[::-1]) if op.kind == "Add" else ():
+        product = sole_producer(x, "MatMul")
+        if product and x.sizes == op.output.sizes and (layer := Layer.of(product)):
+            return product, layer._replace(bias=bias)
+    return None
 
 
 def _stored(x: TensorInfo) -> tuple[Array, Array] | None:

@@ -1,12 +1,10 @@
 """The steps that turn a core graph into a graph of kernels."""
 
-import functools
 import json
 
 from nnport.backends.c.fusion import fuse
 from nnport.backends.c.integers.quantizing import use_integers
 from nnport.backends.c.kernel import ALIAS, CONV_POOL, DOMAIN, QPARAMS, alias, check_type, storage
-from nnport.backends.c.layers import LAYERS
 from nnport.backends.c.loops import simplify_loops
 from nnport.backends.c.mappings.products import float_layer
 from nnport.backends.c.moving_slices import gather_moving_slices
@@ -17,7 +15,6 @@ from nnport.backends.lowering import (
     Lowering,
     Way,
     check_interface,
-    mapped,
     refusal,
     stay,
     step_aside,
@@ -65,16 +62,17 @@ def lower(graph: UGraph, destination: Destination) -> UGraph:
 
 
 class _ToKernels(Lowering):
+    early_mappings = EARLY_MAPPINGS
+
     def ways(self, op: OperationInfo) -> list[Way]:
         if op.domain == DOMAIN:
             return [stay]
         if any(x.dtype == dtypes.UNKNOWN or not shapes.is_static(x.shape) for x in op.reads()):
-            raise Unsupported(UNTYPED)
+            raise Unsupported(UNTYPED)  # It is left out of the error if the operator that caused it is there.
         if op.kind == "Identity":
             return [step_aside]
         ways = [way for way in super().ways(op) if way is not expand_operation or op.kind not in TWINS.values()]
-        early = [functools.partial(mapped, EARLY_MAPPINGS[op.kind])] if op.kind in EARLY_MAPPINGS else []
-        return [_require_fixed_results, without_elements, *early, *[float_layer] * (op.kind in LAYERS), *ways]
+        return [_require_fixed_results, without_elements, *self.early_ways(op), *ways]
 
 
 class _Early(_ToKernels):
@@ -84,9 +82,7 @@ class _Early(_ToKernels):
         return Builder(op.graph, (CONV_POOL, *op.origin) if op.kind == "ConvPool" else op.origin)
 
     def ways(self, op: OperationInfo) -> list[Way]:
-        if not self.target.writes(op.kind):
-            return super().ways(op)
-        return [functools.partial(mapped, EARLY_MAPPINGS[op.kind]), stay] if op.kind in EARLY_MAPPINGS else [stay]
+        return [*self.early_ways(op), stay] if self.target.writes(op.kind) else super().ways(op)
 
 
 class _Layers(Lowering):

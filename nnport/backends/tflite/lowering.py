@@ -1,13 +1,10 @@
 """The steps that turn a core graph into a graph of TFLite's operators."""
 
-import functools
-
 from nnport.backends.lowering import (
     UNTYPED,
     Lowering,
     Way,
     check_interface,
-    mapped,
     refusal,
     stay,
     step_aside,
@@ -66,6 +63,8 @@ def lower(graph: UGraph, destination: Destination) -> UGraph:
 
 
 class _ToBuiltins(Lowering):
+    early_mappings = EARLY_MAPPINGS
+
     def builder(self, op: OperationInfo) -> Builder:
         return BuiltinBuilder(op)
 
@@ -80,9 +79,6 @@ class _ToBuiltins(Lowering):
         if op.kind in TWINS.values():  # Its expansion is the operator that it was made from.
             ways.remove(expand_operation)
         return [without_elements, remedy, *self.early_ways(op), with_fewer_axes, in_32_bits, *ways]
-
-    def early_ways(self, op: OperationInfo) -> list[Way]:
-        return [functools.partial(mapped, EARLY_MAPPINGS[op.kind])] if op.kind in EARLY_MAPPINGS else []
 
 
 class _Early(_ToBuiltins):

@@ -16,7 +16,7 @@ from nnport.backends.c.integers.layers import Products, integer_layer
 from nnport.backends.c.integers.numbers import Fixed, Result, multiplier_for, rescaled
 from nnport.backends.c.integers.tables import looked_up, tabulated
 from nnport.backends.c.kernel import Call, add_kernel
-from nnport.backends.c.layers import LAYERS, Layer, clamp_of, real_values
+from nnport.backends.c.layers import LAYERS, clamp_of, layer_ending_in, real_values
 from nnport.backends.c.mappings.reductions import along_rows
 from nnport.backends.c.nests import elementwise
 from nnport.backends.c.pools import AveragePool
@@ -27,6 +27,7 @@ from nnport.ir import Builder, OperationInfo, TensorInfo, UGraph, dtypes
 from nnport.ir.analysis.costs import elements
 from nnport.ir.analysis.traversal import source_of, upstream
 from nnport.ir.ops import families
+from nnport.ir.rewriting import joined_origins
 
 _LONGEST_WAY = 48
 _LARGEST_ERROR = 1 / 4  # In steps of a result. Rounding twice adds at most three more quarters.
@@ -126,18 +127,17 @@ def _requantized(b: Builder, x: Fixed, result: Result) -> TensorInfo:
     return elementwise(b, result.rescaled(x.centred(), x.scale / result.scale), result.dtype, x.integers)
 
 
-def _layer(
-    b: Builder, q: _Quantizer, op: OperationInfo, result: Result, added: TensorInfo | None = None
-) -> TensorInfo | None:
-    if (layer := Layer.of(op)) is None or (bias := layer._replace(bias=added or layer.bias).constant_bias()) is None:
+def _layer(b: Builder, q: _Quantizer, op: OperationInfo, result: Result) -> TensorInfo | None:
+    source, layer = layer_ending_in(op) or (op, None)
+    if layer is None or (bias := layer.constant_bias()) is None:
         return None
+    b.origin = joined_origins([source, op])
     return integer_layer(b, Products.of(layer, q.stored(layer.x), bias), result, op.output.sizes)
 
 
 def _add(b: Builder, q: _Quantizer, op: OperationInfo, result: Result) -> TensorInfo | None:
-    for x, bias in (op.reads(), op.reads()[::-1]):
-        if op.kind == "Add" and (product := x.made_by("MatMul")) and x.sizes == op.output.sizes:
-            return _layer(Builder(b.graph, product.origin), q, product, result, bias)
+    if layer_ending_in(op):
+        return _layer(b, q, op, result)
     operands = list(map(q.stored, op.reads()))
     bits = 20 if all(x.integers.dtype == np.int8 for x in operands) else 15 - any(x.zero for x in operands)
     unit = 2 * max(x.scale for x in operands)

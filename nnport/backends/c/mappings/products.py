@@ -6,7 +6,7 @@ import numpy as np
 
 from nnport.backends.c import syntax
 from nnport.backends.c.formulas import Formula
-from nnport.backends.c.layers import LAYERS, Convolution, Layer, clamp_of, narrowest
+from nnport.backends.c.layers import LAYERS, Convolution, clamp_of, layer_ending_in, narrowest
 from nnport.backends.c.mappings.reductions import reduction
 from nnport.backends.c.nests import Nest, View, add_nests, broadcast, contiguous
 from nnport.backends.c.tables import maps
@@ -18,11 +18,12 @@ from nnport.ir.rewriting import joined_origins
 
 
 def float_layer(b: Builder, op: OperationInfo) -> TensorInfo | None:
-    """A layer, or a layer with its activation. Quantized weights stay so."""
+    """A layer, with the bias and the activation that end in this operation. Quantized weights stay so."""
     low, high = clamp_of(op) or (-math.inf, math.inf)
-    source = op if op.kind in LAYERS else sole_producer(op.input(0), *LAYERS) if clamp_of(op) else None
-    if source is None or source.output.dtype != dtypes.FLOAT32 or (layer := Layer.of(source)) is None:
+    last = sole_producer(op.input(0), "Add", *LAYERS) if clamp_of(op) else op
+    if last is None or op.output.dtype != dtypes.FLOAT32 or (found := layer_ending_in(last)) is None:
         return None
+    source, layer = found
     if (bias := layer.constant_bias()) is None and source is not op:
         return None
     b.origin = joined_origins([source, op])
@@ -37,7 +38,7 @@ def float_layer(b: Builder, op: OperationInfo) -> TensorInfo | None:
     else:
         weights = permuted(b, layer.weights, layer.axes)
     kernel = Convolution(layer.window, (dtypes.FLOAT32, weights.dtype, dtypes.FLOAT32, dtypes.FLOAT32), **epilogue)
-    y = add_sliding(b, layer.name, kernel, [layer.x, weights], dtypes.FLOAT32, source.output.sizes)
+    y = add_sliding(b, layer.name, kernel, [layer.x, weights], dtypes.FLOAT32, op.output.sizes)
     return plus(b, y, layer.bias if bias is None else None)
 
 

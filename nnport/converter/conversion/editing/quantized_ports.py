@@ -42,7 +42,7 @@ class QuantizedPort(NamedTuple):
 
 
 def retype(graph: UGraph, io_type: str) -> None:
-    """The ports that change are recorded in the metadata, as only TFLite has a place for their parameters."""
+    """The ports that change are recorded in the metadata, as not every format has a place for their parameters."""
     b, dtype = Builder(graph), np.dtype(io_type)
     found = {x: _qparams_of(x, is_input=x in graph.inputs) for x in (*graph.plain_inputs, *graph.plain_outputs)}
     if not any(found.values()):
