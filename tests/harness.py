@@ -222,7 +222,8 @@ def is_beyond(target, refusal):
 
 
 def check_tf(function, *arrays, dynamic=False, **keywords):
-    """`check` for a TensorFlow function on these arrays."""
+    """`check` for a TensorFlow function on these arrays. With open sizes, C would only repeat the fixed ones."""
+    keywords.setdefault("targets", WITH_OPEN_SIZES if dynamic else TARGETS)
     graph_def, outputs = tf_graph(function, *arrays, dynamic=dynamic)
     return check(graph_def, {f"x{i}:0": np.asarray(a) for i, a in enumerate(arrays)}, outputs=outputs, **keywords)
 

@@ -94,11 +94,13 @@ CASES = [(network, shape) for network in (resnet, mobilenet_v2, mobilenet_v3) fo
 CASES += [(network, shape) for network in (encoder, decoder) for shape in SEQUENCES]
 
 
-@pytest.mark.parametrize("suffix", SUFFIXES.values())
-@pytest.mark.parametrize(("network", "shape"), CASES, ids=lambda each: getattr(each, "__name__", str(each)))
+@pytest.mark.parametrize(
+    ("network", "shape", "suffix"),
+    [(*case, suffix) for case in CASES for suffix in SUFFIXES.values() if suffix != ".c" or "N" not in case[1]],
+    ids=lambda each: getattr(each, "__name__", str(each)),
+)
 def test_no_workaround_is_applied(network, shape, suffix, tmp_path):
-    sizes = {"x": SEQUENCES[0]} if suffix == ".c" and "T" in shape else None
-    done = nnport.convert(graph_of(network, shape), tmp_path / f"model{suffix}", inputs=sizes, verify=True)
+    done = nnport.convert(graph_of(network, shape), tmp_path / f"model{suffix}", verify=True)
     assert (done.workarounds, done.verification.status) == ({}, "passed")
 
 

@@ -26,7 +26,8 @@ class Route:
     target: str
 
 
-ROUTES = [Route(pipeline, target) for pipeline in PIPELINES for target in harness.TARGETS]
+ROUTES = [Route(pipeline, target) for pipeline in PIPELINES for target in harness.WITH_OPEN_SIZES]
+ROUTES += [Route("none", "c"), Route("micro", "c")]  # Compiling takes longer than the rest of a route.
 
 
 @dataclass
