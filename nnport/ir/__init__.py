@@ -1,6 +1,6 @@
 """The framework-neutral graph, and the means to build and rewrite it."""
 
-from nnport.ir import stored  # noqa: F401 - It tells pickle how to store a graph. as stored  # noqa: F401 - It tells pickle how to store a graph.
+from nnport.ir import stored  # noqa: F401 - It tells pickle how to store a graph.
 from nnport.ir.builder import Body as Body
 from nnport.ir.builder import Builder as Builder
 from nnport.ir.builder import Operand as Operand

@@ -16,12 +16,13 @@ from nnport.backends.c.integers.numbers import LIMIT, Fixed, Result, rescaled
 from nnport.backends.c.integers.tables import looked_up, tabulated
 from nnport.backends.c.kernel import add_kernel
 from nnport.backends.c.layers import LAYERS, Layer, clamp_of, real_values
-from nnport.backends.c.mappings.reductions import reduce, reduced_axes
+from nnport.backends.c.mappings.reductions import reduce
 from nnport.backends.c.nests import elementwise
 from nnport.backends.c.resizing import WEIGHT_BITS, Bilinear
 from nnport.errors import Unsupported
 from nnport.ir import Array, Builder, OperationInfo, TensorInfo, dtypes
 from nnport.ir.analysis.quantization import QuantParams, is_per_tensor, qparams_of
+from nnport.ir.analysis.statistics import reduced_axes
 from nnport.ir.ops import families
 from nnport.ir.patterns import uniform_value
 

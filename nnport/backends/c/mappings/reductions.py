@@ -12,16 +12,10 @@ from nnport.backends.c.tables import maps
 from nnport.errors import Unsupported
 from nnport.ir import Builder, DType, OperationInfo, TensorInfo, dtypes
 from nnport.ir.analysis.costs import elements
+from nnport.ir.analysis.statistics import reduced_axes
 from nnport.ir.ops.steps import moved
 
 _FUNCTIONS = {"ReduceMax": "max", "ReduceMin": "min", "ReduceProd": "multiply", "ReduceSum": "add"}
-
-
-def reduced_axes(op: OperationInfo) -> list[int]:
-    x, listed = op.input(0), op.optional_input(1)
-    if listed is not None and listed.ints:
-        return sorted({axis % x.rank for axis in listed.ints})
-    return [] if op.attrs["noop_with_empty_axes"] else list(range(x.rank))
 
 
 def extremes(dtype: DType) -> tuple[float, float]:
