@@ -60,3 +60,7 @@ def product(b: Builder, multiply: Callable[[TensorInfo, TensorInfo], TensorInfo]
 
 def squared_magnitude(b: Builder, z: Complex) -> TensorInfo:
     return b.Add(b.Mul(z.real, z.real), b.Mul(z.imag, z.imag))
+
+
+def polar(b: Builder, radius: TensorInfo, phase: TensorInfo) -> Complex:
+    return Complex(b.Mul(radius, b.Cos(phase)), b.Mul(radius, b.Sin(phase)))

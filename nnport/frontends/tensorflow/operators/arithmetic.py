@@ -1,16 +1,23 @@
 """Operators that combine, compare or choose between tensors, element by element."""
 
 import functools
-import math
 
 import numpy as np
 
+from nnport.frontends.lowering.division import floor_div, floor_mod, truncate_div, truncate_mod
+from nnport.frontends.lowering.special_functions import atan2
 from nnport.frontends.lowering.vectors import rank_of
 from nnport.frontends.registry import lowerings
 from nnport.ir import Builder, TensorInfo, dtypes, shapes
 from nnport.ir.ops.steps import trailing
 
 lowers = lowerings("tensorflow").register
+
+lowers("Atan2")(atan2)
+lowers("FloorDiv")(floor_div)
+lowers("FloorMod")(floor_mod)
+lowers("TruncateDiv")(truncate_div)
+lowers("Mod", "TruncateMod")(truncate_mod)
 
 
 @lowers("AddN", "AccumulateNV2")
@@ -27,49 +34,6 @@ def bias_add(b: Builder, x: TensorInfo, bias: TensorInfo, *, data_format: str = 
 def squared_difference(b: Builder, x: TensorInfo, y: TensorInfo) -> TensorInfo:
     difference = b.Sub(x, y)
     return b.Mul(difference, difference)
-
-
-def _is_never_negative(x: TensorInfo) -> bool:
-    if x.constant is not None:
-        return bool((x.value >= 0).all())
-    if x.elements is not None:  # A name stands for a size.
-        return all(isinstance(each, str) or (each is not None and each >= 0) for each in x.elements)
-    return x.dtype.kind == "u"
-
-
-@lowers("FloorDiv")
-def floor_div(b: Builder, x: TensorInfo, y: TensorInfo) -> TensorInfo:
-    quotient = b.Div(x, y)
-    if dtypes.is_float(x.dtype):
-        return b.Floor(quotient)
-    if _is_never_negative(x) and _is_never_negative(y):
-        return quotient
-    # Div rounds towards zero, which is one too high where the remainder and the divisor differ in sign.
-    remainder = b.Sub(x, b.Mul(quotient, y))
-    return b.Sub(quotient, b.cast(_differ_in_sign(b, remainder, y), x.dtype))
-
-
-def _differ_in_sign(b: Builder, remainder: TensorInfo, divisor: TensorInfo) -> TensorInfo:
-    return b.Less(remainder if _is_never_negative(divisor) else b.Mul(remainder, b.Sign(divisor)), 0)
-
-
-@lowers("FloorMod")
-def floor_mod(b: Builder, x: TensorInfo, y: TensorInfo) -> TensorInfo:
-    if not dtypes.is_float(x.dtype):
-        return b.Mod(x, y)
-    remainder = b.Mod(x, y, fmod=1)
-    return b.Where(_differ_in_sign(b, remainder, y), b.Add(remainder, y), remainder)
-
-
-@lowers("TruncateDiv")
-def truncate_div(b: Builder, x: TensorInfo, y: TensorInfo) -> TensorInfo:
-    quotient = b.Div(x, y)
-    return b.Mul(b.Sign(quotient), b.Floor(b.Abs(quotient))) if dtypes.is_float(x.dtype) else quotient
-
-
-@lowers("Mod", "TruncateMod")
-def truncate_mod(b: Builder, x: TensorInfo, y: TensorInfo) -> TensorInfo:
-    return b.Mod(x, y, fmod=1) if dtypes.is_float(x.dtype) else b.Sub(x, b.Mul(b.Div(x, y), y))
 
 
 def _unless_zero(b: Builder, tested: TensorInfo, result: TensorInfo) -> TensorInfo:
@@ -99,17 +63,6 @@ def x_log_y(b: Builder, x: TensorInfo, y: TensorInfo) -> TensorInfo:
 @lowers("Xlog1py")
 def x_log1p_y(b: Builder, x: TensorInfo, y: TensorInfo) -> TensorInfo:
     return _unless_zero(b, x, b.Mul(x, b.Log1p(y)))
-
-
-@lowers("Atan2")
-def atan2(b: Builder, y: TensorInfo, x: TensorInfo) -> TensorInfo:
-    def has_sign_bit(value: TensorInfo) -> TensorInfo:
-        return b.Less(b.Add(value, b.Div(1, value)), 0)  # The reciprocal tells -0 from 0.
-
-    height, width = b.Abs(y), b.Abs(x)
-    angle = b.Atan(b.Where(b.Equal(height, width), b.Sign(height), b.Div(height, width)))
-    angle = b.Where(has_sign_bit(x), b.Sub(math.pi, angle), angle)
-    return b.Where(has_sign_bit(y), b.Neg(angle), angle)
 
 
 @lowers("ClipByValue")

@@ -4,8 +4,8 @@ import numpy as np
 
 from nnport.errors import InvalidOperation
 from nnport.frontends.lowering.complex_tensors import squared_magnitude
+from nnport.frontends.lowering.fourier import separated
 from nnport.frontends.registry import lowerings
-from nnport.frontends.tensorflow.operators.fourier import separated
 from nnport.ir import Builder, TensorInfo, dtypes
 from nnport.ir.ops.steps import count_to, scalar
 

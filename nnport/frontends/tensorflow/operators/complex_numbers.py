@@ -11,9 +11,11 @@ from nnport.frontends.lowering.complex_tensors import (
     as_complex,
     conjugate,
     is_complex,
+    polar,
     product,
     squared_magnitude,
 )
+from nnport.frontends.lowering.special_functions import atan2
 from nnport.frontends.registry import lowerings
 from nnport.frontends.tensorflow.operators import (  # noqa: F401 (the real operators are registered first)
     arithmetic,
@@ -100,7 +102,7 @@ def magnitude(b: Builder, z: Value) -> TensorInfo:
 
 @lowers("Angle")
 def angle(b: Builder, z: Value) -> TensorInfo:
-    return arithmetic.atan2(b, imaginary_part(b, z), real_part(b, z))
+    return atan2(b, imaginary_part(b, z), real_part(b, z))
 
 
 @lowers("Conj")
@@ -154,13 +156,9 @@ def _reciprocal(b: Builder, real: Real, z: Complex) -> Complex:
     return conjugate(b, z).map(lambda part: b.Div(part, divisor))
 
 
-def _polar(b: Builder, radius: TensorInfo, phase: TensorInfo) -> Complex:
-    return Complex(b.Mul(radius, b.Cos(phase)), b.Mul(radius, b.Sin(phase)))
-
-
 @_extends("Exp")
 def _exp(b: Builder, real: Real, z: Complex) -> Complex:
-    return _polar(b, real(z.real), z.imag)
+    return polar(b, real(z.real), z.imag)
 
 
 @_extends("Log")
@@ -170,7 +168,7 @@ def _log(b: Builder, real: Real, z: Complex) -> Complex:
 
 @_extends("Sqrt")
 def _sqrt(b: Builder, real: Real, z: Complex) -> Complex:
-    return _polar(b, real(magnitude(b, z)), b.Mul(angle(b, z), 0.5))
+    return polar(b, real(magnitude(b, z)), b.Mul(angle(b, z), 0.5))
 
 
 @_extends("Equal")

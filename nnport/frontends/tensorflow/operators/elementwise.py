@@ -1,11 +1,11 @@
 """The operators that are core ones under another name, and functions of one element at a time."""
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 
 from nnport.errors import Unsupported
+from nnport.frontends.lowering.special_functions import digamma, erfc, log_gamma
 from nnport.frontends.registry import lowerings
 from nnport.ir import Builder, DType, TensorInfo, dtypes
 
@@ -41,6 +41,10 @@ def _renamed(op_type: str) -> Callable[..., TensorInfo]:
 
 for _name, _op_type in _ONE_TO_ONE.items():
     lowers(_name)(_renamed(_op_type))
+
+lowers("Digamma")(digamma)
+lowers("Erfc")(erfc)
+lowers("Lgamma")(log_gamma)
 
 
 def cast(b: Builder, x: TensorInfo, *, DstT: DType, Truncate: bool = False) -> TensorInfo:
@@ -108,53 +112,3 @@ def relu6(b: Builder, x: TensorInfo) -> TensorInfo:
 @lowers("LeakyRelu")
 def leaky_relu(b: Builder, x: TensorInfo, *, alpha: float = 0.2) -> TensorInfo:
     return b.LeakyRelu(x, alpha=alpha)
-
-
-def polynomial(b: Builder, x: TensorInfo, coefficients: Sequence[float]) -> TensorInfo:
-    """The highest power comes first."""
-    total = b.constant(coefficients[0], x.dtype)
-    for coefficient in coefficients[1:]:
-        total = b.Add(b.Mul(total, x), coefficient)
-    return total
-
-
-@lowers("Erfc")
-def erfc(b: Builder, x: TensorInfo) -> TensorInfo:
-    """1 - erf(x) cancels to nothing in the tail, where Laplace's continued fraction converges quickly."""
-    tail = fraction = b.Max(x, 1.5)
-    for step in range(24, 0, -1):
-        fraction = b.Add(tail, b.Div(step / 2, fraction))
-    small = b.Div(b.Exp(b.Neg(b.Mul(tail, tail))), b.Mul(fraction, math.sqrt(math.pi)))
-    return b.Where(b.Greater(x, 1.5), small, b.Sub(1, b.Erf(x)))
-
-
-_SHIFT = 6  # From here on, the asymptotic series of the gamma function are exact to single precision and beyond.
-
-
-def _reflected(b: Builder, x: TensorInfo) -> tuple[TensorInfo, TensorInfo, TensorInfo]:
-    """Where x is negative; x, or there 1 - x; and pi times its distance from the nearest integer."""
-    negative = b.Less(x, 0)
-    return negative, b.Where(negative, b.Sub(1, x), x), b.Mul(b.Sub(x, b.Round(x)), math.pi)
-
-
-@lowers("Lgamma")
-def log_gamma(b: Builder, x: TensorInfo) -> TensorInfo:
-    negative, z, angle = _reflected(b, x)
-    shifted = b.Add(z, _SHIFT)
-    series = b.Div(polynomial(b, b.Pow(shifted, -2), (-1 / 1680, 1 / 1260, -1 / 360, 1 / 12)), shifted)
-    y = b.Sub(b.Mul(b.Sub(z, 0.5), b.Log(shifted)), b.Add(z, _SHIFT - math.log(2 * math.pi) / 2))
-    for step in range(_SHIFT):
-        y = b.Sub(y, b.Log(b.Div(b.Add(z, step), shifted)))
-    y = b.Add(y, series)
-    return b.Where(negative, b.Sub(b.Log(b.Div(math.pi, b.Abs(b.Sin(angle)))), y), y)
-
-
-@lowers("Digamma")
-def digamma(b: Builder, x: TensorInfo) -> TensorInfo:
-    negative, z, angle = _reflected(b, x)
-    shifted = b.Add(z, _SHIFT)
-    series = polynomial(b, b.Pow(shifted, -2), (-1 / 240, 1 / 252, -1 / 120, 1 / 12, 0))
-    y = b.Sub(b.Sub(b.Log(shifted), b.Div(0.5, shifted)), series)
-    for step in range(_SHIFT):
-        y = b.Sub(y, b.Reciprocal(b.Add(z, step)))
-    return b.Where(negative, b.Sub(y, b.Div(math.pi, b.Tan(angle))), y)

@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from nnport.frontends.lowering.convolution import to_channels_first, to_channels_last
+from nnport.frontends.lowering.special_functions import polynomial
 from nnport.frontends.registry import lowerings
-from nnport.frontends.tensorflow.operators.elementwise import polynomial
 from nnport.ir import Builder, Dim, TensorInfo, dtypes, shapes
 from nnport.ir.ops.shape_rules import contents
 from nnport.ir.ops.steps import END, count_to, trailing
