@@ -14,13 +14,15 @@ from nnport.ir.graph import CORE
 
 
 def convert(source: Any, output: PathLike, **options: Any) -> Conversion:
-    """Convert a model, which is a path, a proto, TFLite bytes or a UGraph, to the format of `output`'s suffix.
+    """Convert a model to the format of `output`'s suffix.
 
+    The model is a path, a proto, TFLite bytes, a UGraph, an ExportedProgram, or a torch module with `example_inputs`.
     With `verify=True`, a mismatch raises an NnportError, and the written file stays for a closer look: beside
     an earlier output, if there is one.
     """
     with reading.blaming(source):
-        done = driver.convert(source, Path(output), Options.of(options))
+        chosen = Options.of(options)
+        done = driver.convert(reading.exported(source, chosen), Path(output), chosen)
     if done.verification is not None and done.verification.status == "failed":
         raise VerificationFailed(done.verification)
     if done.verification is not None and done.verification.status == "inconclusive":
@@ -31,13 +33,14 @@ def convert(source: Any, output: PathLike, **options: Any) -> Conversion:
 def parse(source: Any, **options: Any) -> UGraph:
     """A graph of the source's own operators. It takes the options that choose, cut and freeze."""
     with reading.blaming(source):
-        return reading.read(source, Options.of(options, READING))
+        chosen = Options.of(options, READING)
+        return reading.read(reading.exported(source, chosen), chosen)
 
 
 def legalize(source: Any, **options: Any) -> UGraph:
     """A new graph of core operators, from a parsed graph or from anything that `parse` takes."""
     with reading.blaming(source):
-        return reading.legalize(reading.read(source, Options.of(options, READING)))
+        return reading.legalize(parse(source, **options))
 
 
 def save(graph: UGraph, output: PathLike, **options: Any) -> None:
@@ -52,7 +55,7 @@ def inspect(source: Any, *, ops: bool = False, **options: Any) -> inspection.Ins
     """A model's inputs, outputs, operators and sizes, and what in it cannot be converted."""
     with reading.blaming(source):
         chosen = Options.of(options, (*READING, "pipeline", "transforms", "skip", "report"))
-        found, graph, done = inspection.inspect(source, chosen, ops)
+        found, graph, done = inspection.inspect(reading.exported(source, chosen), chosen, ops)
         if chosen.report:
             from nnport.converter.report import page
 
@@ -71,6 +74,7 @@ def verify(source: Any, converted: PathLike, **options: Any) -> Verification:
     chosen = Options.of(options | {"verify": True}, (*READING, *EDITING, "verify", "data", "pixel_range", "report"))
     with reading.blaming(source):
         chosen = chosen.with_recorded(verifying.metadata_of(Path(converted)))
+        source = reading.exported(source, chosen)
         verification = verifying.verify(source, Path(converted), chosen)
         if chosen.report:
             page.write_for_verification(Path(chosen.report), source, chosen, verification)

@@ -24,6 +24,8 @@ class Options:
     # Reading
     frontend: str | None = None
     signature: str | None = None
+    example_inputs: Any = None
+    dynamic_shapes: Any = None
     inputs: Listed = ()
     outputs: Listed = ()
     freeze: Listed = ()
@@ -143,15 +145,16 @@ def _recorded(metadata: Mapping[str, str]) -> dict[str, Any]:
 OPTIONS_KEY = "nnport.options"
 IO_TYPES = ("int8", "uint8", "float32")
 _ALIASES = {"from_": "frontend", "output_nodes": "outputs"}
-READING = ("frontend", "signature", "inputs", "outputs", "freeze", "freeze_defaults")
+_CHOOSING = ("signature", "inputs", "outputs", "freeze", "freeze_defaults")
+READING = ("frontend", "example_inputs", "dynamic_shapes", *_CHOOSING)
 EDITING = (
     *("batch", "layout", "inputs_as_nchw", "outputs_as_nchw", "inputs_as_nhwc", "outputs_as_nhwc"),
     *("reverse_input_channels", "mean_values", "scale_values", "rename_inputs", "rename_outputs", "dequantize"),
 )
 # What the result of these no longer holds, nothing brings back.
-LOSSY = ("signature", "inputs", "outputs", "freeze", "freeze_defaults", "batch", "quantize", "dequantize", "io_type")
+LOSSY = (*_CHOOSING, "batch", "quantize", "dequantize", "io_type")
 _RECORDED = (
-    *READING[1:],
+    *_CHOOSING,
     *EDITING,
     "pipeline",
     "transforms",

@@ -12,6 +12,7 @@ from nnport.converter.conversion.editing import cutting
 from nnport.converter.conversion.options import Options
 from nnport.errors import NnportError, UsageError, log
 from nnport.frontends.legalization import Legalization
+from nnport.frontends.pytorch import exporting
 from nnport.frontends.registry import FRONTENDS, LEGALIZERS, Parser, lowerings
 from nnport.ir import TensorInfo, TensorType, UGraph
 from nnport.ir.builder import rebuilt
@@ -51,6 +52,15 @@ def blaming(source: Any) -> Iterator[None]:
         raise NnportError(f"{name}: the model is too large or too deeply nested for this machine.") from failure
 
 
+def exported(source: Any, options: Options) -> Any:
+    """A PyTorch module or program as the bytes of its archive, and any other model as it is."""
+    if exporting.is_exportable(source):
+        return exporting.archive_of(source, options.example_inputs, options.dynamic_shapes)
+    if options.example_inputs is not None or options.dynamic_shapes is not None:
+        raise UsageError("example_inputs and dynamic_shapes are for a torch.nn.Module, which is yet to be exported.")
+    return source
+
+
 def parser_for(source: Any, options: Options) -> Parser:
     plugins.load_installed()
     if options.frontend is not None:
@@ -67,9 +77,8 @@ def parser_for(source: Any, options: Options) -> Parser:
     for parser in by_suffix + parsers:
         if (by_suffix == [parser] and _only_knows_suffixes(parser)) or parser.recognizes(path):
             return parser
-    if head.startswith(_ZIP):
-        advice = "Unpack it and give the model inside; export a PyTorch one to ONNX."
-        raise NnportError(f"{path} is a zip archive. {advice}")
+    if head.startswith(_ZIP) and path.suffix.lower() != ".pt2":
+        raise NnportError(f"{path} is a zip archive. Unpack it and give the model inside.")
     if by_suffix:
         return by_suffix[-1]  # It will say what is wrong with the file.
     if path.name.endswith(_CHECKPOINT_SUFFIXES) or (path / "checkpoint").exists():

@@ -8,7 +8,7 @@ import numpy as np
 
 from nnport.converter.conversion.editing.plan import PortEdit
 from nnport.converter.conversion.generation import demands
-from nnport.ir import Array, Constant, DType, TensorInfo, UGraph, dtypes, shapes
+from nnport.ir import Array, Constant, DType, TensorInfo, UGraph, dtypes, formulas, shapes
 from nnport.ir.analysis.quantization import nearest_qparams
 from nnport.runtimes.runtime import Feed
 
@@ -55,7 +55,7 @@ class Maker:
     def sizes(self, recipe: Recipe) -> list[list[int]]:
         """Those of each input, in the source's layout. Dimensions of one name are equal, unless a cache parts them."""
         named: dict[str, int] = {}
-        found = []
+        found: list[list[int]] = []
         for port in self.ports:
             shape = port.tensor.shape
             if shape is None:  # Any rank may be meant, so the recipes try several.
@@ -71,7 +71,7 @@ class Maker:
                 elif port.name in (recipe.spanning or ()) and axis == len(shape) - 1:
                     size = recipe.past + recipe.size
                 elif dim is not None:
-                    size = named.setdefault(dim, size)
+                    size = _named_size(dim, size, named)
                 sizes.append(size)
             found.append(sizes)
         return found
@@ -97,6 +97,14 @@ class Maker:
             if port.mean is not None:
                 value = value + port.per_channel(port.mean)
         return np.array(port.arranged(value), port.dtype, order="C")
+
+
+def _named_size(dim: str, usual: int, named: dict[str, int]) -> int:
+    """A name may be a formula of others, such as `2*s0 + 1`."""
+    for name in formulas.names_in(dim):
+        named.setdefault(name, usual)
+    size = formulas.evaluate(dim, named)
+    return named.setdefault(dim, size if isinstance(size, int) and size > 0 else usual)
 
 
 def _generated(tensor: TensorInfo, sizes: list[int], recipe: Recipe, random: np.random.Generator) -> Array:

@@ -29,6 +29,11 @@ def as_bias(b: Builder, allowed: TensorInfo, dtype: dtypes.DType, otherwise: flo
     return b.Where(allowed, b.constant(0, dtype), otherwise)
 
 
+def is_all_masked(b: Builder, scores: TensorInfo, axis: int) -> TensorInfo:
+    """Some runtimes' maximum of floats is never below the lowest finite one."""
+    return b.Equal(b.ReduceMax(b.cast(b.Greater(scores, -math.inf), dtypes.INT32), [axis]), 0)
+
+
 def _repeat_heads(b: Builder, x: TensorInfo, query: TensorInfo) -> TensorInfo:
     """Each head once for every head of the query that shares it."""
     if x.dims[1] in (1, query.dims[1]):
@@ -42,7 +47,14 @@ def _scores(b: Builder, query: TensorInfo, key: TensorInfo, scale: float | None)
         factor = b.cast(b.Reciprocal(b.Sqrt(widened(b, b.cast(size(b, query, 3), query.dtype)))), query.dtype)
     else:
         factor = b.constant(scale, query.dtype)
-    return b.MatMul(b.Mul(query, factor), b.Transpose(_repeat_heads(b, key, query), perm=(0, 1, 3, 2)))
+    return b.MatMul(query if scale == 1 else b.Mul(query, factor), _columns(b, _repeat_heads(b, key, query)))
+
+
+def _columns(b: Builder, key: TensorInfo) -> TensorInfo:
+    """The keys transposed, in one step with the Transpose that split them into heads."""
+    earlier = key.made_by("Transpose")
+    source, (*outer, rows, columns) = (earlier.input(0), earlier.attrs["perm"]) if earlier else (key, range(4))
+    return b.Transpose(source, perm=(*outer, columns, rows))
 
 
 def _mask_bias(b: Builder, mask: TensorInfo, key: TensorInfo) -> TensorInfo:
@@ -106,8 +118,7 @@ def attention(
     precision = protos.dtype_of(softmax_precision) if softmax_precision else query.dtype
     weights = b.cast(b.Softmax(b.cast(biased, precision), axis=-1), query.dtype)
     if bias is not None and (mask is not None or lengths is not None or left_window_size >= 0):
-        sees_a_key = b.ReduceMax(b.cast(b.Greater(bias, -math.inf), dtypes.INT32), [-1])
-        weights = b.Where(b.Equal(sees_a_key, 0), 0, weights)
+        weights = b.Where(is_all_masked(b, bias, -1), 0, weights)
     y = b.MatMul(b.cast(weights, value.dtype), _repeat_heads(b, value, query))
     y = b.cast(merge_heads(b, y) if merged else y, query.dtype)
     return [y, key, value, (raw, capped, biased, weights)[qk_matmul_output_mode]]

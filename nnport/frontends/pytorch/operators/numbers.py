@@ -1,0 +1,161 @@
+"""Python's numbers, where they are only known at run time: sizes, items of tensors, and the arithmetic on them."""
+
+import functools
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from nnport.errors import Unsupported
+from nnport.frontends.lowering import division
+from nnport.frontends.pytorch.operands import GIVE_NUMBERS, LOWERINGS, Number, lowers, typed
+from nnport.frontends.pytorch.operators import arithmetic
+from nnport.frontends.pytorch.operators.functions import truncated
+from nnport.ir import Builder, DType, OperationInfo, TensorInfo, dtypes
+from nnport.ir.ops.steps import scalar, select, size
+from nnport.ir.search import reachable
+
+_MOST_DENOMINATOR = 1 << 10
+# What each operator on numbers computes, for whoever runs a program.
+IN_PYTHON: dict[str, Callable[..., Any]] = {"torch.sym_ite": lambda flag, x, y: x if flag else y, "torch.sym_sum": sum}
+
+lowers("sym_size")(lambda b, x, dim: size(b, x, dim))
+lowers("sym_numel")(lambda b, x: b.Size(x))
+lowers("_shape_as_tensor")(lambda b, x: b.Shape(x))
+
+
+@lowers("item", "_local_scalar_dense")
+def item(b: Builder, x: TensorInfo, *, dtype: DType) -> TensorInfo:
+    return scalar(b, x, None if dtypes.is_float(x.dtype) else dtype)
+
+
+@lowers("sym_stride")
+def stride(b: Builder, x: TensorInfo, dim: int, *, order: Sequence[int] | None, offset: Any) -> TensorInfo:
+    if order is None:
+        raise Unsupported("the tensor has gaps in memory")
+    inner = order[order.index(dim % x.rank) + 1 :]
+    return b.ReduceProd(b.Gather(b.Shape(x), inner), keepdims=0) if inner else b.constant(1)
+
+
+@lowers("sym_storage_offset")
+def storage_offset(b: Builder, x: TensorInfo, *, order: Any, offset: int | str) -> TensorInfo:
+    if not isinstance(offset, int):
+        raise Unsupported("the offset depends on dynamic sizes")
+    return b.constant(offset)
+
+
+@lowers("sym_is_contiguous")
+def is_contiguous(
+    b: Builder, x: TensorInfo, memory_format: int = 1, *, order: Sequence[int] | None, offset: Any
+) -> TensorInfo:
+    wanted = range(x.rank) if memory_format == 1 else [0, *range(2, x.rank), 1]
+    long = [[axis for axis in axes if x.dims[axis] != 1] for axes in (order or (), wanted)]
+    return b.constant(order is not None and long[0] == long[1])
+
+
+def _numeric(name: str, on_numbers: Callable[..., Any], on_tensors: Callable[..., TensorInfo]) -> None:
+    def lower(b: Builder, *operands: Number, dtype: DType, op: OperationInfo) -> TensorInfo:
+        if not any(isinstance(x, TensorInfo) for x in operands):
+            if name in ("operator.pow", "operator.lshift") and abs(operands[1]) > 1024:  # type: ignore[arg-type]
+                raise Unsupported("its result is too large")
+            return b.constant(on_numbers(*operands), dtype)
+        has_floats = any(
+            isinstance(x, float) or (isinstance(x, TensorInfo) and dtypes.is_float(x.dtype)) for x in operands
+        )
+        if has_floats or dtypes.is_float(dtype):
+            dtype = dtypes.FLOAT64 if _needs_double(op) else dtypes.FLOAT32
+        elif name not in _LOGICAL:
+            dtype = dtypes.INT64
+        # Sizes come and go as vectors of one, so that in the end no reshape is left between the steps.
+        vectors = [b.Unsqueeze(typed(b, x, dtype), [0]) for x in operands]
+        return b.Squeeze(on_tensors(b, *vectors), [0])
+
+    LOWERINGS.add(name, lower)
+    IN_PYTHON[name] = on_numbers
+
+
+def _needs_double(op: OperationInfo) -> bool:
+    """Whether the last digits may show: where a float is rounded or compared, or meets a tensor of doubles."""
+
+    def gives_floats(each: OperationInfo) -> bool:
+        return each.op_type.startswith(GIVE_NUMBERS) and dtypes.is_float(each.output.dtype)
+
+    steps = reachable([op], lambda each: each.output.consumers if gives_floats(each) else [])
+    ends = [each for each in steps if not each.is_sink and each.outputs and not gives_floats(each)]
+    return any(each.op_type.startswith(GIVE_NUMBERS) or each.output.dtype == dtypes.FLOAT64 for each in ends)
+
+
+def _fraction(b: Builder, x: TensorInfo) -> tuple[TensorInfo, TensorInfo] | None:
+    """A float as a quotient of integers, where doubles hold it closely enough to round alike."""
+    if x.constant is not None:
+        numerator, denominator = float(x.value.item()).as_integer_ratio()
+        return (b.constant([numerator]), b.constant([denominator])) if denominator <= _MOST_DENOMINATOR else None
+    if not dtypes.is_float(x.dtype):
+        return b.vector(x), b.constant([1])
+    if step := x.made_by("Cast", "Squeeze", "Unsqueeze"):
+        return _fraction(b, step.input(0))
+    if (step := x.made_by("Mul", "Div")) is None:
+        return None
+    left, right = (_fraction(b, each) for each in step.reads())
+    if not (left and right and left[1].constant and right[1].constant):
+        return None
+    if any(each.ints[0] & (each.ints[0] - 1) for each in (left[1], right[1])):  # A quotient that was rounded already.
+        return None
+    above, below = right if step.kind == "Mul" else right[::-1]
+    return b.Mul(left[0], above), b.Mul(left[1], below)
+
+
+def _rounding(name: str, on_numbers: Callable[[float], int], of_floats: Any, of_fraction: Any) -> None:
+    """Few targets have doubles, and integers give the same for `ceil(n / 8)` or `int(n * 1.5)`."""
+
+    def lower(b: Builder, x: Number) -> TensorInfo:
+        if not isinstance(x, TensorInfo):
+            return b.constant(on_numbers(x))
+        if of_fraction and (fraction := _fraction(b, x)):
+            return b.Squeeze(of_fraction(b, *fraction), [0])
+        return b.cast(of_floats(b, x) if dtypes.is_float(x.dtype) else x, dtypes.INT64)
+
+    LOWERINGS.add(name, lower)
+    IN_PYTHON[name] = on_numbers
+
+
+def _core(op_type: str) -> Callable[..., TensorInfo]:
+    return lambda b, *operands: b.apply(op_type, operands)[0]
+
+
+def _either(op_type: str) -> Callable[..., TensorInfo]:
+    return lambda b, x, y: b.apply(op_type if x.dtype == dtypes.BOOL else f"Bitwise{op_type}", [x, y])[0]
+
+
+_LOGICAL = ("operator.and_", "operator.or_", "torch.sym_not")
+_OPERATORS: dict[str, Callable[..., TensorInfo]] = {
+    "add": _core("Add"), "sub": _core("Sub"), "mul": _core("Mul"), "truediv": _core("Div"), "neg": _core("Neg"),
+    "abs": _core("Abs"), "pos": _core("Identity"), "pow": _core("Pow"), "floordiv": arithmetic.floor_divide,
+    "mod": division.floor_mod, "eq": _core("Equal"), "ne": lambda b, x, y: b.Not(b.Equal(x, y)), "lt": _core("Less"),
+    "le": _core("LessOrEqual"), "gt": _core("Greater"), "ge": _core("GreaterOrEqual"), "and_": _either("And"),
+    "or_": _either("Or"), "lshift": arithmetic.shift_left, "rshift": arithmetic.shift_right,
+}  # fmt: skip
+for _name, _on_tensors in _OPERATORS.items():
+    _numeric(f"operator.{_name}", getattr(operator, _name), _on_tensors)
+for _name in ("math.sqrt", "torch.sym_sqrt", "torch._sym_sqrt"):
+    _numeric(_name, math.sqrt, _core("Sqrt"))
+
+_numeric("torch.sym_max", max, _core("Max"))
+_numeric("torch.sym_min", min, _core("Min"))
+_numeric("torch.sym_not", operator.not_, _core("Not"))
+_numeric("torch.sym_float", float, lambda b, x: x)
+_rounding("math.floor", math.floor, _core("Floor"), division.floor_div)
+_rounding("math.ceil", math.ceil, _core("Ceil"), lambda b, x, y: b.Neg(division.floor_div(b, b.Neg(x), y)))
+_rounding("math.trunc", math.trunc, truncated, _core("Div"))
+_rounding("torch.sym_int", math.trunc, truncated, _core("Div"))
+_rounding("builtins.round", round, _core("Round"), None)
+
+
+@LOWERINGS.register("torch.sym_ite")
+def if_then_else(b: Builder, condition: Number, x: Number, y: Number, *, dtype: DType) -> TensorInfo:
+    return select(b, typed(b, condition, dtypes.BOOL), typed(b, x, dtype), typed(b, y, dtype))
+
+
+@LOWERINGS.register("torch.sym_sum")
+def total(b: Builder, terms: Sequence[Any]) -> TensorInfo:
+    return b.Squeeze(functools.reduce(b.Add, map(b.vector, terms)), [0])
