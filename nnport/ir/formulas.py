@@ -2,6 +2,7 @@
 
 import ast
 import functools
+import math
 import operator
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -12,6 +13,10 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.FloorDiv: operator.floordiv, ast.Mod: operator.mod, ast.USub: operator.neg, ast.Not: operator.not_,
     ast.Eq: operator.eq, ast.NotEq: operator.ne, ast.Lt: operator.lt, ast.LtE: operator.le, ast.Gt: operator.gt,
     ast.GtE: operator.ge, ast.And: all, ast.Or: any,
+}  # fmt: skip
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "abs": abs, "ceil": math.ceil, "float": float, "floor": math.floor, "max": max, "min": min, "sym_float": float,
+    "sym_max": max, "sym_min": min, "trunc": math.trunc,
 }  # fmt: skip
 
 
@@ -25,14 +30,14 @@ def parse(text: str) -> ast.expr | None:
 
 def names_in(text: str) -> list[str]:
     nodes = ast.walk(tree) if (tree := parse(text)) else ()
-    return sorted({node.id for node in nodes if isinstance(node, ast.Name)} - {"min", "max"})
+    return sorted({node.id for node in nodes if isinstance(node, ast.Name)} - {*_FUNCTIONS, "math", "torch"})
 
 
 def evaluate(text: str, values: Mapping[str, int]) -> Any:
     """None if it is no formula, or needs a value that is not given."""
     try:
         return _value(parse(text), values)
-    except (ArithmeticError, LookupError, RecursionError, ValueError):
+    except (ArithmeticError, LookupError, RecursionError, TypeError, ValueError):
         return None
 
 
@@ -48,6 +53,6 @@ def _value(node: ast.expr | None, values: Mapping[str, int]) -> Any:
             return _OPERATORS[type(sign)](_value(left, values), _value(right, values))
         case ast.BoolOp(sign, operands):
             return _OPERATORS[type(sign)](_value(each, values) for each in operands)
-        case ast.Call(ast.Name("min" | "max" as name), operands, []):
-            return (min if name == "min" else max)(_value(each, values) for each in operands)
+        case ast.Call(ast.Name(name) | ast.Attribute(ast.Name("math" | "torch"), name), operands, []):
+            return _FUNCTIONS[name](*[_value(each, values) for each in operands])
     raise ValueError

@@ -25,6 +25,7 @@ _MEMORY_FORMATS = {
     3: torch.channels_last_3d,
     4: torch.preserve_format,
 }
+_DEFINED_IN = {"quantized_decomposed": "torch.ao.quantization.fx._decomposed", "torchvision": "torchvision"}
 
 Values = dict[Value, Any]
 
@@ -144,13 +145,13 @@ def _kernel(node: Node) -> Any:
     if lowering_of(aliasing.functional(node.operator), node.overload) is None:
         raise ValueError(f"nnport does not know what {node.operator} does, so it was not run")
     library, _, name = node.operator.partition(".")
-    if library == "quantized_decomposed":
-        importlib.import_module("torch.ao.quantization.fx._decomposed")
+    if library in _DEFINED_IN:
+        importlib.import_module(_DEFINED_IN[library])
     return getattr(getattr(getattr(torch.ops, library), name), node.overload)
 
 
 def _check(node: Node, arguments: dict[str, Any]) -> None:
-    if node.operator in ("aten._assert_scalar", "aten._assert_async") and not arguments["self"]:
+    if node.operator in ("aten._assert_scalar", "aten._assert_async") and not next(iter(arguments.values())):
         raise ValueError(arguments.get("assert_msg", "an assertion of the model fails"))
 
 

@@ -5,7 +5,7 @@ import math
 import ml_dtypes
 import numpy as np
 
-from nnport.ir import OperationInfo
+from nnport.ir import OperationInfo, dtypes
 from nnport.ir.ops.versions import widening
 
 _NEWEST_LOADED = 28  # For a newer opset, there is no telling yet what will be missing.
@@ -40,10 +40,11 @@ _BFLOAT16_FROM = {
     for opset, op_types in {
         1: """
             BitCast Cast CastLike Compress Concat ConcatFromSequence Flatten Gather GatherElements GatherND Identity If
-            IsInf IsNaN LayerNormalization Loop Optional OptionalGetElement OptionalHasElement Reshape ReverseSequence
+            IsInf LayerNormalization Loop Optional OptionalGetElement OptionalHasElement Reshape ReverseSequence
             Scan ScatterElements ScatterND SequenceAt SequenceConstruct SequenceErase SequenceInsert SequenceLength
             SequenceMap Shape Sign Slice Split SplitToSequence Squeeze TensorScatter Transpose Unsqueeze
         """,
+        20: "IsNaN",
         21: "Pad",
         28: "Celu Einsum OneHot Unique",
     }.items()
@@ -76,6 +77,8 @@ def lacks_type(op: OperationInfo, opset: int) -> bool:
     data = None if op.domain else op.optional_input(widening.data_input(op))
     if data is None:
         return False
+    if op.attrs.get("reduction") in ("add", "mul") and op.kind == "ScatterElements":
+        return dtypes.is_float(data.dtype) and data.dtype.itemsize < 4
     if data.dtype == ml_dtypes.bfloat16:
         return opset < _BFLOAT16_FROM.get(op.kind, math.inf)
     return data.dtype in MISSING_TYPES.get(op.kind, ())

@@ -61,4 +61,5 @@ def digamma(b: Builder, x: TensorInfo) -> TensorInfo:
     y = b.Sub(b.Sub(b.Log(shifted), b.Div(0.5, shifted)), series)
     for step in range(_SHIFT):
         y = b.Sub(y, b.Reciprocal(b.Add(z, step)))
-    return b.Where(negative, b.Sub(y, b.Div(math.pi, b.Tan(angle))), y)
+    reflection = b.Where(b.Equal(angle, 0), math.nan, b.Div(math.pi, b.Tan(angle)))  # A pole has no sign.
+    return b.Where(negative, b.Sub(y, reflection), y)

@@ -139,6 +139,11 @@ class _Scope:
             if operator in _WRAPPERS:
                 nodes += self._unwrapped(node, autocast)
                 continue
+            if operator == "higher_order.with_effects":  # A token orders its operator among others with effects.
+                _, called, *given = node["inputs"]
+                self._bind(node["outputs"][:1], [None])
+                node = node | {"inputs": given, "outputs": node["outputs"][1:]}
+                operator, overload = _operator(called["arg"]["as_operator"])
             inputs = enumerate(node["inputs"])
             arguments = {str(each["name"] or index): self.argument(each["arg"]) for index, each in inputs}
             results = [value for each in node["outputs"] for value in self.define(each)]
@@ -207,8 +212,8 @@ class _Reader:
         read = {value for node in nodes for value in values_in(list(node.arguments.values()))}
         read.update(values_in([*results, *updates, *updates.values()]))
         stored = {value: self._stored(key, value) for key, value in weights.items() if value in read}
-        conditions = sizes.conditions_of(self.json, {path: value.layout.dims for path, value in inputs.items()})
-        graph = Graph(list(inputs.values()), nodes, list(outputs.values()))
+        conditions = sizes.conditions_of(self.json, {value.name: value.layout.dims for value in inputs})
+        graph = Graph(inputs, nodes, list(outputs.values()))
         return Program(graph, list(outputs), stored, updates, conditions)
 
     def _defined(self, argument: Json, name: str) -> Value:
@@ -217,13 +222,13 @@ class _Reader:
             raise ValueError(f"{name} is no tensor")
         return value
 
-    def _inputs(self, specs: Sequence[Json]) -> dict[str, Value]:
-        """By the way that guards spell the path to each. An argument that was a number or None is part of the graph."""
-        inputs = {}
+    def _inputs(self, specs: Sequence[Json]) -> list[Value]:
+        """An argument that was a number or None has become part of the graph."""
+        inputs = []
         for spec, (argument, *path) in zip(specs, trees.input_paths(self.module), strict=True):
             if "arg" in spec and (key := _key(spec["arg"])) is not None:
                 name = "_".join(map(str, [argument, *path])) if isinstance(argument, str) else key
-                inputs["".join(f"[{step!r}]" for step in (argument, *path))] = self._defined(spec["arg"], name)
+                inputs.append(self._defined(spec["arg"], name))
         return inputs
 
     def _outputs(self, weights: Mapping[str, Value]) -> tuple[list[Any], dict[Value, Value]]:

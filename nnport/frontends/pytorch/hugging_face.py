@@ -11,7 +11,7 @@ from nnport.errors import NnportError
 from nnport.frontends.files import lies_beside
 from nnport.frontends.pytorch import decoding, exporting, parser
 from nnport.frontends.pytorch.program import Program
-from nnport.ir import Shape, UGraph
+from nnport.ir import Shape, UGraph, formulas
 
 _WEIGHTS, _INDEX = "model.safetensors", "model.safetensors.index.json"
 
@@ -86,4 +86,7 @@ def _exported(folder: Path, versions: object) -> tuple[Program, dict[str, Shape]
         program = decoding.read_file(path)
     for value, name in zip(program.graph.inputs, task.shapes):
         value.name = name
+    # The mask covers the cache and the new tokens, and what torch concluded from that need not be said.
+    spanning = [x.layout.dims[1] for x in program.graph.inputs if task.shapes[x.name][1] == pretrained.TOTAL]
+    program.conditions = [each for each in program.conditions if not set(spanning) & set(formulas.names_in(each))]
     return program, task.shapes

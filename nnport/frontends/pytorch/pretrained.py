@@ -13,8 +13,8 @@ import transformers
 
 from nnport.errors import NnportError
 
-_BATCH, _LENGTH, _PAST, _TOTAL = "batch_size", "sequence_length", "past_sequence_length", "total_sequence_length"
-_EXAMPLE_SIZES = {_BATCH: 2, _LENGTH: 3, _PAST: 5, _TOTAL: 8}  # All different, and none that torch would fix.
+_BATCH, _LENGTH, _PAST, TOTAL = "batch_size", "sequence_length", "past_sequence_length", "total_sequence_length"
+_EXAMPLE_SIZES = {_BATCH: 2, _LENGTH: 3, _PAST: 5, TOTAL: 8}  # All different, and none that torch would fix.
 _USUAL_IMAGE_SIZE = 224
 _EXPORT_IT = "Export it with torch.export, and convert the .pt2 file."
 
@@ -55,10 +55,14 @@ class _Decoder(Task):
         for layer, (key, value) in enumerate(zip(past[::2], past[1::2])):
             cache.update(key, value, layer)
         others = {name: value for name, value in inputs.items() if not name.startswith("past_key_values.")}
-        results = {"logits": self.model(**others, past_key_values=cache, use_cache=True).logits}
+        results = {"logits": self.model(**others, **{_cache_parameter(self.model): cache}, use_cache=True).logits}
         for layer, entry in enumerate(cache.layers):
             results |= {f"present.{layer}.key": entry.keys, f"present.{layer}.value": entry.values}
         return results
+
+
+def _cache_parameter(model: Any) -> str:
+    return "cache" if "cache" in inspect.signature(model.forward).parameters else "past_key_values"
 
 
 @contextlib.contextmanager
@@ -141,9 +145,7 @@ def _task(model: Any, folder: Path) -> Task:
     if model.main_input_name != "input_ids" or "pixel_values" in takes:
         raise NnportError(f"a {type(model).__name__} is no text encoder, image model or language model.", _EXPORT_IT)
     tokens: dict[str, Dims] = {"input_ids": (_BATCH, _LENGTH)}
-    if model.can_generate() and "past_key_values" not in takes and "cache_params" in takes:
-        raise NnportError(f"a {type(model).__name__} keeps another state than keys and values.", _EXPORT_IT)
-    if model.can_generate() and "past_key_values" in takes:
+    if model.can_generate():
         return _decoder(model, tokens, "position_ids" in takes)
     has_types = "token_type_ids" in takes and getattr(config, "type_vocab_size", 0) > 1
     names = ["attention_mask"] * ("attention_mask" in takes) + ["token_type_ids"] * has_types
@@ -155,8 +157,10 @@ def _decoder(model: Any, tokens: dict[str, Dims], has_positions: bool) -> Task:
     first = _Decoder(model.eval(), tokens)
     with torch.no_grad():
         present = {name: value for name, value in first(first.examples()).items() if name != "logits"}
+    if not present or any(value is None or value.shape[-2] != _EXAMPLE_SIZES[_LENGTH] for value in present.values()):
+        raise NnportError(f"a {type(model).__name__} keeps another state than its keys and values.", _EXPORT_IT)
     shapes = (
-        tokens | {"attention_mask": (_BATCH, _TOTAL)} | ({"position_ids": (_BATCH, _LENGTH)} if has_positions else {})
+        tokens | {"attention_mask": (_BATCH, TOTAL)} | ({"position_ids": (_BATCH, _LENGTH)} if has_positions else {})
     )
     for name, value in present.items():
         shapes[name.replace("present", "past_key_values")] = (_BATCH, value.shape[1], _PAST, value.shape[3])

@@ -57,6 +57,11 @@ def typical(dim: Dim) -> int:
     return dim if isinstance(dim, int) else _TYPICAL
 
 
+def depends_on_data(dim: Dim) -> bool:
+    """torch numbers the symbols of such sizes u0, u1 and so on."""
+    return any(name.startswith("u") for name in formulas.names_in(str(dim)))
+
+
 class Limits(NamedTuple):
     """The sizes for which a program is the model. At any others, the model may have taken another branch."""
 
@@ -95,7 +100,7 @@ class Limits(NamedTuple):
 
 
 def conditions_of(program: Mapping[str, Any], inputs: Mapping[str, Shape]) -> list[str]:
-    """The ranges and guards that some sizes break. `inputs` are keyed by the way to each, such as `['past'][0]`."""
+    """The ranges and guards that some sizes break. `inputs` are the shapes by name."""
     conditions = []
     for name, limits in program["range_constraints"].items():
         if limits["min_val"] is not None:
@@ -104,19 +109,27 @@ def conditions_of(program: Mapping[str, Any], inputs: Mapping[str, Shape]) -> li
             conditions.append(f"{name} <= {limits['max_val']}")
 
     def size(match: re.Match[str]) -> str:
-        dim = str(inputs[match[1]][int(match[2])]) if match[1] in inputs else "unknown"
+        shape = by_path.get(_words(match[1]))
+        dim = match[0] if shape is None else str(shape[int(match[2])])
         return dim if dim.isalnum() else f"({dim})"
 
+    by_path = {_words(path): shape for path, shape in inputs.items()}
     conditions += [_SIZE_OF_INPUT.sub(size, guard) for guard in program.get("guards_code", ())]
     symbols = {name for dims in inputs.values() for dim in dims for name in formulas.names_in(str(dim))}
     telling: dict[object, str] = {}  # Of those that fail for the same sizes, the shortest.
     for condition in sorted(conditions, key=len):
-        if set(names := formulas.names_in(condition)) <= symbols and (failures := _failures(condition, names)):
+        names = [name for name in formulas.names_in(condition) if name in symbols]
+        if names and not depends_on_data(condition) and (failures := _failures(condition, names)):
             telling.setdefault((*names, *failures), condition)
     return list(telling.values())
 
 
+def _words(path: str) -> tuple[str, ...]:
+    """A guard spells `past_0` as `['past'][0]`."""
+    return tuple(re.findall(r"[^\W_]+", path))
+
+
 def _failures(condition: str, names: Sequence[str]) -> list[tuple[int, ...]]:
-    """Those of some usual sizes for which a condition does not hold."""
+    """Those of some usual sizes for which a condition is not seen to hold."""
     probes = itertools.islice(itertools.product(_PROBED, repeat=len(names)), len(_PROBED) ** 3)
-    return [probe for probe in probes if formulas.evaluate(condition, dict(zip(names, probe))) is False]
+    return [probe for probe in probes if formulas.evaluate(condition, dict(zip(names, probe))) is not True]

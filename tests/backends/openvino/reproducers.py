@@ -30,6 +30,16 @@ def delay_line():
     return written(graph)
 
 
+def sliding_window():
+    """The sum of the last two inputs."""
+    b = Builder()
+    x, window = b.input("x", np.float32, [1, 2]), b.input("window", np.float32, [2, 2])
+    moved = b.Concat(b.Slice(window, [1], [2]), x, axis=0)
+    graph = b.finish(b.ReduceSum(moved, [0], keepdims=0), moved, names=["y", "moved"])
+    graph.initial_states = [Constant.of(np.zeros((2, 2)), np.float32)]
+    return written(graph)
+
+
 def flat_plane(body, groups):
     rows = FLAT.astype(np.float64).reshape(groups, -1)
     want = (rows - rows.mean(1, keepdims=True)) / np.sqrt(rows.var(1, keepdims=True) + 1e-5)
@@ -497,6 +507,11 @@ REPRODUCERS = {
         """g (float[3, 3] x) => (float[3, 3] y) {
             e = Exp(x) s = ReduceSum<keepdims = 0>(e, last) y = Div(e, s) }""",
         last=[1],
+    ),
+    "input_joined_into_state": Reproducer(
+        sliding_window(),
+        [[np.float32([[at, 10]])] for at in (1, 2, 4)],
+        [[np.float32(y)] for y in ([1, 10], [3, 20], [6, 20])],
     ),
     "state_without_history": Reproducer(
         delay_line(), [[np.float32([at, 10])] for at in (1, 2, 4)], [[np.float32(y)] for y in ([1, 10], [2, 1], [3, 1])]

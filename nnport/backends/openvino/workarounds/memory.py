@@ -6,6 +6,7 @@ from nnport.backends.openvino.neighbours import before_reshapes, consumers_throu
 from nnport.backends.openvino.workarounds.remedies import barrier, barrier_after, on_layers, read_through
 from nnport.ir import Builder, OperationInfo, TensorInfo, UGraph, shapes
 from nnport.ir.analysis.traversal import upstream
+from nnport.ir.search import reachable
 
 _COMPUTED_TYPES = ("float32", "int8", "int32", "uint8")
 _IN_PLACE = frozenset({"ScatterElementsUpdate", "ScatterNDUpdate", "ScatterUpdate", "SoftMax"})
@@ -88,3 +89,14 @@ def _assign_a_copy(assign: OperationInfo) -> None:
 def state_without_history(assign: OperationInfo) -> bool:
     """An input or a constant that becomes the next state takes the state's place before that is read."""
     return not any(x.made_by("openvino.ReadValue") for x in upstream(assign.reads()))
+
+
+@on_layers("Assign", stage="state", remedy=_assign_a_copy)
+def input_joined_into_state(assign: OperationInfo) -> bool:
+    """Where a Concat gives the next state in place, a part that is an input is never written there."""
+
+    def parts(x: TensorInfo) -> list[TensorInfo]:
+        return list(map(before_reshapes, x.producer.reads())) if x.producer and _joins_in_place(x.producer) else []
+
+    following = before_reshapes(assign.input(0))
+    return any(x in assign.graph.inputs and x is not following for x in reachable([following], parts))

@@ -59,7 +59,13 @@ def conv_transpose_by_other_means(
     b: BuiltinBuilder, *_: TensorInfo, group: int, **attrs: Any
 ) -> list[TensorInfo] | None:
     """The kernels have no groups and no dilation, and add less than a stride to their result."""
-    is_plain = group == 1 and "pads" in attrs and "output_shape" not in attrs and set(attrs["dilations"]) == {1}
+    is_plain = (
+        group == 1
+        and "pads" in attrs
+        and "kernel_shape" in attrs
+        and "output_shape" not in attrs
+        and set(attrs["dilations"]) == {1}
+    )
     fits = is_plain and len(attrs["strides"]) <= 3 and all(map(int.__lt__, attrs["output_padding"], attrs["strides"]))
     return None if fits else expand_operation(b, b.op)
 

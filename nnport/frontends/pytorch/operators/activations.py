@@ -62,6 +62,9 @@ def rrelu(b: Builder, x: TensorInfo, lower: float = 1 / 8, upper: float = 1 / 3,
     return b.LeakyRelu(x, alpha=(lower + upper) / 2)
 
 
+lowers("rrelu_with_noise_functional")(lambda b, x, noise, **options: [rrelu(b, x, **options), noise])
+
+
 @lowers("glu")
 def gated_linear_unit(b: Builder, x: TensorInfo, dim: int = -1) -> TensorInfo:
     value, gate = b.apply("Split", [x], {"axis": dim, "num_outputs": 2}, 2)

@@ -36,7 +36,7 @@ def convolve(
     count = weight.rank - 2
     strides, dilations = repeated(stride, count), repeated(dilation, count)
     if isinstance(padding, str):
-        totals = [(length - 1) * step * (padding == "same") for length, step in zip(weight.sizes[2:], dilations)]
+        totals = [(weight.size(axis) - 1) * step if padding == "same" else 0 for axis, step in enumerate(dilations, 2)]
         pads = [total // 2 for total in totals] + [total - total // 2 for total in totals]
     else:
         pads = _fixed(repeated(padding, count)) * 2

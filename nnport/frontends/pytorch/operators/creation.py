@@ -13,7 +13,9 @@ from nnport.ir import Builder, DType, TensorInfo, dtypes
 from nnport.ir.ops.steps import count_to, scalar, trailing
 
 _COPIES = "alias alias_copy clone contiguous detach detach_copy lift lift_fresh lift_fresh_copy pin_memory positive"
-lowers(*_COPIES.split(), "resolve_conj", "resolve_neg", "_lazy_clone", "conj", "_conj", "real")(lambda b, x: x)
+lowers(*_COPIES.split(), "resolve_conj", "resolve_neg", "_lazy_clone", "conj", "_conj", "conj_physical", "real")(
+    lambda b, x: x
+)
 lowers("requires_grad")(lambda b, x, requires_grad=True: x)
 
 
@@ -74,7 +76,10 @@ def arange(b: Builder, start: Number, end: Number, step: Number = 1, *, dtype: D
     is_known = not any(isinstance(x, TensorInfo) for x in (start, end, step))
     wide = dtypes.FLOAT64 if is_known or dtype == dtypes.FLOAT64 else dtypes.FLOAT32
     first, last, stride = (typed(b, x, wide) for x in (start, end, step))
-    return b.Add(b.Mul(count_to(b, b.Ceil(b.Div(b.Sub(last, first), stride)), wide), stride), first)
+    count = b.Ceil(b.Div(b.Sub(last, first), stride))
+    if not dtypes.is_float(dtype):  # Only the number of steps heeds the fractions.
+        wide, first, stride = dtypes.INT64, b.cast(first, dtypes.INT64), b.cast(stride, dtypes.INT64)
+    return b.Add(b.Mul(count_to(b, count, wide), stride), first)
 
 
 lowers("arange")(lambda b, end, *, dtype: arange(b, 0, end, dtype=dtype))
@@ -93,7 +98,10 @@ def linspace(b: Builder, start: Number, end: Number, steps: Entry, *, dtype: DTy
 
 @lowers("logspace")
 def logspace(b: Builder, start: Number, end: Number, steps: Entry, base: float = 10, *, dtype: DType) -> TensorInfo:
-    exponents = linspace(b, start, end, steps, dtype=dtypes.FLOAT64 if isinstance(steps, int) else dtype)
+    if not dtypes.is_float(dtype):
+        raise Unsupported("its integers depend on how each power is rounded")
+    is_known = not any(isinstance(each, TensorInfo) for each in (start, end, steps))
+    exponents = linspace(b, start, end, steps, dtype=dtypes.FLOAT64 if is_known else dtype)
     return b.Pow(typed(b, base, exponents.dtype), exponents)
 
 

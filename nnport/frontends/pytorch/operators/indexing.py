@@ -113,7 +113,7 @@ def index_put(b: Builder, x: TensorInfo, indices: Indices, values: TensorInfo, a
 
 lowers("embedding")(lambda b, weight, indices, padding_idx=-1: b.Gather(weight, indices))
 lowers("index_select", by=on_vectors)(lambda b, x, dim, index: b.Gather(x, index, axis=dim))
-lowers("gather", by=on_vectors)(lambda b, x, dim, index: b.GatherElements(x, index, axis=dim))
+lowers("gather", by=on_vectors)(lambda b, x, dim, index: b.GatherElements(x, _long(b, index), axis=dim))
 lowers("take")(lambda b, x, index: b.Gather(flatten(b, x), index))
 
 

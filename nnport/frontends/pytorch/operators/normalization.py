@@ -120,8 +120,8 @@ def batch_norm_frozen(
     variance: Optional,
     momentum: float,
     eps: float,
-) -> TensorInfo:
-    return batch_norm(b, x, weight, bias, mean, variance, False, momentum, eps)
+) -> list[TensorInfo]:
+    return batch_norm_and_statistics(b, x, weight, bias, mean, variance, False, momentum, eps)[:3]
 
 
 @lowers("instance_norm")

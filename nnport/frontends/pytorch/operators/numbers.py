@@ -12,7 +12,7 @@ from nnport.frontends.pytorch.operands import GIVE_NUMBERS, LOWERINGS, Number, l
 from nnport.frontends.pytorch.operators import arithmetic
 from nnport.frontends.pytorch.operators.functions import truncated
 from nnport.ir import Builder, DType, OperationInfo, TensorInfo, dtypes
-from nnport.ir.ops.steps import scalar, select, size
+from nnport.ir.ops.steps import scalar, select, size, widened
 from nnport.ir.search import reachable
 
 _MOST_DENOMINATOR = 1 << 10
@@ -26,7 +26,7 @@ lowers("_shape_as_tensor")(lambda b, x: b.Shape(x))
 
 @lowers("item", "_local_scalar_dense")
 def item(b: Builder, x: TensorInfo, *, dtype: DType) -> TensorInfo:
-    return scalar(b, x, None if dtypes.is_float(x.dtype) else dtype)
+    return widened(b, scalar(b, x)) if dtypes.is_float(x.dtype) else scalar(b, x, dtype)
 
 
 @lowers("sym_stride")

@@ -5,11 +5,12 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from nnport.errors import Unsupported
 from nnport.frontends.lowering.vectors import Entry
 from nnport.frontends.pytorch.operands import lowers, repeated
 from nnport.frontends.pytorch.operators.convolution import Ints, batched
 from nnport.frontends.pytorch.operators.shaping import flatten, unflatten
-from nnport.ir import Builder, TensorInfo
+from nnport.ir import Builder, OperationInfo, TensorInfo, dtypes
 from nnport.ir.ops.steps import count_to, scalar, size, trailing
 
 
@@ -33,7 +34,7 @@ def max_pool(
     dilation: Ints = 1,
     ceil_mode: bool = False,
     *,
-    op: Any,
+    op: OperationInfo,
 ) -> list[TensorInfo]:
     """torch's indices count within each channel."""
     attrs = window(count, kernel, stride, padding, ceil_mode) | {"dilations": repeated(dilation, count)}
@@ -56,6 +57,8 @@ def average_pool(
     count_include_pad: bool = True,
     divisor_override: int | None = None,
 ) -> TensorInfo:
+    if not dtypes.is_float(x.dtype):
+        raise Unsupported("it is not supported on integers")
     attrs = window(count, kernel, stride, padding, ceil_mode)
 
     def layer(images: TensorInfo) -> TensorInfo:
@@ -113,7 +116,9 @@ def adaptive_average_pool(count: int, b: Builder, x: TensorInfo, output_size: An
     return batched(b, x, count + 2, layer)[0]
 
 
-def adaptive_max_pool(count: int, b: Builder, x: TensorInfo, output_size: Any, *, op: Any) -> list[TensorInfo]:
+def adaptive_max_pool(
+    count: int, b: Builder, x: TensorInfo, output_size: Any, *, op: OperationInfo
+) -> list[TensorInfo]:
     """The last axis goes first, so that the first of equal maxima is the one that comes first in memory."""
     sizes, needs_indices = repeated(output_size, count), any(each.uses for each in op.outputs[1:])
 

@@ -4,14 +4,16 @@ import functools
 import re
 import string
 from collections.abc import Sequence
+from typing import Any
 
-from nnport.frontends.pytorch.operands import Number, casting, lowers
+from nnport.frontends.lowering import equations
+from nnport.frontends.pytorch.operands import Number, casting, lowers, promoting
 from nnport.frontends.pytorch.operators.arithmetic import scaled
 from nnport.frontends.pytorch.operators.reductions import reduce, vector_norm
 from nnport.frontends.pytorch.operators.shaping import broadcast, flatten
 from nnport.ir import Builder, DType, OperationInfo, TensorInfo, dtypes
 from nnport.ir.ops import weights
-from nnport.ir.ops.steps import plus, trailing
+from nnport.ir.ops.steps import moved, plus, trailing
 
 
 @lowers("linear", by=casting)
@@ -53,28 +55,33 @@ def add_products(
     return _accumulated(b, x, reduce(b, "ReduceSum", b.MatMul(first, second), 0), beta, alpha)
 
 
-@lowers("outer", "ger")
-def outer(b: Builder, x: TensorInfo, other: TensorInfo, *, dtype: DType) -> TensorInfo:
-    return b.Mul(trailing(b, b.cast(x, dtype), 1), b.cast(other, dtype))
+@lowers("outer", "ger", by=promoting)
+def outer(b: Builder, x: TensorInfo, other: TensorInfo) -> TensorInfo:
+    return b.Mul(trailing(b, x, 1), other)
 
 
-@lowers("addr")
+@lowers("addr", by=promoting)
 def add_outer(
-    b: Builder,
-    x: TensorInfo,
-    first: TensorInfo,
-    second: TensorInfo,
-    beta: Number = 1,
-    alpha: Number = 1,
-    *,
-    dtype: DType,
+    b: Builder, x: TensorInfo, first: TensorInfo, second: TensorInfo, beta: Number = 1, alpha: Number = 1
 ) -> TensorInfo:
-    return _accumulated(b, b.cast(x, dtype), outer(b, first, second, dtype=dtype), beta, alpha)
+    return _accumulated(b, x, outer(b, first, second), beta, alpha)
 
 
 lowers("linalg_multi_dot", "chain_matmul", by=casting)(lambda b, tensors: functools.reduce(b.MatMul, tensors))
 lowers("linalg_vecdot", by=casting)(lambda b, x, y, dim=-1: reduce(b, "ReduceSum", b.Mul(x, y), dim))
 lowers("linalg_det", "det", "_linalg_det")(lambda b, x: b.Det(x))
+lowers("linalg_inv", "linalg_inv_ex", "inverse")(lambda b, x, check_errors=False: equations.inverse(b, x))
+
+
+@lowers("linalg_solve", "linalg_solve_ex", "_linalg_solve_ex")
+def solve(
+    b: Builder, matrix: TensorInfo, sides: TensorInfo, left: bool = True, check_errors: bool = False
+) -> TensorInfo:
+    if sides.rank == 1 or sides.dims == matrix.dims[:-1]:
+        return b.Squeeze(solve(b, matrix, trailing(b, sides, 1)), [-1])
+    if not left:
+        return moved(b, solve(b, moved(b, matrix, -1, -2), moved(b, sides, -1, -2)), -1, -2)
+    return equations.solve(b, equations.batched_like(b, matrix, sides), equations.batched_like(b, sides, matrix))
 
 
 @lowers("einsum", by=casting)
@@ -125,12 +132,21 @@ def bilinear(
     return plus(b, einsum(b, "...i,oij,...j->...o", [x, weight, y]), bias)
 
 
-@lowers("kron")
-def kronecker(b: Builder, x: TensorInfo, other: TensorInfo, *, dtype: DType) -> TensorInfo:
+@lowers("_trilinear", by=casting)
+def trilinear(b: Builder, *given: Any, unroll_dim: int = 1) -> TensorInfo:
+    """Three tensors, the axes that each of them lacks, and the axes that their product is summed over."""
+    tensors, (*lacking, summed) = given[:3], given[3:]
+    letters = string.ascii_lowercase[: tensors[0].rank + len(lacking[0])]
+    terms = ["".join(c for axis, c in enumerate(letters) if axis not in axes) for axes in (*lacking, summed)]
+    return einsum(b, f"{','.join(terms[:3])}->{terms[3]}", tensors)
+
+
+@lowers("kron", by=promoting)
+def kronecker(b: Builder, x: TensorInfo, other: TensorInfo) -> TensorInfo:
     rank = max(x.rank, other.rank)
     if not rank:
-        return b.Mul(b.cast(x, dtype), b.cast(other, dtype))
-    x, other = (b.reshape(b.cast(each, dtype), *[1] * (rank - each.rank), b.Shape(each)) for each in (x, other))
+        return b.Mul(x, other)
+    x, other = (b.reshape(each, *[1] * (rank - each.rank), b.Shape(each)) for each in (x, other))
     product = b.Mul(b.Unsqueeze(x, list(range(1, 2 * rank, 2))), b.Unsqueeze(other, list(range(0, 2 * rank, 2))))
     return b.reshape(product, b.Mul(b.Shape(x), b.Shape(other)))
 

@@ -7,14 +7,33 @@ from typing import Any
 from nnport.errors import Unsupported
 from nnport.frontends.pytorch.operands import Axes, axes_of, axis_of, lowers, on_vectors
 from nnport.frontends.pytorch.operators.shaping import concatenate, flatten
-from nnport.ir import Builder, DType, TensorInfo, dtypes
+from nnport.frontends.pytorch.sizes import depends_on_data
+from nnport.ir import Builder, DType, OperationInfo, TensorInfo, dtypes
 from nnport.ir.ops.steps import count_to, moved, part, select, widened
 
 
 def reduce(b: Builder, op_type: str, x: TensorInfo, dim: Axes = None, keepdim: bool = False) -> TensorInfo:
     if not x.rank:
         return b.Squeeze(reduce(b, op_type, b.Unsqueeze(x, [0]), 0, True), [0])
-    return b.apply(op_type, [x, axes_of(x, dim)], {"keepdims": keepdim})[0]
+    axes = axes_of(x, dim)
+    if op_type == "ReduceMean" and any(x.dims[axis] == 0 for axis in axes):
+        return _mean_of_any_number(b, x, dim, keepdim)
+    return b.apply(op_type, [x, axes], {"keepdims": keepdim})[0]
+
+
+def _mean_of_any_number(b: Builder, x: TensorInfo, dim: Axes, keepdim: bool) -> TensorInfo:
+    """That of nothing is NaN, where a runtime's own mean gives 0."""
+    x = widened(b, x)
+    return b.Div(reduce(b, "ReduceSum", x, dim, keepdim), count_of(b, x, axes_of(x, dim)))
+
+
+@lowers("mean")
+def mean(
+    b: Builder, x: TensorInfo, dim: Axes = None, keepdim: bool = False, *, dtype: DType, op: OperationInfo
+) -> TensorInfo:
+    if any(depends_on_data(op.input(0).dims[axis]) for axis in axes_of(x, dim)):
+        return _mean_of_any_number(b, b.cast(x, dtype), dim, keepdim)
+    return reduce(b, "ReduceMean", b.cast(x, dtype), dim, keepdim)
 
 
 def _countable(b: Builder, x: TensorInfo) -> TensorInfo:
@@ -29,7 +48,6 @@ def _reduction(op_type: str) -> Callable[..., TensorInfo]:
 
 
 lowers("sum")(_reduction("ReduceSum"))
-lowers("mean")(_reduction("ReduceMean"))
 lowers("prod")(_reduction("ReduceProd"))
 lowers("amax", "max")(_reduction("ReduceMax"))
 lowers("amin", "min")(_reduction("ReduceMin"))
@@ -119,8 +137,8 @@ def variance_and_mean(
 
 @lowers("std_mean")
 def deviation_and_mean(b: Builder, x: TensorInfo, **options: Any) -> list[TensorInfo]:
-    variance, mean = variance_and_mean(b, x, **options)
-    return [b.Sqrt(variance), mean]
+    variance, centre = variance_and_mean(b, x, **options)
+    return [b.Sqrt(variance), centre]
 
 
 lowers("var")(lambda b, x, **options: variance_and_mean(b, x, **options)[0])
@@ -136,9 +154,9 @@ def vector_norm(
     x = widened(b, b.cast(x, dtype))
     if ord in (1, 2):
         return reduce(b, f"ReduceL{int(ord)}", x, dim, keepdim)
-    if math.isinf(ord):
+    if math.isinf(ord) and 0 not in x.dims:
         return reduce(b, "ReduceMax" if ord > 0 else "ReduceMin", b.Abs(x), dim, keepdim)
-    if ord == 0:
+    if ord == 0 or math.isinf(ord):
         return b.cast(count_nonzero(b, x, dim, keepdim), x.dtype)
     return b.Pow(reduce(b, "ReduceSum", b.Pow(b.Abs(x), ord), dim, keepdim), 1 / ord)
 
@@ -160,7 +178,7 @@ def matrix_norm(
     *,
     dtype: DType,
 ) -> TensorInfo:
-    if ord == "fro":
+    if ord == "fro" or 0 in x.dims:
         return vector_norm(b, x, 2, dim, keepdim, dtype=dtype)
     if isinstance(ord, str) or abs(ord) == 2:
         raise Unsupported(f"the norm {ord!r} needs singular values, which no target computes")

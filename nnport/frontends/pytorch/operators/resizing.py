@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Sequence
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -21,19 +22,13 @@ _LONGEST_CHECKED = 1 << 14
 def _scaled_size(b: Builder, x: TensorInfo, axis: int, scale: float) -> Entry:
     if isinstance(length := x.dims[axis], int):
         return math.floor(length * scale)
-    above, below = _simplest_fraction(scale)
-    product = b.Mul(b.dim(x, axis), above)
-    return product if below == 1 else b.Div(product, below)
-
-
-def _simplest_fraction(scale: float) -> tuple[int, int]:
-    """One that rounds down as the product in double precision does, for any size that an image has."""
     lengths = np.arange(_LONGEST_CHECKED)
-    for below in (*range(1, 101), 1000, *(1 << bits for bits in range(7, 17))):
-        above = round(scale * below)
-        if np.array_equal(lengths * above // below, np.floor(lengths * scale)):
-            return above, below
-    raise Unsupported(f"a scale of {scale} rounds dynamic sizes in a way of its own; give the shapes with --inputs")
+    ratio = Fraction(scale).limit_denominator(1000)
+    if np.array_equal(lengths * ratio.numerator // ratio.denominator, np.floor(lengths * scale)):
+        product = b.Mul(b.dim(x, axis), ratio.numerator)
+        return product if ratio.denominator == 1 else b.Div(product, ratio.denominator)
+    # 0.7 times 90 is below 63 in torch's double precision.
+    return b.cast(b.Floor(b.Mul(b.cast(b.dim(x, axis), dtypes.FLOAT64), scale)), dtypes.INT64)
 
 
 def _targets(b: Builder, x: TensorInfo, sizes: Any, factors: Any, **scales: float | None) -> tuple[list[Entry], Scales]:
@@ -105,26 +100,21 @@ def interpolated(
     ]
     if align_corners or all(is_exact):
         return b.Resize(x, None, None, b.vector(b.Shape(x, end=2), *sizes), **attrs)
+    if output_size and sizes != [scale and _scaled_size(b, x, axis, scale) for axis, scale in enumerate(scales, 2)]:
+        raise Unsupported("it is given sizes and scales, which need not agree")
     copies = mode == "linear" and not antialias
-    factors = [_factor(*each, copies) for each in zip(x.dims[2:], sizes, scales)]
-    return b.Resize(x, None, np.array([1, 1, *factors], np.float32), **attrs)
+    factors = [
+        1 if copies and old == new else _rounded_up(scale or 1) for old, new, scale in zip(x.dims[2:], sizes, scales)
+    ]
+    y = b.Resize(x, None, np.array([1, 1, *factors], np.float32), **attrs)
+    has_its_size = y.dims[2:] == tuple(sizes) or (output_size is None and factors == list(scales))
+    return y if has_its_size else b.Slice(y, [0] * len(sizes), b.vector(*sizes), list(range(2, x.rank)))
 
 
-def _factor(old: shapes.Dim, new: Entry, scale: float | None, copies: bool) -> float:
-    """A scale in single precision from which a runtime gets the same size. `copies` an axis that keeps its size."""
-    if copies and old == new:
-        return 1
-    if isinstance(old, int) and isinstance(new, int):
-        near, lengths, wanted = np.float32(scale or new / old), np.array([old]), np.array([new])
-    elif scale is not None:
-        near, lengths = np.float32(scale), np.arange(_LONGEST_CHECKED)
-        wanted = np.floor(lengths * scale)
-    else:
-        raise Unsupported("it needs a scale for every axis, or none")
-    for factor in (near, np.nextafter(near, np.inf), np.nextafter(near, 0)):
-        if all((np.floor(np.multiply(lengths, factor, dtype=each)) == wanted).all() for each in ("float32", "float64")):
-            return float(factor)
-    raise Unsupported(f"runtimes round a scale of {scale} to other sizes; give the shapes with --inputs")
+def _rounded_up(scale: float) -> float:
+    """The scale in single precision, rounded up so that no runtime gets a smaller size from it."""
+    near = np.float32(scale)
+    return scale if float(near) == scale else float(np.nextafter(near, np.inf))
 
 
 for _count, _name in enumerate(("linear1d", "bilinear2d", "trilinear3d"), 1):
