@@ -25,7 +25,11 @@ _MEMORY_FORMATS = {
     3: torch.channels_last_3d,
     4: torch.preserve_format,
 }
-_DEFINED_IN = {"quantized_decomposed": "torch.ao.quantization.fx._decomposed", "torchvision": "torchvision"}
+_DEFINED_IN = {
+    "quantized_decomposed": "torch.ao.quantization.fx._decomposed",
+    "torchvision": "torchvision",
+    "transformers": "transformers.integrations.moe",
+}
 
 Values = dict[Value, Any]
 

@@ -3,9 +3,11 @@
 import contextlib
 import functools
 import io
+import json
 import pickle
 import re
 import shutil
+import zipfile
 
 import flatbuffers
 import numpy as np
@@ -126,6 +128,19 @@ class _Stored:
         return restore, (self.data,)
 
 
+def _program(data, random):
+    with zipfile.ZipFile(io.BytesIO(data)) as old, zipfile.ZipFile(damaged := io.BytesIO(), "w") as new:
+        ending = random.choice(["model.json"] * 5 + ["weights_config.json"])
+        for name in old.namelist():
+            content = old.read(name)
+            if name.endswith(ending):
+                _change_fields(fields := json.loads(content), random)
+                with contextlib.suppress(ValueError):  # A part has come to hold itself.
+                    content = json.dumps(fields)
+            new.writestr(name, content)
+    return damaged.getvalue()
+
+
 def _stored_graph(data, random):
     class Opener(pickle.Unpickler):
         def find_class(self, module, name):
@@ -151,6 +166,7 @@ BY_STRUCTURE = {
     ".pb": functools.partial(_proto, GraphDef),
     ".onnx": functools.partial(_proto, onnx.ModelProto),
     ".tflite": _flatbuffer,
+    ".pt2": _program,
     ".pkl": _stored_graph,
     **dict.fromkeys([".pbtxt", ".onnxtxt", ".txt"], _words),
 }

@@ -3,11 +3,13 @@
 import numpy as np
 import onnx
 import tensorflow as tf
+import torch
 
 import nnport
+from tests.frontends.pytorch.exports import Calling, archive
 from tests.harness import floats, onnx_model, tf_graph
 
-PARSERS = ("graphdef", "pbtxt", "saved_model", "tflite", "onnx", "pickle", "txt")
+PARSERS = ("graphdef", "pbtxt", "saved_model", "tflite", "onnx", "pt2", "pickle", "txt")
 ONNX = {
     "layers": """g (float[N,2,6,6] x) => (float[N,3] y) {
         c = Conv<pads=[1,1,1,1], group=2, dilations=[1,1]>(x, w, bias) n = BatchNormalization(c, one, bias, bias, one)
@@ -81,6 +83,20 @@ def _save_module(path):
     tf.saved_model.save(module, str(path), serve.get_concrete_function(tf.TensorSpec([None, 2])))
 
 
+def _programs():
+    def layers(m, x):
+        y = torch.nn.functional.interpolate(m.conv(x).relu_(), scale_factor=2.0).flatten(2).mT
+        y[:, 1:3] *= m.total.add_(1)
+        return {"y": torch.nn.functional.scaled_dot_product_attention(y, y, y).view(x.shape[0] * 2, -1)}
+
+    def flow(x):
+        with torch.no_grad():
+            return torch.cond(x.sum() > 0, lambda x: x.flip(1) * 2, lambda x: x.sort(1)[0], (x,))
+
+    yield archive(Calling(layers, conv=torch.nn.Conv2d(2, 2, 3), total=torch.ones(2)), floats(2, 2, 6, 6), dynamic=[0])
+    yield archive(flow, floats(3, 2))
+
+
 def write_all(folder):
     """The models' paths, by the parser that reads them."""
 
@@ -98,6 +114,7 @@ def write_all(folder):
         "saved_model": [folder / "module"],
         "tflite": written(".tflite", list(_tflite_files())),
         "onnx": written(".onnx", [each.SerializeToString() for each in models]),
+        "pt2": written(".pt2", list(_programs())),
         "txt": written(".txt", ["# Weights\nw [[1, 2.5], [-3, 4e2]]\nflag True\nnames ('a', 'b')\nn 7\n"]),
     }
     found["onnx"] += written(".onnxtxt", list(map(onnx.printer.to_text, models)))

@@ -28,7 +28,8 @@ class ExportedProgramParser(Parser):
     def _read(self, file: MappedFile, name: str) -> UGraph:
         from nnport.frontends.pytorch import decoding, parser
 
-        return parser.parse(decoding.read_program(file, self.signature), name)
+        with decoding.blaming_damage():
+            return parser.parse(decoding.read_program(file, self.signature), name)
 
 
 @register_frontend("hugging_face")

@@ -1,8 +1,9 @@
 """From an archive's JSON to a program. Its expressions and guards are read as data, where torch would evaluate them."""
 
+import contextlib
 import itertools
 import struct
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -40,8 +41,14 @@ def read_file(path: Path, signature: str | None = None) -> Program:
 
 
 def read_program(file: MappedFile, signature: str | None = None) -> Program:
+    return _Reader(Archive(file), signature).program()
+
+
+@contextlib.contextmanager
+def blaming_damage() -> Iterator[None]:
+    """JSON can hold anything anywhere."""
     try:
-        return _Reader(Archive(file), signature).program()
+        yield
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError, struct.error) as failure:
         raise NnportError(f"the exported program is damaged ({failure!r}).") from None
 

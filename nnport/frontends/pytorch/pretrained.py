@@ -110,7 +110,7 @@ def _model(folder: Path, settings: Mapping[str, Any]) -> Any:
         folder,
         dtype=torch.float32,
         attn_implementation=attention,
-        experts_implementation="batched_mm" if _has_experts(kind) else "eager",
+        experts_implementation="grouped_mm" if _has_experts(kind) else "eager",
         use_safetensors=True,
         local_files_only=True,
         trust_remote_code=False,

@@ -33,9 +33,10 @@ def written_through_views(x):
 def copies_and_views(x):
     """Each of these is a view of its input or a copy, depending on strides and types."""
     ways = [
-        *(lambda y: y.reshape(-1), lambda y: y.mT.reshape(-1), lambda y: y[:, :2].flatten(1), lambda y: y.contiguous()),
-        *(lambda y: y.mT.contiguous(), lambda y: y.float(), lambda y: y.int(), lambda y: y.to(torch.float32, copy=True)),
-        *(lambda y: F.dropout(y, 0.5, False), lambda y: y.detach(), lambda y: torch.einsum("bij->jib", y), lambda y: y[[0]]),
+        lambda y: y.reshape(-1), lambda y: y.mT.reshape(-1), lambda y: y[:, :2].flatten(1), lambda y: y.contiguous(),
+        lambda y: y.mT.contiguous(), lambda y: y.float(), lambda y: y.int(), lambda y: y.to(torch.float32, copy=True),
+        lambda y: F.dropout(y, 0.5, False), lambda y: y.detach(), lambda y: torch.einsum("bij->jib", y),
+        lambda y: y[[0]],
     ]  # fmt: skip
     results = [x.clone() for _ in ways]
     for way, y in zip(ways, results):
@@ -95,8 +96,8 @@ def test_arithmetic_on_sizes_needs_no_doubles():
         count, length = x.shape
         padded = F.pad(x, (0, -length % 4))
         return [
-            *(padded.view(count, -1, 4), x[:, : length // 2], x * length**-0.5, x.new_ones(torch.sym_int(length / 3))),
-            *(x[:, -torch.sym_min(length, 6) :], x.new_ones(torch.sym_int(length * 1.5)), torch.arange(length) / count),
+            padded.view(count, -1, 4), x[:, : length // 2], x * length**-0.5, x.new_ones(torch.sym_int(length / 3)),
+            x[:, -torch.sym_min(length, 6) :], x.new_ones(torch.sym_int(length * 1.5)), torch.arange(length) / count,
         ]  # fmt: skip
 
     graph = check_torch(sized, floats(2, 10), more=[[floats(3, 7)], [floats(1, 21)]], dynamic=[0, 1])
@@ -205,5 +206,6 @@ def test_tied_weights_are_stored_once(tmp_path):
     source = archive(module, ids, dynamic=[0, 1])
     assert len(nnport.parse(source).constants()) == 1
     for suffix in (".onnx", ".xml", ".tflite"):
-        assert nnport.convert(source, path := tmp_path / f"m{suffix}").size < 1.1 * module.table.weight.nbytes
+        path = tmp_path / f"m{suffix}"
+        assert nnport.convert(source, path).size < 1.1 * module.table.weight.nbytes
         assert_close(load(path)({"xs_0": ids[:1]}), eager(module, [[ids[:1]]])[0])

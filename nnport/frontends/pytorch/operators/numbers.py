@@ -17,7 +17,8 @@ from nnport.ir.search import reachable
 
 _MOST_DENOMINATOR = 1 << 10
 # What each operator on numbers computes, for whoever runs a program.
-IN_PYTHON: dict[str, Callable[..., Any]] = {"torch.sym_ite": lambda flag, x, y: x if flag else y, "torch.sym_sum": sum}
+IN_PYTHON: dict[str, Callable[..., Any]] = {"torch.sym_float": float, "torch.sym_sum": sum}
+IN_PYTHON["torch.sym_ite"] = lambda condition, x, y: x if condition else y
 
 lowers("sym_size")(lambda b, x, dim: size(b, x, dim))
 lowers("sym_numel")(lambda b, x: b.Size(x))
@@ -143,12 +144,17 @@ for _name in ("math.sqrt", "torch.sym_sqrt", "torch._sym_sqrt"):
 _numeric("torch.sym_max", max, _core("Max"))
 _numeric("torch.sym_min", min, _core("Min"))
 _numeric("torch.sym_not", operator.not_, _core("Not"))
-_numeric("torch.sym_float", float, lambda b, x: x)
 _rounding("math.floor", math.floor, _core("Floor"), division.floor_div)
 _rounding("math.ceil", math.ceil, _core("Ceil"), lambda b, x, y: b.Neg(division.floor_div(b, b.Neg(x), y)))
 _rounding("math.trunc", math.trunc, truncated, _core("Div"))
 _rounding("torch.sym_int", math.trunc, truncated, _core("Div"))
 _rounding("builtins.round", round, _core("Round"), None)
+
+
+@LOWERINGS.register("torch.sym_float")
+def to_float(b: Builder, x: Number, *, op: OperationInfo) -> TensorInfo:
+    """Each use takes the integer, and converts it to the precision that it needs."""
+    return x if isinstance(x, TensorInfo) and not op.output.is_output else typed(b, x, dtypes.FLOAT32)
 
 
 @LOWERINGS.register("torch.sym_ite")

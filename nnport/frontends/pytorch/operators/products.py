@@ -6,14 +6,15 @@ import string
 from collections.abc import Sequence
 from typing import Any
 
+from nnport.errors import Unsupported
 from nnport.frontends.lowering import equations
-from nnport.frontends.pytorch.operands import Number, casting, lowers, promoting
+from nnport.frontends.pytorch.operands import LOWERINGS, Number, casting, lowers, promoting
 from nnport.frontends.pytorch.operators.arithmetic import scaled
 from nnport.frontends.pytorch.operators.reductions import reduce, vector_norm
 from nnport.frontends.pytorch.operators.shaping import broadcast, flatten
 from nnport.ir import Builder, DType, OperationInfo, TensorInfo, dtypes
 from nnport.ir.ops import weights
-from nnport.ir.ops.steps import moved, plus, trailing
+from nnport.ir.ops.steps import count_to, moved, padded, part, plus, trailing
 
 
 @lowers("linear", by=casting)
@@ -53,6 +54,25 @@ def add_products(
     b: Builder, x: TensorInfo, first: TensorInfo, second: TensorInfo, beta: Number = 1, alpha: Number = 1
 ) -> TensorInfo:
     return _accumulated(b, x, reduce(b, "ReduceSum", b.MatMul(first, second), 0), beta, alpha)
+
+
+@lowers("_grouped_mm")
+@LOWERINGS.register("transformers.grouped_mm_fallback")
+def grouped_product(b: Builder, x: TensorInfo, matrices: TensorInfo, offs: TensorInfo | None = None) -> TensorInfo:
+    """A mixture of experts: the rows up to each offset meet one matrix. Those after the last give zeros."""
+    if offs is None:
+        return b.MatMul(x, matrices)
+    if (x.rank, matrices.rank) != (2, 3):
+        raise Unsupported("only the rows of one matrix can be grouped")
+    # Each group gets one row more, since some runtimes fail on a product without rows.
+    rows, starts, ends = padded(b, x, 0, 0, 1), b.vector(0, offs), b.Add(b.vector(offs), 1)
+    groups = [part(b, rows, 0, b.Gather(starts, [at]), b.Gather(ends, [at])) for at in range(matrices.size(0))]
+    products = b.Concat(*[b.MatMul(group, b.Gather(matrices, at)) for at, group in enumerate(groups)], axis=0)
+    places = count_to(b, b.dim(x, 0))
+    skipped = b.ReduceSum(
+        b.cast(b.GreaterOrEqual(trailing(b, places, 1), b.vector(offs)), dtypes.INT64), [1], keepdims=0
+    )
+    return b.Gather(padded(b, products, 0, 0, 1), b.Min(b.Add(places, skipped), b.dim(products, 0)))
 
 
 @lowers("outer", "ger", by=promoting)

@@ -1,10 +1,10 @@
 """Sorting, and finding values."""
 
 from nnport.frontends.lowering.vectors import Entry
-from nnport.frontends.pytorch.operands import Number, alike, lowers, on_vectors
+from nnport.frontends.pytorch.operands import Number, alike, lowers, on_vectors, typed
 from nnport.frontends.pytorch.operators.shaping import flatten
 from nnport.ir import Builder, DType, TensorInfo, dtypes
-from nnport.ir.ops.steps import padded, part, trailing
+from nnport.ir.ops.steps import count_to, padded, part, trailing, widened
 
 
 @lowers("topk", by=on_vectors)
@@ -83,6 +83,22 @@ def unique(
         inverse if return_inverse or dim is not None else nothing,
         counts if return_counts or dim is not None else nothing,
     ]
+
+
+@lowers("histc")
+def histogram(b: Builder, x: TensorInfo, bins: int = 100, min: float = 0, max: float = 0) -> TensorInfo:
+    """Without a range it is that of the data, and one of no width grows by 1 to each side."""
+    values = trailing(b, flatten(b, widened(b, x)), 1)
+    low, high = (
+        (b.ReduceMin(values), b.ReduceMax(values))
+        if min == max
+        else (typed(b, each, values.dtype) for each in (min, max))
+    )
+    margin = b.cast(b.Equal(low, high), values.dtype)
+    low, high = b.Sub(low, margin), b.Add(high, margin)
+    places = b.Min(b.Floor(b.Div(b.Mul(b.Sub(values, low), bins), b.Sub(high, low))), bins - 1)
+    is_counted = b.And(b.Equal(places, count_to(b, bins, values.dtype)), b.LessOrEqual(values, high))
+    return b.ReduceSum(b.cast(is_counted, dtypes.INT32), [0], keepdims=0)
 
 
 @lowers("bincount")
