@@ -1,4 +1,4 @@
-"""Convert TensorFlow, TFLite and ONNX models to ONNX, OpenVINO IR and TFLite.
+"""Convert PyTorch, TensorFlow, TFLite and ONNX models to ONNX, OpenVINO IR, TFLite and C.
 
 The names in `__all__` are the whole public API. They are imported on first use, so that the command line starts fast.
 """

@@ -15,7 +15,7 @@ examples:
   nnport inspect frozen.pb --ops
 
 exit status: 0 done, 1 cannot be done, 2 wrong usage, 3 verification failed, 4 not proved"""
-_SOURCE = "a .pb, .pbtxt, SavedModel, .keras, .h5, .tflite, .onnx, .pkl or .txt"
+_SOURCE = "a .pt2, Hugging Face folder, .pb, .pbtxt, SavedModel, .keras, .h5, .tflite, .onnx, .pkl or .txt"
 
 
 def parser(argv: Sequence[str] | None) -> argparse.ArgumentParser:
@@ -27,7 +27,7 @@ def parser(argv: Sequence[str] | None) -> argparse.ArgumentParser:
         plugins.load(plugin)
     top = argparse.ArgumentParser(
         prog="nnport",
-        description="Convert TensorFlow, TFLite and ONNX models to ONNX, OpenVINO IR, TFLite and C.",
+        description="Convert PyTorch, TensorFlow, TFLite and ONNX models to ONNX, OpenVINO IR, TFLite and C.",
         epilog=_EPILOG,
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,

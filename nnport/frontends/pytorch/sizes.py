@@ -14,6 +14,7 @@ from nnport.ir import Dim, Shape, formulas
 _SIGNS = {"Add": ast.Add, "Mul": ast.Mult, "FloorDiv": ast.FloorDiv, "CleanDiv": ast.FloorDiv}
 _SIGNS |= {"Mod": ast.Mod, "PythonMod": ast.Mod}
 _SIZE_OF_INPUT = re.compile(r"L((?:\[[^\]]*\]|\.\w+)+?)\.size\(\)\[(\d+)\]")
+_NO_SIZE_IS_ONE = re.compile(r"[^%]* != 1")  # Every convolution leaves such a guard, about its strides in memory.
 _LEAST_TRACED = 2  # torch traces as if no size were 0 or 1, and then accepts those too.
 _TYPICAL = 840  # Many numbers divide it.
 _MOST_SHOWN = 3
@@ -84,7 +85,8 @@ class Limits(NamedTuple):
     def warn(self, given: Mapping[str, Shape]) -> None:
         """Of the conditions on sizes that stay open."""
         dynamic = {dim for *_, dim, size in self._axes(given) if not isinstance(size, int)}
-        if unsettled := [each for each in self.conditions if dynamic.intersection(formulas.names_in(each))]:
+        notable = [each for each in self.conditions if not _NO_SIZE_IS_ONE.fullmatch(each)]
+        if unsettled := [each for each in notable if dynamic.intersection(formulas.names_in(each))]:
             log.warning("The model was exported for %s. The result does not check that.", self._explained(unsettled))
 
     def _axes(self, given: Mapping[str, Shape]) -> list[tuple[str, int, Dim, Dim]]:
