@@ -181,7 +181,9 @@ def test_types_are_promoted_as_in_torch():
         ]  # fmt: skip
 
     i = np.int32([-7, -1, 1, 4])
-    check_torch(mixed, i, np.uint8([0, 3, 100, 250]), floats(4), np.array([True, False, True, False]), rtol=1e-3, **ONNX)
+    check_torch(
+        mixed, i, np.uint8([0, 3, 100, 250]), floats(4), np.array([True, False, True, False]), rtol=1e-3, **ONNX
+    )
 
 
 def test_integers_round_as_in_python():
