@@ -19,7 +19,7 @@ TFLITE = EXAMPLE.with_suffix(".tflite")
 
 def zipped():
     with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
-        archive.writestr("data.pkl", "weights")
+        archive.writestr("model.onnx", "graph")
     return content.getvalue()
 
 
