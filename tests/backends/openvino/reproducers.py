@@ -320,6 +320,10 @@ REPRODUCERS = {
     "integer_power_in_floats": case(
         "g (int32[2] x) => (int32[2] y) { y = Pow(x, c) }", c=np.int32(3), feeds=[[np.int32([1001, 999])]]
     ),
+    "absolute_value_of_sizes": case(
+        "g (float[H, W] x) => (int64[1] y) { h = Shape<end = 1>(x) w = Shape<start = 1>(x) d = Sub(h, w) y = Abs(d) }",
+        feeds=[[floats(2, 9)]],
+    ),
     "pad_value_in_floats": case(
         "g (int32[2] x) => (int32[3] y) { y = Pad(x, pads, value) }", pads=[0, 1], value=np.int32(2**24 + 1)
     ),

@@ -11,7 +11,7 @@ from nnport.backends.openvino.narrowing import WIDE_TYPES
 from nnport.backends.openvino.workarounds.remedies import (
     on_operators,
 )
-from nnport.ir import Builder, OperationInfo, TensorInfo, dtypes
+from nnport.ir import Builder, OperationInfo, TensorInfo, dtypes, shapes
 from nnport.ir.analysis.traversal import source_of
 from nnport.ir.ops import families
 from nnport.ir.rewriting import Replacement
@@ -127,6 +127,19 @@ def integer_power_in_floats(b: Builder, op: OperationInfo) -> Replacement:
         return None
     x = b.Unsqueeze(x, list(range(exponent.rank - x.rank))) if x.shape is not None and x.rank < exponent.rank else x
     return functools.reduce(b.Mul, [x] * scalar_value(exponent))
+
+
+@on_operators("Abs")
+def absolute_value_of_sizes(b: Builder, op: OperationInfo) -> Replacement:
+    """Whatever is computed from dynamic sizes is taken not to be negative, and its Abs is dropped."""
+
+    def sources(x: TensorInfo) -> list[TensorInfo]:
+        return x.producer.reads() if x.producer and shapes.is_static(x.shape) else []
+
+    x = op.input(0)
+    traced = itertools.islice(reachable([x], sources), _MOST_TRACED)
+    has_sizes = any(each.made_by("Shape", "Size") for each in traced)
+    return b.Max(x, b.Neg(x)) if has_sizes and x.dtype.kind != "u" else None
 
 
 @on_operators("Pad")
