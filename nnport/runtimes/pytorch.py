@@ -29,9 +29,11 @@ class Transformers(Runtime):
         self._task = hugging_face.load(path).requires_grad_(False)
 
     def run(self, feed: Feed) -> Feed:
+        from nnport.frontends.pytorch.pretrained import offline
         from nnport.runtimes.torch_interpreter import to_numpy, to_torch
 
         if inner := feed.keys() - self._task.shapes.keys():
             raise ValueError(f"it cannot be fed {min(inner)!r}, which lies inside the model")
-        results = self._task({name: to_torch(feed[name]) for name in self._task.shapes})
+        with offline():
+            results = self._task({name: to_torch(feed[name]) for name in self._task.shapes})
         return {name: to_numpy(value) for name, value in results.items()}

@@ -2,7 +2,9 @@
 
 import contextlib
 import inspect
+import io
 import json
+import logging
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -16,6 +18,7 @@ from nnport.errors import NnportError
 _BATCH, _LENGTH, _PAST, TOTAL = "batch_size", "sequence_length", "past_sequence_length", "total_sequence_length"
 _EXAMPLE_SIZES = {_BATCH: 2, _LENGTH: 3, _PAST: 5, TOTAL: 8}  # All different, and none that torch would fix.
 _USUAL_IMAGE_SIZE = 224
+_RECURRENT_LAYERS = frozenset({"conv", "hybrid", "linear_attention", "mamba"})
 _EXPORT_IT = "Export it with torch.export, and convert the .pt2 file."
 
 Dims = tuple[int | str, ...]
@@ -67,17 +70,21 @@ def _cache_parameter(model: Any) -> str:
 
 @contextlib.contextmanager
 def offline() -> Iterator[None]:
-    """A configuration can name other repositories, such as a backbone's. Progress bars and advice are left out too."""
-    was_offline, verbosity = huggingface_hub.constants.HF_HUB_OFFLINE, transformers.logging.get_verbosity()
+    """A configuration can name other repositories, such as a backbone's.
+
+    Progress bars and advice are left out too, and so is the graph that a failed export prints.
+    """
+    was_offline, disabled = huggingface_hub.constants.HF_HUB_OFFLINE, logging.root.manager.disable
     had_bars = transformers.logging.is_progress_bar_enabled()
     huggingface_hub.constants.HF_HUB_OFFLINE = True
-    transformers.logging.set_verbosity_error()
+    logging.disable(logging.WARNING)
     transformers.logging.disable_progress_bar()
     try:
-        yield
+        with contextlib.redirect_stderr(io.StringIO()):
+            yield
     finally:
         huggingface_hub.constants.HF_HUB_OFFLINE = was_offline
-        transformers.logging.set_verbosity(verbosity)
+        logging.disable(disabled)
         if had_bars:
             transformers.logging.enable_progress_bar()
 
@@ -154,9 +161,11 @@ def _task(model: Any, folder: Path) -> Task:
 
 def _decoder(model: Any, tokens: dict[str, Dims], has_positions: bool) -> Task:
     """A first call tells the shape of each layer's cache."""
-    first = _Decoder(model.eval(), tokens)
-    with torch.no_grad():
-        present = {name: value for name, value in first(first.examples()).items() if name != "logits"}
+    first, present = _Decoder(model.eval(), tokens), {}
+    has_cache = _cache_parameter(model) in inspect.signature(model.forward).parameters
+    if has_cache and not _RECURRENT_LAYERS.intersection(getattr(model.config, "layer_types", None) or ()):
+        with torch.no_grad():
+            present = {name: value for name, value in first(first.examples()).items() if name != "logits"}
     if not present or any(value is None or value.shape[-2] != _EXAMPLE_SIZES[_LENGTH] for value in present.values()):
         raise NnportError(f"a {type(model).__name__} keeps another state than its keys and values.", _EXPORT_IT)
     shapes = (

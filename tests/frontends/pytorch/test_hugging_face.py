@@ -69,6 +69,12 @@ def test_a_language_model_continues_from_its_cache(tmp_path, caplog):
     assert "exported for" not in caplog.text
 
 
+def test_a_language_model_with_a_recurrent_state_is_refused(tmp_path):
+    stored(transformers.MambaForCausalLM, transformers.MambaConfig(vocab_size=50, **SMALL), tmp_path / "lm")
+    with pytest.raises(nnport.NnportError, match="another state than its keys and values"):
+        nnport.convert(tmp_path / "lm", tmp_path / "m.onnx")
+
+
 def with_settings(**settings):
     def change(folder):
         path = folder / "config.json"

@@ -70,11 +70,17 @@ def test_a_buffer_that_is_written_is_state(decomposed):
         m.calls += 1
         return m.history.sum(0) * m.scale / m.calls
 
-    module = Calling(streaming, history=torch.ones(3, 2), calls=torch.zeros(1), scale=torch.tensor([2.0, 3]))
+    module = Calling(streaming, history=torch.ones(3, 2), calls=torch.tensor(0), scale=torch.tensor([2.0, 3]))
     more = [[floats(2, seed=seed)] for seed in range(1, 5)]
     source = archive(module, floats(2), decomposed=decomposed)
     assert [state.input.name for state in nnport.legalize(source).states] == ["history", "calls"]
     check_torch(module, floats(2), more=more, decomposed=decomposed, targets=["openvino", "tflite", "c"])
+
+
+def test_a_state_beyond_32_bits_is_refused_for_openvino(tmp_path):
+    source = archive(Calling(lambda m, x: x * m.clock.add_(1), clock=torch.tensor(2**40)), floats(2))
+    with pytest.raises(nnport.NnportError, match="do not hold the state 'clock'"):
+        nnport.convert(source, tmp_path / "m.xml")
 
 
 def test_a_model_in_training_learns_its_statistics_and_is_warned_of(caplog, tmp_path):
@@ -104,11 +110,24 @@ def test_arithmetic_on_sizes_needs_no_doubles():
     assert all(y.dtype != np.float64 for operation in graph.walk() for y in operation.outputs)
 
 
-def test_a_size_that_is_rounded_from_a_fraction_is_computed_in_doubles():
-    def sized(x):
-        return x.new_ones(torch.sym_int(x.shape[0] * 0.29)), x.shape[0] * 2
+def test_a_size_times_a_fraction_is_rounded_as_in_doubles():
+    """100 * 0.29 is 28.999999999999996."""
 
-    check_torch(sized, floats(50), more=[[floats(100)]], dynamic=[0], **ONNX)  # 28.999999999999996
+    def sized(x):
+        counts = [
+            torch.sym_int(n * factor) for n in (x.shape[0], 5 - x.shape[0]) for factor in (0.29, 0.7, 1.1, 1 / 49)
+        ]
+        return torch.stack([torch.scalar_tensor(count) for count in counts])
+
+    check_torch(sized, floats(50), more=[[floats(n)] for n in (49, 54, 90, 95, 98, 100, 170, 200, 300)], dynamic=[0])
+
+
+@pytest.mark.parametrize("decomposed", [False, True])
+def test_a_resize_by_a_fraction_picks_the_same_pixels_at_every_size(decomposed):
+    def resized(x):
+        return [F.interpolate(x, scale_factor=0.7, mode=mode) for mode in ("nearest", "nearest-exact")]
+
+    check_torch(resized, floats(1, 1, 20, 14), more=[[floats(1, 1, 90, 9)]], dynamic=[2, 3], decomposed=decomposed)
 
 
 class Pair(nn.Module):

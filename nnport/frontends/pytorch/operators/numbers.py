@@ -9,13 +9,12 @@ from typing import Any
 from nnport.errors import Unsupported
 from nnport.frontends.lowering import division
 from nnport.frontends.pytorch.operands import GIVE_NUMBERS, LOWERINGS, Number, lowers, typed
-from nnport.frontends.pytorch.operators import arithmetic
+from nnport.frontends.pytorch.operators import arithmetic, rationals
 from nnport.frontends.pytorch.operators.functions import truncated
 from nnport.ir import Builder, DType, OperationInfo, TensorInfo, dtypes
 from nnport.ir.ops.steps import scalar, select, size, widened
 from nnport.ir.search import reachable
 
-_MOST_DENOMINATOR = 1 << 10
 # What each operator on numbers computes, for whoever runs a program.
 IN_PYTHON: dict[str, Callable[..., Any]] = {"torch.sym_float": float, "torch.sym_sum": sum}
 IN_PYTHON["torch.sym_ite"] = lambda condition, x, y: x if condition else y
@@ -60,6 +59,8 @@ def _numeric(name: str, on_numbers: Callable[..., Any], on_tensors: Callable[...
             if name in ("operator.pow", "operator.lshift") and abs(operands[1]) > 1024:  # type: ignore[arg-type]
                 raise Unsupported("its result is too large")
             return b.constant(on_numbers(*operands), dtype)
+        if (factor := _cancelling_factor(op)) and not _needs_double(op):
+            return b.constant(1 / factor, dtypes.FLOAT32)
         has_floats = any(
             isinstance(x, float) or (isinstance(x, TensorInfo) and dtypes.is_float(x.dtype)) for x in operands
         )
@@ -86,34 +87,20 @@ def _needs_double(op: OperationInfo) -> bool:
     return any(each.op_type.startswith(GIVE_NUMBERS) or each.output.dtype == dtypes.FLOAT64 for each in ends)
 
 
-def _fraction(b: Builder, x: TensorInfo) -> tuple[TensorInfo, TensorInfo] | None:
-    """A float as a quotient of integers, where doubles hold it closely enough to round alike."""
-    if x.constant is not None:
-        numerator, denominator = float(x.value.item()).as_integer_ratio()
-        return (b.constant([numerator]), b.constant([denominator])) if denominator <= _MOST_DENOMINATOR else None
-    if not dtypes.is_float(x.dtype):
-        return b.vector(x), b.constant([1])
-    if step := x.made_by("Cast", "Squeeze", "Unsqueeze"):
-        return _fraction(b, step.input(0))
-    if (step := x.made_by("Mul", "Div")) is None:
+def _cancelling_factor(op: OperationInfo) -> float | None:
+    """Of `n / (n * factor)`, a decomposed resize's step. Rounded twice in single precision, it picks other pixels."""
+    below = op.input(1).producer if op.op_type == "operator.truediv" and len(op.inputs) == 2 else None
+    if below is None or below.op_type != "operator.mul" or list(below.inputs) != [op.input(0)]:
         return None
-    left, right = (_fraction(b, each) for each in step.reads())
-    if not (left and right and left[1].constant and right[1].constant):
-        return None
-    if any(each.ints[0] & (each.ints[0] - 1) for each in (left[1], right[1])):  # A quotient that was rounded already.
-        return None
-    above, below = right if step.kind == "Mul" else right[::-1]
-    return b.Mul(left[0], above), b.Mul(left[1], below)
+    return next(each for each in below.attrs.values() if isinstance(each, int | float))
 
 
-def _rounding(name: str, on_numbers: Callable[[float], int], of_floats: Any, of_fraction: Any) -> None:
-    """Few targets have doubles, and integers give the same for `ceil(n / 8)` or `int(n * 1.5)`."""
-
+def _rounding(name: str, on_numbers: Callable[[float], int], of_floats: Any, of_quotient: Any) -> None:
     def lower(b: Builder, x: Number) -> TensorInfo:
         if not isinstance(x, TensorInfo):
             return b.constant(on_numbers(x))
-        if of_fraction and (fraction := _fraction(b, x)):
-            return b.Squeeze(of_fraction(b, *fraction), [0])
+        if of_quotient and (quotient := rationals.quotient_of(b, x)):
+            return b.Squeeze(of_quotient(b, *quotient), [0])
         return b.cast(of_floats(b, x) if dtypes.is_float(x.dtype) else x, dtypes.INT64)
 
     LOWERINGS.add(name, lower)

@@ -3,7 +3,6 @@
 import functools
 import math
 from collections.abc import Sequence
-from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ import numpy as np
 from nnport.errors import Unsupported
 from nnport.frontends.lowering.vectors import Entry
 from nnport.frontends.pytorch.operands import casting, lowers
+from nnport.frontends.pytorch.operators import rationals
 from nnport.ir import Builder, TensorInfo, dtypes, shapes
 from nnport.ir.ops.shape_rules import contents
 from nnport.ir.ops.steps import count_to, scalar, size
@@ -22,12 +22,8 @@ _LONGEST_CHECKED = 1 << 14
 def _scaled_size(b: Builder, x: TensorInfo, axis: int, scale: float) -> Entry:
     if isinstance(length := x.dims[axis], int):
         return math.floor(length * scale)
-    lengths = np.arange(_LONGEST_CHECKED)
-    ratio = Fraction(scale).limit_denominator(1000)
-    if np.array_equal(lengths * ratio.numerator // ratio.denominator, np.floor(lengths * scale)):
-        product = b.Mul(b.dim(x, axis), ratio.numerator)
-        return product if ratio.denominator == 1 else b.Div(product, ratio.denominator)
-    # 0.7 times 90 is below 63 in torch's double precision.
+    if quotient := rationals.product(b, b.dim(x, axis), scale):
+        return quotient[0] if quotient[1].ints[0] == 1 else b.Div(*quotient)
     return b.cast(b.Floor(b.Mul(b.cast(b.dim(x, axis), dtypes.FLOAT64), scale)), dtypes.INT64)
 
 
