@@ -40,6 +40,15 @@ def sliding_window():
     return written(graph)
 
 
+def associative_memory():
+    """The input times a matrix, to each row of which it is then added."""
+    b = Builder()
+    x, matrix = b.input("x", np.float32, [1, 2]), b.input("matrix", np.float32, [2, 2])
+    graph = b.finish(b.MatMul(x, matrix), b.Add(matrix, x), names=["y", "learned"])
+    graph.initial_states = [Constant.of(np.eye(2), np.float32)]
+    return written(graph)
+
+
 def flat_plane(body, groups):
     rows = FLAT.astype(np.float64).reshape(groups, -1)
     want = (rows - rows.mean(1, keepdims=True)) / np.sqrt(rows.var(1, keepdims=True) + 1e-5)
@@ -108,6 +117,12 @@ REPRODUCERS = {
     ),
     "products_through_one_column": case(
         "g (float[8, 1] x) => (float[8, 4] y) { a = MatMul(x, v) y = MatMul(a, w) }", v=floats(1, 1), w=floats(1, 4)
+    ),
+    "column_after_attention": case(
+        """g (float[N, 2, T, 192] x, float[N, 2, T, 1] gate) => (float[N, 2, T, 192] y) {
+            k = Transpose<perm = [0, 1, 3, 2]>(x) p = MatMul(x, k) w = Softmax(p)
+            a = MatMul(w, x) y = Mul(a, gate) }""",
+        feeds=[[floats(2, 2, 12, 192) / 8, floats(2, 2, 12, 1)]],
     ),
     "halves_as_prelu": case(f"g (float[2, 3, 3] x) => (float[2, 3, 3] y) {{ {HALVES} }}", slope=floats(3)),
     "new_axis_before_reduction": case(
@@ -516,6 +531,9 @@ REPRODUCERS = {
         sliding_window(),
         [[np.float32([[at, 10]])] for at in (1, 2, 4)],
         [[np.float32(y)] for y in ([1, 10], [3, 20], [6, 20])],
+    ),
+    "state_as_weights": Reproducer(
+        associative_memory(), [[np.float32([[1, 2]])]] * 3, [[np.float32([y])] for y in ([1, 2], [4, 8], [7, 14])]
     ),
     "state_without_history": Reproducer(
         delay_line(), [[np.float32([at, 10])] for at in (1, 2, 4)], [[np.float32(y)] for y in ([1, 10], [2, 1], [3, 1])]

@@ -291,6 +291,13 @@ def test_attention_is_one_operator_whatever_its_arguments():
     check_torch(attended, *arrays, opset=23, **ONNX)
 
 
+def test_masked_attention_with_wide_heads():
+    def attended(x, mask):
+        return F.scaled_dot_product_attention(x, x.cos(), x.sin(), mask[..., :1] > mask[..., 1:].mT)
+
+    check_torch(attended, floats(2, 2, 12, 192), floats(2, 1, 12, 2), dynamic=[0, 2])
+
+
 @pytest.mark.filterwarnings("ignore:LSTM with projections")
 def test_recurrent_layers_are_single_operators():
     def recurrent(m, x, h):

@@ -1,15 +1,19 @@
 """Tensors whose memory the runtime shares, or frees, while they are still needed."""
 
+import math
+
 from nnport.backends.openvino import neighbours
-from nnport.backends.openvino.layers import add_layer, shape_of
+from nnport.backends.openvino.layers import add_layer, convert, shape_of
 from nnport.backends.openvino.neighbours import before_reshapes, consumers_through
 from nnport.backends.openvino.workarounds.remedies import barrier, barrier_after, on_layers, read_through
-from nnport.ir import Builder, OperationInfo, TensorInfo, UGraph, shapes
-from nnport.ir.analysis.traversal import upstream
+from nnport.ir import Builder, OperationInfo, TensorInfo, TensorType, UGraph, dtypes, shapes
+from nnport.ir.analysis.traversal import upstream, uses_through
 from nnport.ir.search import reachable
 
 _COMPUTED_TYPES = ("float32", "int8", "int32", "uint8")
 _IN_PLACE = frozenset({"ScatterElementsUpdate", "ScatterNDUpdate", "ScatterUpdate", "SoftMax"})
+_FIRST_WEIGHTS = {"Einsum": 0, "MatMul": 1, "GRUCell": 2, "LSTMCell": 3, "RNNCell": 2}
+_FIRST_WEIGHTS |= {"GRUSequence": 3, "LSTMSequence": 4, "RNNSequence": 3}
 
 
 def _broadcast_results(block: OperationInfo) -> None:
@@ -100,3 +104,23 @@ def input_joined_into_state(assign: OperationInfo) -> bool:
 
     following = before_reshapes(assign.input(0))
     return any(x in assign.graph.inputs and x is not following for x in reachable([following], parts))
+
+
+def _hide_the_initial_value(read: OperationInfo) -> None:
+    """The runtime takes nothing for a constant that comes of a random number, even one that can only be 1."""
+    b, initial = Builder(read.graph, read.origin), read.input(0)
+    attrs = {"output_type": dtypes.INT64, "global_seed": 1, "op_seed": 1}
+    (one,) = add_layer(b, "RandomUniform", [[1], 1, 2], [TensorType(dtypes.INT64, (1,))], attrs)
+    (flag,) = add_layer(b, "Squeeze", [convert(b, one, dtypes.BOOL), [0]], [TensorType(dtypes.BOOL, ())], {})
+    read.set_input(0, add_layer(b, "Select", [flag, initial, b.constant(0, initial.dtype)], [initial.type], {})[0])
+
+
+@on_layers("ReadValue", stage="state", remedy=_hide_the_initial_value)
+def state_as_weights(read: OperationInfo) -> bool:
+    """A state is taken for constant weights where a product's or a recurrent layer's come from it alone."""
+
+    def is_without_inputs(x: TensorInfo) -> bool:
+        return all(each.producer or each.constant for each in upstream([x]))
+
+    uses = uses_through(read.output, lambda user, _: all(map(is_without_inputs, user.reads())))
+    return any(index >= _FIRST_WEIGHTS.get(user.op_type, math.inf) for user, index in uses)

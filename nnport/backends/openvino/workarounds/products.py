@@ -22,8 +22,11 @@ from nnport.backends.openvino.workarounds.remedies import (
 from nnport.ir import Builder, OperationInfo, TensorInfo, shapes
 from nnport.ir.analysis.quantization import as_stored
 from nnport.ir.rewriting import Replacement
+from nnport.ir.search import reachable
 
 _MOST_PARTS = 256
+_NARROWEST_BLOCK = 24  # Of the columns that a kernel computes at once, with AVX2.
+_IN_ATTENTION = neighbours.ELEMENTWISE | {"Select"}  # What its joint kernel takes in.
 
 
 @on_operators("MatMul")
@@ -83,6 +86,27 @@ def products_through_one_column(op: OperationInfo) -> bool:
     """The joint kernel of two products does not load where the first gives one column."""
     users = consumers_through(op.output, {"SoftMax", *neighbours.ELEMENTWISE})
     return op.output.dims[-1] == 1 and any(user.op_type == "MatMul" for user in users)
+
+
+@barrier_after("MatMul", "ScaledDotProductAttention")
+def column_after_attention(op: OperationInfo) -> bool:
+    """In attention's joint kernel, a value for each row of the result is misplaced where the heads are wide."""
+
+    if isinstance(width := op.output.dims[-1], int) and width <= _NARROWEST_BLOCK:
+        return False
+    after = [user for user in consumers_through(op.output, _IN_ATTENTION) if user.op_type in _IN_ATTENTION]
+    others = {x for user in after for x in user.reads()} - {op.output, *[user.output for user in after]}
+    return any(map(_may_be_a_column, others)) and (op.op_type != "MatMul" or _follows_a_softmax(op.input(0)))
+
+
+def _may_be_a_column(x: TensorInfo) -> bool:
+    return len(x.shape or ()) > 1 and x.dims[-2] != 1 and (x.dims[-1] == 1 or not isinstance(x.dims[-1], int))
+
+
+def _follows_a_softmax(weights: TensorInfo) -> bool:
+    passed = _IN_ATTENTION | neighbours.RESHAPES
+    before = reachable([weights], lambda x: x.producer.reads() if x.producer and x.producer.op_type in passed else [])
+    return any(neighbours.is_made_by(x, "SoftMax") for x in before)
 
 
 @barrier_after("MatMul")
