@@ -37,7 +37,7 @@ class Reference:
     def __init__(self, source: Any, options: Options, workers: Workers, folder: Path) -> None:
         self.options, self.workers = options, workers
         parsed = reading.read(source, options)
-        self.operators = {t.name: operation.label for operation in parsed.operations for t in operation.outputs}
+        self.operators = {t.name: op.label for op in parsed.operations for t in op.outputs if t.name}
         self.straight = {each.label for each in parsed.walk() if not each.subgraphs}  # No control flow in the source.
         self.flex_operator = next((op.op_type for op in parsed.walk() if op.op_type.startswith("Flex")), None)
         names = Names(parsed.tensors(), "tensor")

@@ -72,7 +72,7 @@ def _plain(tree: Any) -> Any:
 
     if tree.is_leaf():
         return tree
-    children = [_plain(tree.child(index)) for index in range(tree.num_children)]
+    children = list(map(_plain, tree.children() if hasattr(tree, "children") else tree.children_specs))  # Up to 2.9.
     keys = getattr(tree.context, "_fields", tree.context)
     keys = keys[0] if isinstance(keys, list) and keys and isinstance(keys[0], list) else keys
     if (

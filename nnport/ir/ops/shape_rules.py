@@ -60,7 +60,7 @@ def _reshape(inputs: Inputs, attrs: Attrs) -> Shape:
         dims[dims.index(-1)] = None
     if dims.count(None) == 1:
         rest = shapes.product(dim for dim in dims if dim is not None)
-        if isinstance(size, int) and isinstance(rest, int) and rest and size % rest:
+        if isinstance(rest, int) and (rest < 0 or (rest and isinstance(size, int) and size % rest)):
             raise InvalidOperation(f"{shapes.describe(before)} cannot be reshaped to {shapes.describe(dims)}")
         dims[dims.index(None)] = shapes.quotient(size, rest)
     elif shapes.is_static(dims) and (

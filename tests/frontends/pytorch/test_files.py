@@ -171,6 +171,20 @@ def test_verifying_finds_a_wrong_conversion(sound, tmp_path):
     assert nnport.verify(sound, tmp_path / "m.onnx").status == "failed"
 
 
+WRONG_TANH = "import nnport; nnport.register_backend('onnx', op='Tanh')(lambda b, x: b.Sigmoid(x))"
+
+
+def test_a_fault_is_traced_past_a_write_through_a_view(tmp_path):
+    def written(x):
+        (y := x.exp())[:, 1:] *= 2
+        return y.tanh() + 1
+
+    (tmp_path / "m.pt2").write_bytes(archive(written, X))
+    (tmp_path / "plugin.py").write_text(WRONG_TANH)
+    run = in_a_new_process("convert", "m.pt2", "-o", "m.onnx", "--verify", "--plugin", "plugin.py", cwd=tmp_path)
+    assert run.status == 3 and "from aten.tanh" in run.out + run.err
+
+
 def versioned(major):
     return {"models/model.json": lambda program: program["schema_version"].update(major=major, minor=3)}
 
