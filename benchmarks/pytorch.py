@@ -28,7 +28,7 @@ def prepare(name, folder, archive):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help="where the models are; they are downloaded if missing (1.3 GB)")
+    parser.add_argument("folder", type=Path, help="where the models are; they are downloaded if missing (1.2 GB)")
     parser.add_argument("--peers", type=Path, required=True, help="a virtual environment with torch and onnxscript")
     parser.add_argument("--limit", type=float, default=600, help="seconds after which a converter is stopped")
     options = parser.parse_args()
