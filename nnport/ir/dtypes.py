@@ -40,8 +40,18 @@ def limits(dtype: DType) -> tuple[int, int]:
     return lowest, lowest + (1 << bits(dtype)) - 1
 
 
+def extremes(dtype: DType) -> tuple[float, float]:
+    """The least and the greatest value of any type, with the infinities."""
+    return (-np.inf, np.inf) if is_float(dtype) else (0, 1) if dtype == BOOL else limits(dtype)
+
+
 def is_float(dtype: DType) -> bool:
     return dtype.kind == "f" or "float" in dtype.type.__name__
+
+
+def is_half(dtype: DType) -> bool:
+    """Whether it is a float of less than single precision."""
+    return is_float(dtype) and dtype.itemsize < 4
 
 
 def is_integer(dtype: DType) -> bool:

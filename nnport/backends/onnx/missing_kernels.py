@@ -78,7 +78,7 @@ def lacks_type(op: OperationInfo, opset: int) -> bool:
     if data is None:
         return False
     if op.attrs.get("reduction") in ("add", "mul") and op.kind == "ScatterElements":
-        return dtypes.is_float(data.dtype) and data.dtype.itemsize < 4
+        return dtypes.is_half(data.dtype)
     if data.dtype == ml_dtypes.bfloat16:
         return opset < _BFLOAT16_FROM.get(op.kind, math.inf)
     return data.dtype in MISSING_TYPES.get(op.kind, ())

@@ -1,6 +1,7 @@
 """Quotients and remainders that round down, or towards zero."""
 
 from nnport.ir import Builder, TensorInfo, dtypes
+from nnport.ir.ops.steps import truncated
 
 
 def _is_never_negative(x: TensorInfo) -> bool:
@@ -35,7 +36,7 @@ def floor_mod(b: Builder, x: TensorInfo, y: TensorInfo) -> TensorInfo:
 
 def truncate_div(b: Builder, x: TensorInfo, y: TensorInfo) -> TensorInfo:
     quotient = b.Div(x, y)
-    return b.Mul(b.Sign(quotient), b.Floor(b.Abs(quotient))) if dtypes.is_float(x.dtype) else quotient
+    return truncated(b, quotient) if dtypes.is_float(x.dtype) else quotient
 
 
 def truncate_mod(b: Builder, x: TensorInfo, y: TensorInfo) -> TensorInfo:

@@ -12,6 +12,7 @@ from nnport.frontends.pytorch.program import mapped
 from nnport.frontends.registry import lowerings
 from nnport.ir import Builder, DType, TensorInfo, dtypes, shapes
 from nnport.ir.calling import keywords_for
+from nnport.ir.ops.steps import trailing
 
 F = TypeVar("F", bound=Callable[..., Any])
 Number: TypeAlias = TensorInfo | float  # Where torch takes a tensor, it mostly takes a Python number too.
@@ -45,7 +46,7 @@ def promoting(function: Callable[..., Any]) -> Callable[..., Any]:
         dtype = promote(dtype, *[x.dtype for x in given if isinstance(x, TensorInfo) and x.shape != ()])
         if dtype == dtypes.BOOL:
             dtype = dtypes.INT32
-        elif is_half(dtype) and any(_is_rounded(x, dtype) for x in given):
+        elif dtypes.is_half(dtype) and any(_is_rounded(x, dtype) for x in given):
             dtype = dtypes.FLOAT32
         keywords = {name: typed(b, x, dtype) if isinstance(x, TensorInfo) else x for name, x in keywords.items()}
         return function(b, *[x if x is None else typed(b, x, dtype) for x in operands], **keywords)
@@ -78,10 +79,6 @@ def on_vectors(function: Callable[..., Any]) -> Callable[..., Any]:
     return lower
 
 
-def is_half(dtype: DType) -> bool:
-    return dtypes.is_float(dtype) and dtype.itemsize < 4
-
-
 def _is_rounded(x: Any, dtype: DType) -> bool:
     """torch keeps a number in single precision, where the tensors have less."""
     if isinstance(x, TensorInfo):
@@ -97,6 +94,11 @@ def typed(b: Builder, x: Number, dtype: DType) -> TensorInfo:
         return b.constant(np.asarray(x).astype(dtype))
 
 
+def countable(b: Builder, x: TensorInfo) -> TensorInfo:
+    """Booleans as integers, for the core operators that only take numbers."""
+    return b.cast(x, dtypes.INT32) if x.dtype == dtypes.BOOL else x
+
+
 def _category(dtype: DType) -> int:
     return 2 if dtypes.is_float(dtype) else int(dtype != dtypes.BOOL)
 
@@ -104,9 +106,11 @@ def _category(dtype: DType) -> int:
 def promote(*types: DType) -> DType:
     """The widest of the highest category, of which there are three: booleans, integers and floats."""
     highest = {each for each in types if _category(each) == max(map(_category, types))}
-    if len(highest) > 1 and all(map(is_half, highest)):
+    if len(highest) > 1 and all(map(dtypes.is_half, highest)):
         return dtypes.FLOAT32
-    return max(highest, key=lambda each: each.itemsize) if any(map(is_half, highest)) else np.result_type(*highest)
+    return (
+        max(highest, key=lambda each: each.itemsize) if any(map(dtypes.is_half, highest)) else np.result_type(*highest)
+    )
 
 
 def result_type(*operands: Number) -> DType:
@@ -141,6 +145,11 @@ def repeated(values: Any, count: int) -> list[Any]:
     """One value for each spatial axis, where one may stand for all."""
     listed = list(values) if isinstance(values, list | tuple) else [values]
     return listed * count if len(listed) == 1 else listed
+
+
+def bounds_reached(b: Builder, places: TensorInfo, bounds: TensorInfo) -> TensorInfo:
+    """For each place of a vector, how many of the bounds lie at or before it. That numbers the groups between them."""
+    return b.ReduceSum(b.cast(b.GreaterOrEqual(trailing(b, places, 1), bounds), dtypes.INT64), [1], keepdims=0)
 
 
 def expanded(b: Builder, x: TensorInfo, like: TensorInfo) -> TensorInfo:

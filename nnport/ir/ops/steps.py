@@ -63,6 +63,11 @@ def trailing(b: Builder, x: TensorInfo, count: int) -> TensorInfo:
     return b.Unsqueeze(x, list(range(-count, 0))) if count else x
 
 
+def with_rank(b: Builder, x: TensorInfo, rank: int) -> TensorInfo:
+    """With leading axes of size 1, as in broadcasting, where it has fewer axes than that."""
+    return b.Unsqueeze(x, list(range(rank - x.rank))) if x.rank < rank else x
+
+
 def part(
     b: Builder, x: TensorInfo, axis: int, start: TensorInfo | int, end: TensorInfo | int = END, step: int = 1
 ) -> TensorInfo:
@@ -111,6 +116,10 @@ def select(b: Builder, condition: TensorInfo, x: TensorInfo, otherwise: TensorIn
         wide = dtypes.INT32 if x.dtype.itemsize < 4 else dtypes.INT64
         return b.cast(b.Where(condition, b.cast(x, wide), b.cast(otherwise, wide)), x.dtype)
     return b.Where(condition, x, otherwise)
+
+
+def truncated(b: Builder, x: TensorInfo) -> TensorInfo:
+    return b.Mul(b.Sign(x), b.Floor(b.Abs(x)))
 
 
 def round_half_up(b: Builder, x: TensorInfo) -> TensorInfo:

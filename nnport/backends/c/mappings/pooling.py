@@ -1,6 +1,5 @@
 """Pools. Those that have no kernel are expanded."""
 
-from nnport.backends.c.mappings.reductions import extremes
 from nnport.backends.c.pools import AveragePool, MaxPool
 from nnport.backends.c.tables import maps, maps_early
 from nnport.backends.c.windows import Window, add_sliding
@@ -17,7 +16,7 @@ def without_kernel(b: Builder, x: TensorInfo, *, op: OperationInfo) -> list[Tens
 
 @maps("NhwcMaxPool")
 def max_pool(b: Builder, x: TensorInfo, *, op: OperationInfo) -> TensorInfo:
-    kernel = MaxPool(Window.of(op), x.dtype, extremes(x.dtype)[0])
+    kernel = MaxPool(Window.of(op), x.dtype, dtypes.extremes(x.dtype)[0])
     return add_sliding(b, "MaxPool", kernel, [x], x.dtype, op.output.sizes)
 
 

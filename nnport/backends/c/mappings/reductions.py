@@ -18,15 +18,11 @@ from nnport.ir.ops.steps import moved
 _FUNCTIONS = {"ReduceMax": "max", "ReduceMin": "min", "ReduceProd": "multiply", "ReduceSum": "add"}
 
 
-def extremes(dtype: DType) -> tuple[float, float]:
-    return (-math.inf, math.inf) if dtypes.is_float(dtype) else (0, 1) if dtype == dtypes.BOOL else dtypes.limits(dtype)
-
-
 def reduction(function: str, dtype: DType, sizes: Sequence[int]) -> Reduction:
     """Over loops of these sizes."""
     if function == "add" and dtypes.is_float(dtype) and math.prod(sizes) > MOST_TERMS:
         dtype = dtypes.FLOAT64
-    initial = {"add": 0, "multiply": 1} | dict(zip(("max", "min"), extremes(dtype)))
+    initial = {"add": 0, "multiply": 1} | dict(zip(("max", "min"), dtypes.extremes(dtype)))
     return Reduction(len(sizes), Formula(f"{function}_{syntax.suffix(dtype)}({{0}}, {{1}})", dtype), initial[function])
 
 

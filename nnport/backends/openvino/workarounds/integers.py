@@ -14,6 +14,7 @@ from nnport.backends.openvino.workarounds.remedies import (
 from nnport.ir import Builder, OperationInfo, TensorInfo, dtypes, shapes
 from nnport.ir.analysis.traversal import source_of
 from nnport.ir.ops import families
+from nnport.ir.ops.steps import with_rank
 from nnport.ir.rewriting import Replacement
 from nnport.ir.search import reachable
 
@@ -125,7 +126,7 @@ def integer_power_in_floats(b: Builder, op: OperationInfo) -> Replacement:
     x, exponent = op.reads()
     if not dtypes.is_integer(x.dtype) or dtypes.is_float(exponent.dtype) or scalar_value(exponent) not in range(1, 9):
         return None
-    x = b.Unsqueeze(x, list(range(exponent.rank - x.rank))) if x.shape is not None and x.rank < exponent.rank else x
+    x = x if x.shape is None else with_rank(b, x, exponent.rank)
     return functools.reduce(b.Mul, [x] * scalar_value(exponent))
 
 

@@ -91,7 +91,6 @@ def products_through_one_column(op: OperationInfo) -> bool:
 @barrier_after("MatMul", "ScaledDotProductAttention")
 def column_after_attention(op: OperationInfo) -> bool:
     """In attention's joint kernel, a value for each row of the result is misplaced where the heads are wide."""
-
     if isinstance(width := op.output.dims[-1], int) and width <= _NARROWEST_BLOCK:
         return False
     after = [user for user in consumers_through(op.output, _IN_ATTENTION) if user.op_type in _IN_ATTENTION]

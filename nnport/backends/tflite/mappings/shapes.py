@@ -6,7 +6,7 @@ from nnport.backends.tflite.builtins import BuiltinBuilder, maps
 from nnport.ir import Constant, Dim, Shape, TensorInfo, TensorType, dtypes, shapes
 from nnport.ir.analysis.values import fill_value
 from nnport.ir.ops.shape_rules import contents
-from nnport.ir.ops.steps import END, part, scalar
+from nnport.ir.ops.steps import END, part, scalar, with_rank
 from nnport.ir.patterns import uniform_value
 
 
@@ -100,7 +100,7 @@ def expand(b: BuiltinBuilder, x: TensorInfo, sizes: TensorInfo) -> TensorInfo:
         return b.builtin("FILL", b.index(sizes), x)
     if not shapes.is_static(sizes.shape):
         sizes = b.reshape(part(b, b.Concat([1] * result.rank, sizes, axis=0), 0, -result.rank), result.rank)
-    x = b.Unsqueeze(x, list(range(result.rank - x.rank))) if result.rank > x.rank else x
+    x = with_rank(b, x, result.rank)
 
     def repeats(axis: int, dim: Dim) -> TensorInfo | int:
         position = axis - result.rank + sizes.size(0)

@@ -6,6 +6,7 @@ from nnport.frontends.pytorch.operators.activations import IN_TRAINING
 from nnport.frontends.pytorch.operators.shaping import flatten
 from nnport.ir import Builder, TensorInfo, dtypes
 from nnport.ir.analysis.values import filling
+from nnport.ir.ops.steps import with_rank
 
 
 @lowers("scaled_dot_product_attention", "_scaled_dot_product_flash_attention_for_cpu", by=casting)
@@ -27,7 +28,7 @@ def attention(
     if isinstance(scale, TensorInfo) or (scale is not None and scale <= 0):  # Runtimes take its root.
         query, scale = b.Mul(query, b.cast(scale, query.dtype) if isinstance(scale, TensorInfo) else scale), 1.0
     rank = max(each.rank for each in (query, key, value))
-    query, key, value = (_with_rank(b, each, max(rank, 4)) for each in (query, key, value))
+    query, key, value = (with_rank(b, each, max(rank, 4)) for each in (query, key, value))
     for other in (key, value):
         query = _spread(b, query, other, -2)
     key = _spread(b, _spread(b, key, query, -3), value, -2)
@@ -42,10 +43,6 @@ def attention(
     return y if rank == 4 else b.reshape(y, b.Shape(query, end=-1), b.dim(value, -1))
 
 
-def _with_rank(b: Builder, x: TensorInfo, rank: int) -> TensorInfo:
-    return b.Unsqueeze(x, list(range(rank - x.rank))) if x.rank < rank else x
-
-
 def _spread(b: Builder, x: TensorInfo, other: TensorInfo, end: int) -> TensorInfo:
     """With the other's size wherever it has 1, in the axes before `end`."""
     stretches = [own == 1 != theirs for own, theirs in zip(x.dims[:end], other.dims)]
@@ -55,7 +52,7 @@ def _spread(b: Builder, x: TensorInfo, other: TensorInfo, end: int) -> TensorInf
 
 def _mask(b: Builder, mask: TensorInfo, query: TensorInfo, key: TensorInfo) -> TensorInfo:
     """The core operator pads a mask that is short of keys, and onnxruntime wants a row for each query."""
-    mask = _with_rank(b, mask, query.rank)
+    mask = with_rank(b, mask, query.rank)
     if mask.dims[-2:] != (query.dims[-2], key.dims[-2]):
         mask = b.Expand(mask, b.vector(b.dim(query, -2), b.dim(key, -2)))
     return _spread(b, mask, query, -3) if query.rank > 4 else mask

@@ -49,16 +49,15 @@ def full_like(b: Builder, x: TensorInfo, fill_value: Number, *, dtype: DType) ->
     return filled(b, b.Shape(x), typed(b, fill_value, dtype))
 
 
-def _filling(value: int, *names: str) -> None:
-    lowers(*names)(lambda b, size, stride=(), physical_layout=(), *, dtype: full(b, size, value, dtype=dtype))
-    lowers(*[f"{name}_like" for name in names[:2]])(lambda b, x, *, dtype: full_like(b, x, value, dtype=dtype))
-    lowers(*[f"new_{name}" for name in names[:3]])(
-        lambda b, x, size, stride=(), *, dtype: full(b, size, value, dtype=dtype)
-    )
+def _register_filled(value: int, plain: str, like: str, new: str) -> None:
+    lowers(*plain.split())(lambda b, size, stride=(), physical_layout=(), *, dtype: full(b, size, value, dtype=dtype))
+    lowers(*like.split())(lambda b, x, *, dtype: full_like(b, x, value, dtype=dtype))
+    lowers(*new.split())(lambda b, x, size, stride=(), *, dtype: full(b, size, value, dtype=dtype))
 
 
-_filling(0, "zeros", "empty", "empty_strided", "empty_permuted", "_efficientzerotensor")
-_filling(1, "ones")
+_register_filled(1, "ones", "ones_like", "new_ones")
+_register_filled(0, "zeros _efficientzerotensor", "zeros_like", "new_zeros")
+_register_filled(0, "empty empty_strided empty_permuted", "empty_like", "new_empty new_empty_strided")
 lowers("zero")(lambda b, x: full_like(b, x, 0, dtype=x.dtype))
 lowers("new_full")(lambda b, x, size, fill_value, *, dtype: full(b, size, fill_value, dtype=dtype))
 lowers("scalar_tensor")(lambda b, value, *, dtype: typed(b, value, dtype))

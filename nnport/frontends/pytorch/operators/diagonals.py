@@ -59,12 +59,12 @@ lowers("tril")(lambda b, x, diagonal=0: b.Trilu(x, scalar(b, diagonal), upper=0)
 lowers("triu")(lambda b, x, diagonal=0: b.Trilu(x, scalar(b, diagonal), upper=1))
 
 
-def _triangle(b: Builder, rows: Entry, columns: Entry, offset: int, upper: int) -> TensorInfo:
+def triangle_indices(b: Builder, rows: Entry, columns: Entry, offset: int, upper: int) -> TensorInfo:
     return b.NonZero(b.Trilu(b.full(b.vector(rows, columns), 1, dtypes.INT32), offset, upper=upper))
 
 
-lowers("tril_indices")(lambda b, rows, columns, offset=0: _triangle(b, rows, columns, offset, upper=0))
-lowers("triu_indices")(lambda b, rows, columns, offset=0: _triangle(b, rows, columns, offset, upper=1))
+lowers("tril_indices")(lambda b, rows, columns, offset=0: triangle_indices(b, rows, columns, offset, upper=0))
+lowers("triu_indices")(lambda b, rows, columns, offset=0: triangle_indices(b, rows, columns, offset, upper=1))
 
 
 @lowers("block_diag")

@@ -8,7 +8,7 @@ import numpy as np
 from nnport.frontends.lowering.special_functions import digamma, erfc, has_sign_bit, log_gamma, polynomial
 from nnport.frontends.pytorch.operands import lowers, promoting
 from nnport.ir import Builder, TensorInfo, dtypes
-from nnport.ir.ops.steps import widened
+from nnport.ir.ops.steps import truncated, widened
 
 _SAME_NAME = (
     "Abs Acos Acosh Asin Asinh Atan Atanh Cos Cosh Erf Exp Expm1 Log Log1p Neg Reciprocal Sigmoid Sign Sin Sinh"
@@ -86,10 +86,6 @@ def inverse_erf(b: Builder, x: TensorInfo) -> TensorInfo:
 
 def _on_floats(function: Callable[[Builder, TensorInfo], TensorInfo]) -> Callable[[Builder, TensorInfo], TensorInfo]:
     return lambda b, x: function(b, x) if dtypes.is_float(x.dtype) else x
-
-
-def truncated(b: Builder, x: TensorInfo) -> TensorInfo:
-    return b.Mul(b.Sign(x), b.Floor(b.Abs(x)))
 
 
 lowers("floor")(_on_floats(_renamed("Floor")))

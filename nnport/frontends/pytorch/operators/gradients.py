@@ -5,13 +5,14 @@ from typing import Any
 
 from nnport.frontends.lowering.vectors import Entry
 from nnport.frontends.pytorch.operands import lowers, repeated
+from nnport.frontends.pytorch.operators import creation
 from nnport.frontends.pytorch.operators.convolution import convolve, convolve_transposed
 from nnport.frontends.pytorch.operators.indexing import index_reduce
 from nnport.frontends.pytorch.operators.pooling import adaptive_average_pool, average_pool, unpool
 from nnport.frontends.pytorch.operators.reductions import reduce
 from nnport.frontends.pytorch.operators.shaping import flatten, transpose, unflatten
 from nnport.ir import Builder, TensorInfo
-from nnport.ir.ops.steps import along, count_to, trailing
+from nnport.ir.ops.steps import along, trailing
 
 Optional = TensorInfo | None
 
@@ -35,10 +36,7 @@ def _of_separable(
     b: Builder, gradient: TensorInfo, x: TensorInfo, pool: Callable[[TensorInfo, int], TensorInfo]
 ) -> TensorInfo:
     """`pool` is linear along one of the last two axes, so its matrix is what it makes of the identity."""
-    rows, columns = (count_to(b, b.dim(x, axis)) for axis in (-2, -1))
-    left, right = (
-        pool(b.cast(b.Equal(trailing(b, each, 1), each), x.dtype), at) for at, each in enumerate((rows, columns))
-    )
+    left, right = (pool(b.cast(creation.eye(b, b.dim(x, axis)), x.dtype), at) for at, axis in enumerate((-2, -1)))
     return b.MatMul(b.MatMul(left, gradient), b.Transpose(right))
 
 

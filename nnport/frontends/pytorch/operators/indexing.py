@@ -1,13 +1,21 @@
 """Gathering and scattering by tensors of indices or by masks."""
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from nnport.errors import Unsupported
 from nnport.frontends.lowering.division import floor_div
 from nnport.frontends.lowering.vectors import Entry
-from nnport.frontends.pytorch.operands import Number, axis_of, expanded, lowers, on_vectors, typed
+from nnport.frontends.pytorch.operands import (
+    Number,
+    axis_of,
+    bounds_reached,
+    countable,
+    expanded,
+    lowers,
+    on_vectors,
+    typed,
+)
 from nnport.frontends.pytorch.operators.arithmetic import scaled
 from nnport.frontends.pytorch.operators.shaping import broadcast, flatten, move
 from nnport.ir import Builder, TensorInfo, dtypes, shapes
@@ -155,7 +163,7 @@ _REDUCTIONS |= {"amax": "max", "amin": "min"}
 
 
 def _neutral(reduction: str, dtype: dtypes.DType) -> float:
-    lowest, highest = (-math.inf, math.inf) if dtypes.is_float(dtype) else dtypes.limits(dtype)
+    lowest, highest = dtypes.extremes(dtype)
     return {"add": 0, "mul": 1, "max": lowest, "min": highest}[reduction]
 
 
@@ -171,7 +179,7 @@ def scatter(
 ) -> TensorInfo:
     if 0 in index.dims:
         return x
-    x = b.cast(x, dtypes.INT32) if reduce and x.dtype == dtypes.BOOL else x
+    x = countable(b, x) if reduce else x
     updates = typed(b, src, x.dtype)
     if updates.shape in ((), (1,)):
         updates = expanded(b, updates, index)
@@ -230,8 +238,7 @@ def embedding_bag(
     """Padding, and what follows a last offset, go to a further bag, which is cut off."""
     indices, offsets = _long(b, flatten(b, indices)), _long(b, offsets)
     count = b.Sub(b.dim(offsets, 0), int(include_last_offset))
-    has_begun = b.GreaterOrEqual(trailing(b, count_to(b, b.dim(indices, 0)), 1), offsets)
-    bags = b.Sub(b.ReduceSum(_long(b, has_begun), [1], keepdims=0), 1)
+    bags = b.Sub(bounds_reached(b, count_to(b, b.dim(indices, 0)), offsets), 1)
     if padding_idx is not None and padding_idx >= 0:
         bags = b.Where(b.Equal(indices, padding_idx), count, bags)
     rows = b.Gather(weight, indices)

@@ -18,6 +18,12 @@ def _or_filled(b: Builder, given: Optional, value: int, shape: TensorInfo, x: Te
     return b.full(shape, value, x.dtype) if given is None else given
 
 
+def _by_channel(b: Builder, x: TensorInfo, weight: Optional, bias: Optional) -> tuple[TensorInfo, TensorInfo]:
+    """The scale and the shift, in the data's type."""
+    scale, shift = _or_filled(b, weight, 1, b.dim(x, 1), x), _or_filled(b, bias, 0, b.dim(x, 1), x)
+    return b.cast(scale, x.dtype), b.cast(shift, x.dtype)
+
+
 def _statistics(b: Builder, x: TensorInfo, axes: Sequence[int], eps: float, keepdim: bool = False) -> list[TensorInfo]:
     """The mean, and the reciprocal of the deviation."""
     variance, mean = variance_and_mean(b, x, axes, unbiased=False, keepdim=keepdim)
@@ -52,7 +58,7 @@ def rms_norm(
 def group_norm(
     b: Builder, x: TensorInfo, groups: int, weight: Optional = None, bias: Optional = None, eps: float = 1e-5
 ) -> TensorInfo:
-    scale, shift = _or_filled(b, weight, 1, b.dim(x, 1), x), _or_filled(b, bias, 0, b.dim(x, 1), x)
+    scale, shift = _by_channel(b, x, weight, bias)
     return b.GroupNormalization(x, scale, shift, num_groups=groups, epsilon=eps)
 
 
@@ -80,8 +86,8 @@ def batch_norm(
     if training or mean is None or variance is None:
         variance, mean = variance_and_mean(b, x, [0, *range(2, x.rank)], unbiased=False)
     x = b.cast(x, mean.dtype)
-    scale, shift = _or_filled(b, weight, 1, b.dim(x, 1), x), _or_filled(b, bias, 0, b.dim(x, 1), x)
-    return b.BatchNormalization(x, b.cast(scale, x.dtype), b.cast(shift, x.dtype), mean, variance, epsilon=eps)
+    scale, shift = _by_channel(b, x, weight, bias)
+    return b.BatchNormalization(x, scale, shift, mean, variance, epsilon=eps)
 
 
 @lowers("native_batch_norm", "_native_batch_norm_legit", "_native_batch_norm_legit_functional")
@@ -138,8 +144,8 @@ def instance_norm(
 ) -> TensorInfo:
     if not use_input_stats:
         return batch_norm(b, x, weight, bias, mean, variance, False, momentum, eps)
-    scale, shift = _or_filled(b, weight, 1, b.dim(x, 1), x), _or_filled(b, bias, 0, b.dim(x, 1), x)
-    return b.InstanceNormalization(x, b.cast(scale, x.dtype), b.cast(shift, x.dtype), epsilon=eps)
+    scale, shift = _by_channel(b, x, weight, bias)
+    return b.InstanceNormalization(x, scale, shift, epsilon=eps)
 
 
 @LOWERINGS.register("nnport.learn")

@@ -10,9 +10,8 @@ from nnport.errors import Unsupported
 from nnport.frontends.lowering import division
 from nnport.frontends.pytorch.operands import GIVE_NUMBERS, LOWERINGS, Number, lowers, typed
 from nnport.frontends.pytorch.operators import arithmetic, rationals
-from nnport.frontends.pytorch.operators.functions import truncated
 from nnport.ir import Builder, DType, OperationInfo, TensorInfo, dtypes
-from nnport.ir.ops.steps import scalar, select, size, widened
+from nnport.ir.ops.steps import scalar, select, size, truncated, widened
 from nnport.ir.search import reachable
 
 # What each operator on numbers computes, for whoever runs a program.

@@ -8,8 +8,9 @@ from typing import Any
 
 from nnport.errors import Unsupported
 from nnport.frontends.lowering import equations
-from nnport.frontends.pytorch.operands import LOWERINGS, Number, casting, lowers, promoting
+from nnport.frontends.pytorch.operands import LOWERINGS, Number, bounds_reached, casting, lowers, promoting
 from nnport.frontends.pytorch.operators.arithmetic import scaled
+from nnport.frontends.pytorch.operators.diagonals import triangle_indices
 from nnport.frontends.pytorch.operators.reductions import reduce, vector_norm
 from nnport.frontends.pytorch.operators.shaping import broadcast, flatten
 from nnport.ir import Builder, DType, OperationInfo, TensorInfo, dtypes
@@ -69,9 +70,7 @@ def grouped_product(b: Builder, x: TensorInfo, matrices: TensorInfo, offs: Tenso
     groups = [part(b, rows, 0, b.Gather(starts, [at]), b.Gather(ends, [at])) for at in range(matrices.size(0))]
     products = b.Concat(*[b.MatMul(group, b.Gather(matrices, at)) for at, group in enumerate(groups)], axis=0)
     places = count_to(b, b.dim(x, 0))
-    skipped = b.ReduceSum(
-        b.cast(b.GreaterOrEqual(trailing(b, places, 1), b.vector(offs)), dtypes.INT64), [1], keepdims=0
-    )
+    skipped = bounds_reached(b, places, b.vector(offs))
     return b.Gather(padded(b, products, 0, 0, 1), b.Min(b.Add(places, skipped), b.dim(products, 0)))
 
 
@@ -195,7 +194,7 @@ lowers("dist", by=casting)(lambda b, x, y, p=2: vector_norm(b, b.Sub(x, y), p, d
 
 @lowers("pdist", "_pdist_forward")
 def distances_within(b: Builder, x: TensorInfo, p: float = 2) -> TensorInfo:
-    pairs = b.NonZero(b.Trilu(b.full(b.vector(b.dim(x, 0), b.dim(x, 0)), 1, dtypes.INT32), 1))
+    pairs = triangle_indices(b, b.dim(x, 0), b.dim(x, 0), 1, upper=1)
     first, second = (b.Gather(x, b.Gather(pairs, side)) for side in (0, 1))
     return vector_norm(b, b.Sub(first, second), p, -1, dtype=x.dtype)
 

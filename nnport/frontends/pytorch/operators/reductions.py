@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from nnport.errors import Unsupported
-from nnport.frontends.pytorch.operands import Axes, axes_of, axis_of, lowers, on_vectors
+from nnport.frontends.pytorch.operands import Axes, axes_of, axis_of, countable, lowers, on_vectors
 from nnport.frontends.pytorch.operators.shaping import concatenate, flatten
 from nnport.frontends.pytorch.sizes import depends_on_data
 from nnport.ir import Builder, DType, OperationInfo, TensorInfo, dtypes
@@ -36,13 +36,9 @@ def mean(
     return reduce(b, "ReduceMean", b.cast(x, dtype), dim, keepdim)
 
 
-def _countable(b: Builder, x: TensorInfo) -> TensorInfo:
-    return b.cast(x, dtypes.INT32) if x.dtype == dtypes.BOOL else x
-
-
 def _reduction(op_type: str) -> Callable[..., TensorInfo]:
     def lower(b: Builder, x: TensorInfo, dim: Axes = None, keepdim: bool = False, *, dtype: DType) -> TensorInfo:
-        return reduce(b, op_type, _countable(b, b.cast(x, dtype)), dim, keepdim)
+        return reduce(b, op_type, countable(b, b.cast(x, dtype)), dim, keepdim)
 
     return lower
 
@@ -56,19 +52,19 @@ lowers("logsumexp", "special_logsumexp")(_reduction("ReduceLogSumExp"))
 
 @lowers("aminmax")
 def extremes(b: Builder, x: TensorInfo, dim: Axes = None, keepdim: bool = False) -> list[TensorInfo]:
-    return [reduce(b, op_type, _countable(b, x), dim, keepdim) for op_type in ("ReduceMin", "ReduceMax")]
+    return [reduce(b, op_type, countable(b, x), dim, keepdim) for op_type in ("ReduceMin", "ReduceMax")]
 
 
 def _register_extreme(name: str) -> None:
     @lowers(f"arg{name.lower()}")
     def position(b: Builder, x: TensorInfo, dim: int | None = None, keepdim: bool = False) -> TensorInfo:
         if dim is not None and x.rank:
-            return b.apply(f"Arg{name}", [_countable(b, x)], {"axis": dim, "keepdims": keepdim})[0]
+            return b.apply(f"Arg{name}", [countable(b, x)], {"axis": dim, "keepdims": keepdim})[0]
         return b.reshape(position(b, flatten(b, x), 0), *[1] * x.rank * keepdim)
 
     @lowers(f"{name.lower()}.dim")
     def with_position(b: Builder, x: TensorInfo, dim: int, keepdim: bool = False) -> list[TensorInfo]:
-        return [reduce(b, f"Reduce{name}", _countable(b, x), dim, keepdim), position(b, x, dim, keepdim)]
+        return [reduce(b, f"Reduce{name}", countable(b, x), dim, keepdim), position(b, x, dim, keepdim)]
 
 
 _register_extreme("Max")
@@ -219,7 +215,7 @@ def _running_extreme(is_at_least: str) -> Callable[..., list[TensorInfo]]:
             wins = b.Or(wins, b.IsNaN(row)) if dtypes.is_float(row.dtype) else wins
             return [select(b, wins, row, best), b.Where(wins, index, place)] * 2
 
-        rows = moved(b, _countable(b, x), dim, 0)
+        rows = moved(b, countable(b, x), dim, 0)
         first = b.Gather(rows, 0)
         results = b.scan([first, b.full(b.Shape(first), 0, dtypes.INT64)], [rows, count_to(b, b.dim(rows, 0))], step)
         return [moved(b, each, 0, dim) for each in results[2:]]

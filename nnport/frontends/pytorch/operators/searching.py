@@ -1,7 +1,7 @@
 """Sorting, and finding values."""
 
 from nnport.frontends.lowering.vectors import Entry
-from nnport.frontends.pytorch.operands import Number, alike, lowers, on_vectors, typed
+from nnport.frontends.pytorch.operands import Number, alike, countable, lowers, on_vectors, typed
 from nnport.frontends.pytorch.operators.shaping import flatten
 from nnport.ir import Builder, DType, TensorInfo, dtypes
 from nnport.ir.ops.steps import count_to, padded, part, trailing, widened
@@ -9,8 +9,7 @@ from nnport.ir.ops.steps import count_to, padded, part, trailing, widened
 
 @lowers("topk", by=on_vectors)
 def top_k(b: Builder, x: TensorInfo, k: Entry, dim: int = -1, largest: bool = True) -> list[TensorInfo]:
-    x = b.cast(x, dtypes.INT32) if x.dtype == dtypes.BOOL else x
-    return b.apply("TopK", [x, b.vector(k)], {"axis": dim, "largest": largest}, 2)
+    return b.apply("TopK", [countable(b, x), b.vector(k)], {"axis": dim, "largest": largest}, 2)
 
 
 @lowers("sort", by=on_vectors)

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from nnport.frontends.lowering.vectors import Entry
-from nnport.frontends.pytorch.operands import Axes, axes_of, axis_of, expanded, lowers, repeated
+from nnport.frontends.pytorch.operands import Axes, axes_of, axis_of, bounds_reached, expanded, lowers, repeated
 from nnport.ir import Builder, DType, TensorInfo, dtypes, shapes
-from nnport.ir.ops.steps import count_to, permuted, reversed_along, trailing
+from nnport.ir.ops.steps import count_to, permuted, reversed_along, trailing, with_rank
 
 # Reshaping
 
@@ -162,7 +162,7 @@ def meshgrid(b: Builder, tensors: Sequence[TensorInfo], indexing: str = "ij") ->
 
 @lowers("repeat", "tile")
 def repeat(b: Builder, x: TensorInfo, repeats: Sequence[Entry]) -> TensorInfo:
-    x = b.Unsqueeze(x, list(range(len(repeats) - x.rank))) if len(repeats) > x.rank else x
+    x = with_rank(b, x, len(repeats))
     return b.Tile(x, b.vector(*[1] * (x.rank - len(repeats)), *repeats)) if x.rank else x
 
 
@@ -170,7 +170,7 @@ def repeat(b: Builder, x: TensorInfo, repeats: Sequence[Entry]) -> TensorInfo:
 def repeated_positions(b: Builder, repeats: TensorInfo, output_size: Entry | None = None) -> TensorInfo:
     ends = b.CumSum(b.cast(repeats, dtypes.INT64), 0)
     places = count_to(b, b.ReduceSum(repeats) if output_size is None else output_size)
-    return b.ReduceSum(b.cast(b.GreaterOrEqual(trailing(b, places, 1), ends), dtypes.INT64), [1], keepdims=0)
+    return bounds_reached(b, places, ends)
 
 
 @lowers("repeat_interleave")
