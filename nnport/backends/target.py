@@ -55,7 +55,10 @@ INTEGER_ONLY = QuantizationScheme(
     limits_weight_pairs=False,
     is_integer_only=True,
     fixed_ranges={"Sigmoid": 0, "Softmax": 0, "Tanh": -1},
-    expanded=("BatchNormalization", "Sum", "Swish", "com.microsoft.FusedConv", "com.microsoft.FusedGemm"),
+    expanded=(
+        *("Attention", "BatchNormalization", "RotaryEmbedding", "Sum", "Swish", "UnguardedMask"),
+        *("com.microsoft.FusedConv", "com.microsoft.FusedGemm"),
+    ),
     is_hybrid=True,
 )
 

@@ -11,8 +11,8 @@ import functools
 import itertools
 import re
 from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
-from typing import TypeAlias, TypeGuard
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any, TypeAlias, TypeGuard
 
 from nnport.errors import InvalidOperation
 
@@ -22,6 +22,8 @@ Shape: TypeAlias = tuple[Dim, ...]
 _NUMBERED = re.compile(r"(.*?)((?:′[0-9]{1,9})*)", re.DOTALL)
 _serial = itertools.count()
 _factors: dict[str, tuple[int, tuple[str, ...]]] = {}
+_prefixes: dict[Dim, Dim] = {}  # For the length of `table[:n]`, the n.
+_nominal: dict[Dim, Dim] = {}  # For a generated name, what it would be if the file's own names could be trusted.
 
 
 def fresh() -> str:
@@ -56,6 +58,7 @@ def distinct(shape: Iterable[Dim], earlier: Iterable[Dim]) -> Shape:
     return tuple(dims)
 
 
+@functools.cache
 def _numbered(name: str) -> tuple[str, set[int]]:
     """The declared name, and which of the dimensions called so this one is, or is the broadcast of."""
     match = _NUMBERED.fullmatch(name)
@@ -69,8 +72,28 @@ def derived(*recipe: Hashable) -> Dim:
 
 
 @functools.cache
-def _name_of(recipe: Hashable) -> str:
-    return fresh()
+def _name_of(recipe: tuple[Any, ...]) -> str:
+    name = fresh()
+    if (trusting := tuple(map(nominal, recipe))) != recipe:
+        _nominal[name] = _name_of(trusting)
+    return name
+
+
+def prefix(size: int, end: str) -> Dim:
+    """The length of a table of a fixed size, cut off at a dynamic one."""
+    name = _name_of(("prefix", size, end))
+    _prefixes[name] = end if size > 1 else None
+    return name
+
+
+def nominal(dim: Dim) -> Dim:
+    """A dimension, if those that the file calls by one name were equal."""
+    return _nominal.get(dim, _numbered(dim)[0]) if isinstance(dim, str) else dim
+
+
+def alike(left: Sequence[Dim], right: Sequence[Dim]) -> bool:
+    """Whether the file says that two shapes are equal. What relies on it must fail, not err, where they are not."""
+    return same(list(map(nominal, left)), list(map(nominal, right)))
 
 
 def is_static(shape: Sequence[Dim] | None) -> TypeGuard[tuple[int, ...]]:
@@ -120,10 +143,19 @@ def _broadcast_dim(a: Dim, b: Dim) -> Dim:
         return a if isinstance(a, int) else b
     if a is None or b is None:
         return None
+    if _prefixes.get(a) == b or _prefixes.get(b) == a:  # A table that is too short does not broadcast.
+        return b if _prefixes.get(a) == b else a
     (name, numbers), (other_name, other_numbers) = _numbered(a), _numbered(b)
     if name == other_name:
         return name + "".join(f"′{number}" for number in sorted(numbers | other_numbers))
-    return derived("broadcast", *sorted((a, b)))
+    return _trusting(_name_of(("broadcast", *sorted((a, b)))), [a, b], lambda dims: _broadcast_dim(*dims))
+
+
+def _trusting(name: str, dims: Sequence[Dim], compute: Callable[[list[Dim]], Dim]) -> str:
+    """Note what a result would be called if it were computed from the nominal dimensions."""
+    if (trusted := list(map(nominal, dims))) != list(dims):
+        _nominal[name] = compute(trusted)
+    return name
 
 
 def total(dims: Sequence[Dim]) -> Dim:
@@ -136,7 +168,7 @@ def total(dims: Sequence[Dim]) -> Dim:
         return number
     if len(set(names)) == 1 and not number:
         return product([len(names), names[0]])
-    return derived("sum", number, *names)
+    return _trusting(_name_of(("sum", number, *names)), dims, total)
 
 
 def product(dims: Iterable[Dim]) -> Dim:
@@ -172,7 +204,7 @@ def _multiplied(number: int, names: list[str]) -> Dim:
     factors = (number, tuple(sorted(names)))
     name = _name_of(factors)
     _factors[name] = factors
-    return name
+    return _trusting(name, [number, *names], product)
 
 
 def positive_axis(axis: int, rank: int) -> int:

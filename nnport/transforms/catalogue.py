@@ -19,6 +19,8 @@ DEFAULT = [
     "fuse_normalization",
     "fuse_reductions",
     "fuse_softmax",
+    "fuse_rotary_embedding",
+    "fuse_attention",
     "fuse_upsampling",
     "fuse_pixel_shuffle",
     "fuse_ctc_decoder",

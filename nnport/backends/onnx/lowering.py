@@ -5,12 +5,12 @@ import functools
 from collections.abc import Sequence
 
 from nnport.backends.lowering import Lowering, Way, stay, work_around
-from nnport.backends.onnx import integer_kernels
+from nnport.backends.onnx import attention, integer_kernels
 from nnport.backends.onnx.missing_kernels import missing_kernel
 from nnport.backends.onnx.tables import OPERATORS
 from nnport.backends.target import Destination
 from nnport.errors import Failures, Unsupported, UnsupportedOperators, UsageError, log
-from nnport.ir import Builder, OperationInfo, TensorInfo, UGraph, dtypes
+from nnport.ir import Builder, OperationInfo, TensorInfo, UGraph, dtypes, duplicates
 from nnport.ir.graph import CORE
 from nnport.ir.ops import families, versions
 from nnport.ir.ops.registry import expand, expand_operation
@@ -50,6 +50,10 @@ def lower(graph: UGraph, destination: Destination) -> UGraph:
     if refused:
         reasons = "; ".join(f"{kind}: {reason}" for kind, reason in refused)
         log.warning("Writing opset %d, as opset %d cannot express %s.", opset, start, reasons)
+    if graph.find("Attention", "RotaryEmbedding"):
+        work_around(lowered, attempt, "mask values")
+        work_around(lowered, attempt, "mask rows")
+        duplicates.merge(lowered)  # Each layer has built its masks and its tables anew.
     if missing := sorted({kernel for op in lowered.walk() if (kernel := missing_kernel(op, opset))}):
         log.warning("The model is valid ONNX, but onnxruntime has no kernel for %s.", ", ".join(missing))
     work_around(lowered, attempt, "weights")
@@ -73,6 +77,8 @@ class _AtOpset(Lowering):
             return [self._as_function if op.op_type in _FUNCTIONS else expand_operation]
         if op.domain or (obstacle := _obstacle(op, self.opset)) is None:
             return [self.work_around, stay]
+        if op.kind == "Attention":
+            return [attention.spelled_out]
         return [functools.partial(self._decompose, obstacle)]
 
     def _decompose(self, obstacle: versions.Inexpressible, b: Builder, op: OperationInfo) -> Sequence[TensorInfo]:

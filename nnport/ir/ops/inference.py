@@ -74,7 +74,7 @@ def _broadcast(tensors: Sequence[TensorInfo]) -> Shape | None:
 
 
 @_infers(*families.UNARY, "BatchNormalization", "CumSum", "InstanceNormalization", "LogSoftmax", "LRN", "Softmax")
-@_infers("GroupNormalization", "LayerNormalization", "MeanVarianceNormalization")
+@_infers("GroupNormalization", "LayerNormalization", "MeanVarianceNormalization", "RotaryEmbedding")
 def _like_the_input(inputs: Sequence[TensorInfo], attrs: Attrs) -> list[TensorType]:
     return [inputs[0].type]
 

@@ -162,6 +162,8 @@ def _slice_length(size: Dim, start: Dim, end: Dim, step: Dim, longest: int) -> D
         return size
     if (start, step) == (-1, -1) and isinstance(end, int) and end < -longest:
         return size
+    if (start, step) == (0, 1) and isinstance(size, int) and isinstance(end, str):
+        return shapes.prefix(size, end)
     return shapes.derived("slice", size, start, end, step)
 
 

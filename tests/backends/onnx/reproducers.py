@@ -28,7 +28,19 @@ def large_weights():
     return Reproducer(b.finish(y, names=["y"]), [[x]], [[np.rint(x / 0.004) * 0.004 @ np.full((16, 8), 1.27, "f")]])
 
 
+def masked_attention(mask):
+    """As a graph, since an ONNX source's own Attention keeps the runtime's numbers."""
+    b, x = nnport.Builder(), floats(1, 2, 3, 4)
+    data = b.input("x", np.float32, x.shape)
+    graph = b.finish(b.Attention(data, data, data, b.input("mask", np.float32, mask.shape)), names=["y"])
+    scores = x @ x.swapaxes(2, 3) / 2 + mask
+    weights = np.exp(scores - scores.max(-1, keepdims=True))
+    return Reproducer(graph, [[x, mask]], [[weights / weights.sum(-1, keepdims=True) @ x]], {"opset": 23})
+
+
 REPRODUCERS = {
+    "lowest_mask_hides_rows": masked_attention(np.full((3, 3), np.finfo("f").min)),
+    "mask_without_rows": masked_attention(floats(1, 3)),
     "missing_version": by_reference("g (float[4] x) => (float[4] y) { y = Swish(x) }", floats(4), 25),
     "missing_type": by_reference("g (int16[4] x) => (int16[4] y) { y = Max(x, x) }", ints(4, dtype="i2")),
     "one_hot_types": by_reference(

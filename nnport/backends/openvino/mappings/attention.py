@@ -1,59 +1,42 @@
-"""Attention, however it was spelled, as ScaledDotProductAttention."""
+"""Attention, as ScaledDotProductAttention."""
 
-from nnport.backends.openvino.layers import LayerBuilder, scalar_value
-from nnport.ir import TensorInfo, shapes
-from nnport.ir.analysis.operands import sole_producer
+from typing import Any
+
+from nnport.backends.openvino.layers import LayerBuilder, maps
+from nnport.ir import TensorInfo
+from nnport.ir.ops.expansions.attention import Operands, merge_heads, operands, scale_of
+from nnport.ir.ops.steps import with_rank
 
 
-def attention(b: LayerBuilder, weights: TensorInfo, value: TensorInfo) -> TensorInfo | None:
-    """The product of the weights and the values, if the weights are a softmax of scaled and masked products."""
-    if (choice := sole_producer(weights, "Where")) and scalar_value(choice.input(1)) == 0:
-        blind, _, weights = choice.reads()
-        by_rows = (blind.shape or ())[-1:] == (1,) and shapes.same(weights.shape, choice.output.shape)
-        y = attention(b, weights, value) if by_rows else None
-        return y and b.Where(blind, 0, y)
-    softmax = sole_producer(weights, "Softmax")
-    if softmax is None or len(weights.shape or ()) < 3 or softmax.attrs["axis"] != weights.rank - 1:
+@maps("Attention")
+def attention(b: LayerBuilder, *inputs: TensorInfo, outputs: int, **attrs: Any) -> list[TensorInfo] | None:
+    """The layer gives NaN in a row that is hidden wholly."""
+    if attrs["softcap"] > 0 or b.wants(3) or any(each.shape is None for each in b.op.reads()):
         return None
-    masking = sole_producer(softmax.input(0), "Add")
-    for scores, mask in (masking.reads(), masking.reads()[::-1]) if masking else [(softmax.input(0), None)]:
-        if (factors := _factors(b, scores, value)) and _fits(mask, scores):
-            query, key, scale = factors
-            mask = b.constant(0, value.dtype) if mask is None else mask
-            inputs = query, key, value, mask, b.constant(scale, value.dtype)
-            return b.layer("ScaledDotProductAttention", *inputs, causal=False)
-    return None
-
-
-def _factors(b: LayerBuilder, scores: TensorInfo, value: TensorInfo) -> tuple[TensorInfo, TensorInfo, float] | None:
-    """The queries, the keys and the scale."""
-    scores, scale = _unscaled(scores)
-    if (product := sole_producer(scores, "MatMul")) is None:
+    given = operands(b, *inputs, outputs=outputs, **attrs)
+    query, key, value, bias, blind = given
+    if value.dtype != query.dtype:
         return None
-    (query, query_scale), (columns, key_scale) = map(_unscaled, product.reads())
-    transpose = sole_producer(columns, "Transpose")
-    operands = query, columns, value
-    if transpose is None or any(each.shape is None or each.rank != scores.rank for each in operands):
-        return None
-    if any(each.made_by("DequantizeLinear") for each in operands):  # The layer has no integer kernel.
-        return None
-    *batch, features, positions = transpose.attrs["perm"]
-    key = b.Transpose(transpose.input(0), perm=(*batch, positions, features))
-    return query, key, scale * query_scale * key_scale
+    mask = b.constant(0, query.dtype) if bias is None else with_rank(b, bias, 2)
+    like = query.type._replace(shape=(*query.dims[:-1], value.dims[-1]))
+    heads = query, _for_each_head(b, given, key), _for_each_head(b, given, value)
+    y = b.layer(
+        "ScaledDotProductAttention", *heads, mask, scale_of(b, query, attrs.get("scale")), like=like, causal=False
+    )
+    y = y if blind is None else b.Where(blind, 0, y)
+    return [merge_heads(b, y) if y.rank > inputs[0].rank else y, key, value]
 
 
-def _unscaled(x: TensorInfo) -> tuple[TensorInfo, float]:
-    if scaling := sole_producer(x, "Mul", "Div"):
-        for other, number in (scaling.reads(), scaling.reads()[::-1])[: 2 if scaling.kind == "Mul" else 1]:
-            if (factor := scalar_value(number)) and shapes.same(other.shape, x.shape):
-                return other, float(factor) if scaling.kind == "Mul" else 1 / float(factor)
-    return x, 1
+def _for_each_head(b: LayerBuilder, given: Operands, shared: TensorInfo) -> TensorInfo:
+    """Repeated in the way that the kernel for a cache sees through."""
+    if not given.is_grouped and (shared.rank < 4 or shared.dims[1] != 1 or given.query.dims[1] == 1):
+        return shared
+    heads = b.dim(given.query, 1)
+    spread = b.Expand(b.Unsqueeze(shared, [2]), b.vector(1, 1, b.Div(heads, b.dim(shared, 1)), 1, 1))
+    length = shared.dims[2] if isinstance(shared.dims[2], int) else -1
+    return b.Reshape(spread, b.vector(0, heads, length, b.dim(shared, 3)))
 
 
-def _fits(mask: TensorInfo | None, scores: TensorInfo) -> bool:
-    """Whether a mask has the rank that the layer wants, and does not enlarge an axis of size 1."""
-    if mask is None:
-        return True
-    if mask.shape is None or not 2 <= mask.rank <= scores.rank:
-        return False
-    return all(size == 1 or own != 1 for size, own in zip(mask.dims[::-1], scores.dims[::-1]))
+@maps("UnguardedMask")
+def unguarded_mask(b: LayerBuilder, mask: TensorInfo) -> None:
+    """It stays until Attention has seen it, and is expanded only if something else needs it."""

@@ -1,7 +1,6 @@
 """Products of matrices."""
 
 from nnport.backends.openvino.layers import LayerBuilder, maps
-from nnport.backends.openvino.mappings.attention import attention
 from nnport.ir import TensorInfo, dtypes
 from nnport.ir.ops.steps import times
 
@@ -21,7 +20,7 @@ def _product(b: LayerBuilder, left: tuple[TensorInfo, bool], right: tuple[Tensor
 
 @maps("MatMul")
 def matmul(b: LayerBuilder, x: TensorInfo, y: TensorInfo) -> TensorInfo:
-    return attention(b, x, y) or _product(b, _untransposed(x), _untransposed(y))
+    return _product(b, _untransposed(x), _untransposed(y))
 
 
 @maps("Gemm")

@@ -4,7 +4,7 @@ from nnport.errors import Unsupported
 from nnport.frontends.pytorch.operands import casting, lowers, on_vectors, promoting, typed
 from nnport.frontends.pytorch.operators.arithmetic import clamp, scaled
 from nnport.ir import Builder, DType, TensorInfo, dtypes
-from nnport.ir.ops.expansions.attention import is_all_masked
+from nnport.ir.ops.masks import is_all_masked
 from nnport.ir.ops.steps import along, select
 
 IN_TRAINING = "it draws random numbers, since the model was exported in training mode. Call model.eval() first"

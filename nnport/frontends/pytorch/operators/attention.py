@@ -6,6 +6,7 @@ from nnport.frontends.pytorch.operators.activations import IN_TRAINING
 from nnport.frontends.pytorch.operators.shaping import flatten
 from nnport.ir import Builder, TensorInfo, dtypes
 from nnport.ir.analysis.values import filling
+from nnport.ir.ops.masks import covering
 from nnport.ir.ops.steps import with_rank
 
 
@@ -51,10 +52,7 @@ def _spread(b: Builder, x: TensorInfo, other: TensorInfo, end: int) -> TensorInf
 
 
 def _mask(b: Builder, mask: TensorInfo, query: TensorInfo, key: TensorInfo) -> TensorInfo:
-    """The core operator pads a mask that is short of keys, and onnxruntime wants a row for each query."""
-    mask = with_rank(b, mask, query.rank)
-    if mask.dims[-2:] != (query.dims[-2], key.dims[-2]):
-        mask = b.Expand(mask, b.vector(b.dim(query, -2), b.dim(key, -2)))
+    mask = covering(b, with_rank(b, mask, query.rank), key)
     return _spread(b, mask, query, -3) if query.rank > 4 else mask
 
 

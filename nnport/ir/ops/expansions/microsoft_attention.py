@@ -7,8 +7,9 @@ import numpy as np
 
 from nnport.errors import Unsupported
 from nnport.ir import Builder, TensorInfo, dtypes
-from nnport.ir.ops.expansions.attention import as_bias, merge_heads, split_heads
+from nnport.ir.ops.expansions.attention import merge_heads, split_heads
 from nnport.ir.ops.expansions.microsoft_quantized import scaled_product
+from nnport.ir.ops.masks import as_bias
 from nnport.ir.ops.registry import expands
 from nnport.ir.ops.steps import count_to, padded, part, plus, positions, refuse, size, trailing, widened
 

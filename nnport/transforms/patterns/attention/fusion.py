@@ -1,0 +1,105 @@
+"""softmax(query @ key.T) @ value as one Attention, and the steps around it that the operator makes needless."""
+
+import dataclasses
+import math
+
+from nnport.ir import Builder, OperationInfo, TensorInfo, dtypes
+from nnport.ir.analysis.masks import may_hide_a_row
+from nnport.ir.analysis.operands import is_fusable
+from nnport.ir.analysis.traversal import source_of
+from nnport.ir.ops import families, protos
+from nnport.ir.ops.masks import covering
+from nnport.ir.ops.steps import permuted, with_rank
+from nnport.ir.patterns import op
+from nnport.transforms.patterns.attention import weights as after_softmax
+from nnport.transforms.patterns.attention.products import PRODUCTS, value_and_order
+from nnport.transforms.patterns.attention.scores import (
+    Scores,
+    grouped_like,
+    keeps_matrices,
+    regrouped,
+    spread_like,
+    steps_to,
+)
+from nnport.transforms.registry import rules
+
+fuse_attention = rules(
+    "fuse_attention", "Two products around a Softmax become Attention, with their scale, masks and grouped heads"
+)
+
+
+@fuse_attention(op[PRODUCTS]("left", "right"))
+def weighted_values(b: Builder, left: TensorInfo, right: TensorInfo, root: OperationInfo) -> TensorInfo | None:
+    for index, operand in enumerate((left, right) if is_fusable(root.output) else ()):
+        if (weights := after_softmax.read(operand)) and (found := value_and_order(b, root, index)):
+            y = _attention(b, weights, found[0], root)
+            return y and permuted(b, y, found[1])
+    return None
+
+
+def _attention(b: Builder, weights: after_softmax.Weights, value: TensorInfo, root: OperationInfo) -> TensorInfo | None:
+    logits = weights.softmax.input(0)
+    widening = logits.made_by("Cast") if logits.dtype == dtypes.FLOAT32 else None
+    if (steps := steps_to(widening.input(0) if widening else logits)) is None:
+        return None
+    inner = [*[step.operation for step in steps], *weights.operations, *filter(None, [widening])]
+    if (scores := Scores.read(b, steps, weights.zeroed)) is None or not _can_go(inner, root, scores):
+        return None
+    if not set(weights.guarded) <= {logits, scores.mask} or not all(map(keeps_matrices, weights.reshapes)):
+        return None
+    if any(
+        source_of(each, families.SELECTIONS).made_by("DequantizeLinear") for each in (scores.query, scores.key, value)
+    ):
+        return None  # The products have integer kernels, and Attention has none.
+
+    # Where the heads are folded into the batch again, attention keeps the axes that its mask is made for.
+    last = scores.query
+    for reshape in weights.reshapes:
+        last = regrouped(b, last, reshape)
+    if scores.query.rank > 4 and not all(scores.regroup(b, each) for each in weights.reshapes):
+        return None
+    value = spread_like(b, value, last)
+    if weights.reshapes:
+        value = grouped_like(b, value, scores.query) if spread_like(b, last, value) is last else value
+    else:
+        scores = dataclasses.replace(scores, query=spread_like(b, last, value), key=spread_like(b, scores.key, value))
+    if not value.rank == scores.query.rank <= 4 or value.dtype != scores.query.dtype:
+        return None
+    y = _built(b, scores, value, bool(weights.guarded or weights.zeroed), logits.dtype)
+    return grouped_like(b, y, last) if weights.reshapes else y
+
+
+def _can_go(inner: list[OperationInfo], root: OperationInfo, scores: Scores) -> bool:
+    """Whether nothing else needs the scores or the weights, but for sizes that the queries and the keys tell too."""
+    known = {*scores.query.dims, *scores.key.dims}
+    outside = [(each, user) for each in inner for user in each.output.consumers if user not in (*inner, root)]
+    return all(
+        _is_about_the_mask(each)
+        or (user.kind == "Shape" and {d for d in user.output.elements or [None] if not isinstance(d, int)} <= known)
+        for each, user in outside
+    )
+
+
+def _is_about_the_mask(step: OperationInfo) -> bool:
+    """Layers share the test for a mask's hidden rows."""
+    return not dtypes.is_float(step.output.dtype) and step.kind != "IsNaN"
+
+
+def _built(b: Builder, scores: Scores, value: TensorInfo, is_guarded: bool, precision: dtypes.DType) -> TensorInfo:
+    query, key, mask = scores.query, scores.key, scores.mask
+    if mask is not None:
+        mask = b.Unsqueeze(mask, [1]) if mask.rank == query.rank == 3 else with_rank(b, mask, 2)
+        mask = covering(b, mask if is_guarded or not may_hide_a_row(mask) else b.UnguardedMask(mask), key)
+    heads, width = 1 if query.rank == 3 else None, query.dims[-1]
+    is_usual = isinstance(width, int) and math.isclose(scores.scale**2 * width, 1, rel_tol=1e-6)
+    return b.Attention(
+        query,
+        key,
+        value,
+        mask,
+        scale=None if is_usual else scores.scale,
+        softcap=scores.softcap,
+        q_num_heads=heads,
+        kv_num_heads=heads,
+        softmax_precision=None if precision == query.dtype else protos.code_of(precision),
+    )

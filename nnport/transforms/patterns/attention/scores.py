@@ -1,0 +1,181 @@
+"""Reading the steps between the first product and the Softmax as a scale, a cap and one mask."""
+
+import math
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from nnport.ir import Builder, OperationInfo, TensorInfo, dtypes, shapes
+from nnport.ir.analysis.masks import bounds
+from nnport.ir.analysis.values import filling
+from nnport.ir.ops import families
+from nnport.ir.ops.shape_rules import contents
+from nnport.ir.ops.steps import with_rank
+from nnport.transforms.patterns.attention.products import PRODUCTS, query_and_key, scaling
+
+_MOST_STEPS = 12
+LOWEST = float(np.finfo(np.float32).min)
+_ABSORBING = -1e30  # In single precision, no score that is added to this changes it.
+_HIDING = -1e4  # Beside a key that is not hidden, one with this score gets a weight of 0.
+_CHAINED = {"Add": (0, 1), "Div": (0,), "Max": (0, 1), "Mul": (0, 1), "Sub": (0,), "Where": (1, 2)}
+_CHAINED |= dict.fromkeys(("Clip", "Reshape", "Squeeze", "Tanh", "Transpose", "Unsqueeze"), (0,))
+
+
+class Step(NamedTuple):
+    operation: OperationInfo
+    position: int  # Of the input that holds the scores.
+
+
+def steps_to(scores: TensorInfo, most: int = _MOST_STEPS) -> list[Step] | None:
+    """The product that a tensor may go back to, and the steps from there."""
+    if (operation := scores.producer) is None or not most:
+        return None
+    if operation.kind in PRODUCTS:
+        return [Step(operation, 0)] if operation.input(1).constant is None or operation.input(1).rank > 2 else None
+    ways = (
+        [*earlier, Step(operation, position)]
+        for position in _CHAINED.get(operation.kind, ())
+        if len(operation.inputs) <= 3 and (x := operation.optional_input(position))
+        if (earlier := steps_to(x, most - 1))
+    )
+    return min(ways, key=len, default=None)
+
+
+def intended(x: TensorInfo) -> shapes.Shape:
+    """A tensor's dimensions, by the names that its Reshape asks for. Inference allows for a size of 0 there."""
+    reshape = x.made_by("Reshape")
+    asked = contents(reshape.input(1)) if reshape else x.dims
+    return tuple([wish if isinstance(wish, str) else dim for wish, dim in zip(asked, x.dims)])
+
+
+def keeps_matrices(reshape: OperationInfo) -> bool:
+    """Whether a reshape changes only the axes before the last two."""
+    before, after = reshape.input(0), reshape.output
+    are_alike = any(shapes.alike(a[-2:], z[-2:]) for a in _names(before) for z in _names(after))
+    return reshape.kind != "Flatten" and min(before.rank, after.rank) > 2 and are_alike
+
+
+def _names(x: TensorInfo) -> list[shapes.Shape]:
+    return [x.dims, intended(x)]
+
+
+def regrouped(b: Builder, x: TensorInfo, reshape: OperationInfo) -> TensorInfo:
+    """Matrices of any size, with the leading axes that a reshape which `keeps_matrices` gives."""
+    if reshape.kind != "Reshape":
+        return b.repeat(reshape, [x, *reshape.inputs[1:]])[0]
+    return b.repeat(reshape, [x, b.vector(b.Slice(reshape.input(1), [0], [-2]), b.Shape(x, start=-2))])[0]
+
+
+def grouped_like(b: Builder, x: TensorInfo, other: TensorInfo) -> TensorInfo:
+    """As many matrices as the other tensor has, with its leading axes."""
+    if shapes.alike(x.dims[:-2], other.dims[:-2]):
+        return x
+    return b.reshape(x, b.Shape(other, end=-2), b.Shape(x, start=-2))
+
+
+def spread_like(b: Builder, x: TensorInfo, other: TensorInfo) -> TensorInfo:
+    """With the other's size in each leading axis that it may have to be broadcast along."""
+    sizes = [b.dim(other, axis) if _may_stretch(x, other, axis) else 1 for axis in range(-other.rank, -2)]
+    return x if x.rank == other.rank and set(sizes) == {1} else b.Expand(x, b.vector(*sizes, 1, 1))
+
+
+def _may_stretch(x: TensorInfo, other: TensorInfo, axis: int) -> bool:
+    own, theirs = _aliases(x, axis) if -axis <= x.rank else {1}, _aliases(other, axis)
+    return own.isdisjoint(theirs) and 1 not in theirs and not any(isinstance(dim, int) and dim > 1 for dim in own)
+
+
+def _aliases(x: TensorInfo, axis: int) -> set[shapes.Dim]:
+    """The parts of a Concat, such as a cache and what is new, agree in their other axes."""
+    join = x.made_by("Concat")
+    parts = join.reads() if join and join.attrs["axis"] != axis % x.rank else []
+    return {shapes.nominal(dims[axis]) for each in (x, *parts) for dims in _names(each)}
+
+
+@dataclass
+class Scores:
+    """softcap(scale * query @ key.T) + mask"""
+
+    query: TensorInfo
+    key: TensorInfo
+    scale: float
+    softcap: float = 0
+    mask: TensorInfo | None = None
+    # The conditions, each with its value for a visible key, whose other keys are known to get zeros after the Softmax.
+    zeroed: list[tuple[TensorInfo, bool]] = field(default_factory=list)
+    _weak_fill: float | None = None  # One that was made the lowest number.
+
+    @staticmethod
+    def read(b: Builder, steps: list[Step], zeroed: list[tuple[TensorInfo, bool]]) -> "Scores | None":
+        if (factors := query_and_key(b, steps[0].operation)) is None:
+            return None
+        query, key, scale = factors
+        scores = Scores(spread_like(b, query, key), spread_like(b, key, query), scale, zeroed=list(zeroed))
+        return scores if all(scores._take(b, step) for step in steps[1:]) and not scores.zeroed else None
+
+    def _take(self, b: Builder, step: Step) -> bool:
+        operation, x = step.operation, step.operation.input(step.position)
+        if operation.kind in families.RESHAPES:
+            return self.regroup(b, operation)
+        if operation.kind == "Transpose":
+            self.query, self.key = self.key, self.query
+            return self.mask is None and operation.attrs["perm"] == (*range(x.rank - 2), x.rank - 1, x.rank - 2)
+        if operation.output.rank != x.rank or any(a == 1 != z for a, z in zip(x.dims, operation.output.dims)):
+            return False
+        match operation.kind:
+            case "Div" | "Mul":
+                return (found := scaling(operation)) is not None and self._multiply(b, found[1])
+            case "Tanh" if self.mask is None and not self.softcap:
+                self.softcap = 1
+                return True
+            case "Add":
+                return self._add(b, operation.input(1 - step.position))
+            case "Sub":
+                return self._add(b, b.Neg(operation.input(1)))
+            case "Where":
+                return self._fill(b, operation.input(0), step.position == 1, operation.input(3 - step.position))
+            case "Clip" | "Max" if len(operation.reads()) == 2 and (floor := operation.inputs[1 - step.position]):
+                return self._clamp(b, floor)
+        return False
+
+    def regroup(self, b: Builder, reshape: OperationInfo) -> bool:
+        if not keeps_matrices(reshape):
+            return False
+        self.mask = self.mask and regrouped(b, spread_like(b, with_rank(b, self.mask, 2), self.query), reshape)
+        self.query, self.key = regrouped(b, self.query, reshape), regrouped(b, self.key, reshape)
+        return True
+
+    def _multiply(self, b: Builder, factor: float) -> bool:
+        self.scale, self.softcap = self.scale * factor, self.softcap * factor
+        self.mask = self.mask and b.Mul(self.mask, factor)
+        return self._weak_fill is None
+
+    def _add(self, b: Builder, term: TensorInfo) -> bool:
+        self.mask = term if self.mask is None else b.Add(self.mask, term)
+        return self._weak_fill is None
+
+    def _fill(self, b: Builder, condition: TensorInfo, is_visible: bool, fill: TensorInfo) -> bool:
+        """Replacing a score is the same as adding a number that is so large that the score is lost in it."""
+        if (value := filling(fill)) is None or not value <= _HIDING or self._weak_fill is not None:
+            return False
+        if value > _ABSORBING and self.mask is not None and not bounds(self.mask)[0] > value / 2:
+            return False  # The keys that another mask hides compete with these.
+        if (condition, is_visible) in self.zeroed:
+            self.zeroed.remove((condition, is_visible))
+            if self.mask is not None and not bounds(self.mask)[0] > value / 2:
+                return False
+            self._weak_fill, value = value, -math.inf
+        elif value > _ABSORBING:
+            self._weak_fill, value = value, LOWEST
+        if value > -math.inf and fill.dtype != dtypes.FLOAT32:
+            return False
+        choices = self.mask or b.constant(0, fill.dtype), b.constant(value, fill.dtype)
+        self.mask = b.Where(condition, *choices[:: 1 if is_visible else -1])
+        return True
+
+    def _clamp(self, b: Builder, floor: TensorInfo) -> bool:
+        value = filling(floor)
+        if value is None or value > _ABSORBING or floor.dtype != dtypes.FLOAT32:
+            return False
+        self.mask = self.mask and b.Max(self.mask, value)
+        return True
