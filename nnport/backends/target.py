@@ -98,6 +98,7 @@ class Target:
     has_defaults: bool = False  # Whether its files can hold optional inputs.
     owns: Callable[[Path, Path], bool] = lambda model, file: True  # Whether a file is part of an earlier output.
     read_metadata: Callable[[Path], dict[str, str]] | None = None  # For a format that no frontend reads.
+    edit: Callable[..., None] | None = None  # `function(graph)`, for the options that change inputs and outputs.
     lower: Callable[[UGraph, Destination], UGraph] | None = None  # Where one run of the driver is not enough.
     pipeline: str | None = None  # In place of the default one.
     has_fixed_shapes: bool = False  # Whether every size must be known.

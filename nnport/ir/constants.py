@@ -78,6 +78,10 @@ class Constant:
     def release(self) -> None:
         """Give back the file's pages that `array` made resident."""
 
+    def stored(self) -> list["Constant"]:
+        """Those in a file or in memory from which it is computed, or else itself."""
+        return [self]
+
     def chunks(self) -> Iterator[bytes | memoryview]:
         """The bytes as files hold them: row-major, little-endian, and packed where elements are below a byte."""
         if dtypes.bits(self.dtype) < 8:
@@ -172,6 +176,9 @@ class _Derived(Constant):
     def release(self) -> None:
         for source in self._sources:
             source.release()
+
+    def stored(self) -> list[Constant]:
+        return [each for source in self._sources for each in source.stored()]
 
     def _sketch(self) -> Hashable:
         return self._recipe, self._sources

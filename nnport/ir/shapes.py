@@ -82,7 +82,8 @@ def _name_of(recipe: tuple[Any, ...]) -> str:
 def prefix(size: int, end: str) -> Dim:
     """The length of a table of a fixed size, cut off at a dynamic one."""
     name = _name_of(("prefix", size, end))
-    _prefixes[name] = end if size > 1 else None
+    if size > 1:
+        _prefixes.update({name: end, nominal(name): nominal(end)})
     return name
 
 

@@ -1,9 +1,11 @@
 """OpenVINO's CPU plugin."""
 
+import json
 import sys
 from pathlib import Path
 from typing import Any
 
+from nnport.formats.openvino_state import BEAM_INPUT, CACHES_KEY
 from nnport.runtimes.runtime import Feed, Interface, Port, Runtime
 
 _UNOPTIMIZED = {"LP_TRANSFORMS_MODE": False, "SNIPPETS_MODE": "DISABLE"}
@@ -20,6 +22,9 @@ class OpenVino(Runtime):
         self._model = self._core.read_model(path)
         self._requests: dict[tuple[int, ...], Any] = {}  # By the inputs' ranks, which the plugin has to know.
         self._inputs, self._outputs = _ports(self._model.inputs), _ports(self._model.outputs)
+        place = ["nnport", CACHES_KEY]
+        has_caches = self._model.has_rt_info(place)
+        self._caches = json.loads(self._model.get_rt_info(place).astype(str)) if has_caches else {}
         if self.job.feeds:
             self._open_up()
 
@@ -63,14 +68,32 @@ class OpenVino(Runtime):
         return self._core.compile_model(ranked, "CPU", settings)
 
     def run(self, feed: Feed) -> Feed:
+        """A cache that is kept as state may be fed as in the source, and is then given back as there."""
+        import numpy as np
+        import openvino as ov
+
+        pasts = {name: feed[name] for name in self._caches if name in feed}
+        if batches := [past.shape[self._caches[name][1]] for name, past in pasts.items()]:
+            feed = feed | {BEAM_INPUT: np.arange(batches[0], dtype=np.int32)}
         values = [next(feed[name] for name in port.names if name in feed) for port in self._inputs]
         if (ranks := tuple(value.ndim for value in values)) not in self._requests:
             self._requests[ranks] = self.compile(ranks).create_infer_request()
-        results = self._requests[ranks].infer(dict(enumerate(values))).to_tuple()
-        return {name: value for port, value in zip(self._outputs, results) for name in port.names}
+        request = self._requests[ranks]
+        states = [state for state in request.query_state() if state.name in pasts] if pasts else []
+        for state in states:
+            state.reset()
+            if pasts[state.name].size:
+                state.state = ov.Tensor(pasts[state.name].copy())
+        results = request.infer(dict(enumerate(values))).to_tuple()
+        presents = {self._caches[state.name][0]: state.state.data.copy() for state in states}
+        return {name: value for port, value in zip(self._outputs, results) for name in port.names} | presents
 
     def interface(self) -> Interface:
-        return Interface(self._inputs, self._outputs, None, len(self._model.get_sinks()), list(self._inner()))
+        """A cache that is kept as state is listed as the source has it."""
+        inputs = [port for port in self._inputs if not (self._caches and BEAM_INPUT in port.names)]
+        inputs += [Port((past,)) for past in self._caches]
+        outputs = self._outputs + [Port((present,)) for present, _ in self._caches.values()]
+        return Interface(inputs, outputs, None, len(self._model.get_sinks()) - len(self._caches), list(self._inner()))
 
 
 def _can_be_a_port(tensor: Any) -> bool:

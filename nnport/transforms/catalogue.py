@@ -13,7 +13,8 @@ DEFAULT = [
     "merge_transposes",
     "merge_reshapes",
     "simplify_quantization",
-    "merge_duplicates",  # A sweep.
+    "merge_duplicates",  # A sweep,
+    "share_weights",  # and another.
     # Patterns are found before a change of layout or a fold can break them up.
     "fuse_activations",
     "fuse_normalization",

@@ -27,6 +27,13 @@ def _owns(model: Path, weights: Path) -> bool:
     return net.tag == "net" and max(ends, default=0) == weights.stat().st_size
 
 
+def _edit(graph: UGraph, *, stateful: bool = False) -> None:
+    from nnport.backends.openvino.stateful import make_stateful
+
+    if stateful:
+        make_stateful(graph)
+
+
 def _lower(graph: UGraph, destination: Destination) -> UGraph:
     from nnport.backends.openvino.lowering import lower
 
@@ -54,11 +61,15 @@ TARGET = Target(
     "openvino",
     (".xml",),
     _write,
-    options=[Option("assume_vnni", "write faster int8 layers, which are wrong on x86 processors without VNNI")],
+    options=[
+        Option("stateful", "keep a decoder's cache as state, and add the input beam_idx"),
+        Option("assume_vnni", "write faster int8 layers, which are wrong on x86 processors without VNNI"),
+    ],
     operators=MAPPINGS,
     workarounds=WORKAROUNDS,
     runtime=OpenVino,
     owns=_owns,
     read_metadata=_read_metadata,
+    edit=_edit,
     lower=_lower,
 )

@@ -10,10 +10,16 @@ from nnport.backends.openvino.markup import element, escape
 from nnport.backends.openvino.outputs import passes_through, value_of
 from nnport.backends.openvino.weights import Weights
 from nnport.formats.openvino_ir import OPSETS
+from nnport.formats.openvino_state import CACHES_KEY
 from nnport.ir import Constant, OperationInfo, TensorInfo, UGraph
 
-# By default, the runtime rounds the float activations that meet quantized weights to int8.
-_RUNTIME_OPTIONS = '<runtime_options><DYNAMIC_QUANTIZATION_GROUP_SIZE value="0"/></runtime_options>'
+
+def _runtime_options(graph: UGraph) -> str:
+    """By default, the runtime rounds to 8 bits a cache, and the float activations that meet quantized weights."""
+    options = {"DYNAMIC_QUANTIZATION_GROUP_SIZE": "0"}
+    options |= {"KV_CACHE_PRECISION": "f32"} if CACHES_KEY in graph.metadata else {}
+    entries = [element(name, {"value": value}) for name, value in options.items()]
+    return f"<runtime_options>{''.join(entries)}</runtime_options>"
 
 
 def write_document(graph: UGraph, path: Path) -> None:
@@ -22,7 +28,7 @@ def write_document(graph: UGraph, path: Path) -> None:
         _Network(graph, graph.inputs, xml.write, Weights(binary)).write()
         entries = [element("info", {"name": name, "value": value}) + "\n" for name, value in graph.metadata.items()]
         metadata = f"<nnport>\n{''.join(entries)}</nnport>\n" if entries else ""
-        xml.write(f"<rt_info>\n{_RUNTIME_OPTIONS}\n{metadata}</rt_info>\n</net>\n")
+        xml.write(f"<rt_info>\n{_runtime_options(graph)}\n{metadata}</rt_info>\n</net>\n")
 
 
 class _Network:

@@ -1,10 +1,13 @@
 """State, as the variables that ReadValue reads and Assign writes."""
 
+import json
+
 import numpy as np
 
-from nnport.backends.openvino.layers import add_layer, convert
+from nnport.backends.openvino.layers import add_layer, convert, shape_of
 from nnport.errors import NnportError
-from nnport.ir import Builder, UGraph, dtypes
+from nnport.formats.openvino_state import BEAM_INPUT, CACHES_KEY
+from nnport.ir import Builder, Operand, TensorInfo, TensorType, UGraph, dtypes
 from nnport.ir.graph import State
 
 # The CPU plugin has no variables of these types, and computes them in 32 bits anyway.
@@ -13,25 +16,45 @@ _HELD_AS = dict.fromkeys(("int16", "uint16", "uint32", "int64", "uint64"), dtype
 
 def keep_state_in_variables(graph: UGraph) -> None:
     states, inputs, outputs = graph.states, graph.plain_inputs, graph.plain_outputs
-    names: set[str] = set()
+    names, caches = set[str](), json.loads(graph.metadata.get(CACHES_KEY, "{}"))
     for index, state in enumerate(states):
         if state.input.uses:
             name = state.input.name
             name = name if name and name not in names else f"{name}:state{index}"
             names.add(name)
-            _add_variable(Builder(graph), state, name)
+            b = Builder(graph)
+            first = _empty_cache(b, state, caches[name][1]) if name in caches else _initial_value(state, name)
+            _add_variable(b, state, name, first)
     graph.inputs, graph.initial_states = inputs, []
     graph.sink.set_inputs(outputs)
     if states:
         graph.prune(lambda op: op.op_type == "Assign")
 
 
-def _add_variable(b: Builder, state: State, name: str) -> None:
-    before, after, initial = state
-    dtype = _HELD_AS.get(before.dtype.name, before.dtype)
-    first = initial.array().astype(dtype, copy=False)
-    if dtype == dtypes.INT32 and not np.array_equal(first, initial.array()):
+def _held_as(x: TensorInfo) -> dtypes.DType:
+    return _HELD_AS.get(x.dtype.name, x.dtype)
+
+
+def _initial_value(state: State, name: str) -> Operand:
+    first = state.initial.array().astype(_held_as(state.input), copy=False)
+    if first.dtype == dtypes.INT32 and not np.array_equal(first, state.initial.array()):
         raise NnportError(f"OpenVINO computes in 32 bits, which do not hold the state {name!r}. Convert to ONNX.")
+    return first
+
+
+def _empty_cache(b: Builder, state: State, batch_axis: int) -> Operand:
+    """With a row for each sample of the first call."""
+    sizes, dtype = list(state.initial.shape), _held_as(state.input)
+    batch = shape_of(b, next(x for x in b.graph.inputs if x.name == BEAM_INPUT))
+    parts = [part for part in (sizes[:batch_axis], batch, sizes[batch_axis + 1 :]) if part]
+    (shape,) = add_layer(b, "Concat", parts, [TensorType(dtypes.INT64, (len(sizes),))], {"axis": 0})
+    like = TensorType(dtype, state.input.shape)
+    return add_layer(b, "Broadcast", [np.zeros((), dtype), shape], [like], {"mode": "numpy"})[0]
+
+
+def _add_variable(b: Builder, state: State, name: str, first: Operand) -> None:
+    before, after, _ = state
+    dtype = _held_as(before)
     held = before.type._replace(dtype=dtype)
     attrs = {"variable_id": name, "variable_type": dtype, "variable_shape": held}
     (value,) = add_layer(b, "ReadValue", [first], [held], attrs)

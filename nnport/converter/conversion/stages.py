@@ -16,6 +16,7 @@ from nnport.converter.results import Conversion, End
 from nnport.errors import NnportError, UsageError, log
 from nnport.frontends.registry import INFER_THEIR_INPUTS
 from nnport.ir import UGraph, dtypes
+from nnport.ir.calling import keywords_for
 from nnport.ir.graph import CORE
 from nnport.transforms.catalogue import PIPELINES
 from nnport.transforms.pipeline import TransformerPipeline
@@ -66,6 +67,8 @@ def core_graph(source: Any, options: Options, done: Conversion | None = None, ta
         )
     done.quantization = step.outcome if (step := quantizing.step_of(pipeline)) else None
     as_done(options, done).record(graph.metadata)
+    if target is not None and target.edit:
+        target.edit(graph, **keywords_for(target.edit, options.target_options))
 
     done.inputs, done.outputs = list(map(End.of, graph.plain_inputs)), list(map(End.of, graph.plain_outputs))
     done.optional_inputs = list(map(End.of, graph.optional_inputs))

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from nnport.ir import Array, Builder, Constant, OperationInfo, TensorInfo
 from nnport.ir.analysis.quantization import is_per_tensor
+from nnport.ir.constants import EAGER_BYTES
 
 
 def _dequantizer(weights: TensorInfo) -> OperationInfo | None:
@@ -14,6 +15,20 @@ def _dequantizer(weights: TensorInfo) -> OperationInfo | None:
 
 def is_weights(x: TensorInfo) -> bool:
     return x.constant is not None or _dequantizer(x) is not None
+
+
+def is_large(weights: TensorInfo) -> bool:
+    """Whether a second copy would matter."""
+    return is_weights(weights) and math.prod(weights.sizes) * weights.dtype.itemsize > EAGER_BYTES
+
+
+def is_read_both_ways(weights: TensorInfo, is_transposed: bool) -> bool:
+    """Whether a product's large weights have another kind of reader, for which they cannot be stored transposed."""
+    alike = (
+        user.kind in ("Gemm", "MatMul") and index == 1 and bool(user.attrs.get("transB")) == is_transposed
+        for user, index in weights.uses
+    )
+    return is_large(weights) and not all(alike)
 
 
 def transposed(b: Builder, weights: TensorInfo, perm: Sequence[int]) -> TensorInfo:

@@ -1,3 +1,3 @@
 """Transforms that move arithmetic and padding into convolutions and dense layers."""
 
-from nnport.transforms.linear import affine, gemm, layers, padding  # noqa: F401
+from nnport.transforms.linear import affine, gemm, layers, padding, sharing  # noqa: F401

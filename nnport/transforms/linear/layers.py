@@ -1,10 +1,13 @@
 """Folding constant scales and shifts, BatchNormalization among them, into the layer before or after."""
 
+from collections.abc import Callable, Iterable
+
 import numpy as np
 
 from nnport.ir import Array, Builder, OperationInfo, TensorInfo, shapes
 from nnport.ir.analysis.operands import sole_producer
 from nnport.ir.ops import families
+from nnport.ir.ops.weights import is_large
 from nnport.ir.patterns import op
 from nnport.ir.rewriting import joined_origins
 from nnport.transforms.layout.pointwise import replay
@@ -40,6 +43,19 @@ def _scaled_weights(b: Builder, layer: OperationInfo, scale: Array, *, outputs: 
         faithful = is_in_range(exact, weights.dtype) and np.abs(exact).max() >= np.finfo(weights.dtype).eps
         return b.constant(exact, weights.dtype) if faithful else None
     return b.Mul(weights, factors.astype(weights.dtype))
+
+
+def _would_copy(layer: OperationInfo, neighbours: Callable[[OperationInfo], Iterable[OperationInfo]]) -> bool:
+    """Whether large weights serve elsewhere too, other than in a twin whose neighbours scale them alike."""
+
+    def surroundings(user: OperationInfo) -> list[object]:
+        steps = [[step.kind, *[x.constant for x in step.reads()]] for step in neighbours(user)]
+        return [user.kind, user.attrs, steps]
+
+    others = [user for user in layer.input(1).consumers if user is not layer]
+    return is_large(layer.input(1)) and any(
+        user.is_sink or surroundings(user) != surroundings(layer) for user in others
+    )
 
 
 def _bias(layer: OperationInfo) -> Array:
@@ -79,6 +95,8 @@ def affine_after_layer(b: Builder, root: OperationInfo) -> TensorInfo | None:
         return None
     if (step := _per_channel_of(step, layer.output, _channel_axis(layer))) is None:
         return None
+    if (step.scale != 1).any() and _would_copy(layer, lambda each: each.output.consumers):
+        return None
     b.origin = joined_origins([layer, root])
     weights = _scaled_weights(b, layer, step.scale, outputs=True)
     result = _rebuilt(b, layer, layer.input(0), weights, _bias(layer) * step.scale + step.shift)
@@ -91,6 +109,8 @@ def affine_before_layer(
 ) -> TensorInfo | None:
     step = as_affine(before)
     if step is None or root.attrs.get("transA") or (step := step.along(-1 if root.kind == "MatMul" else 1)) is None:
+        return None
+    if (step.scale != 1).any() and _would_copy(root, lambda each: filter(None, [each.input(0).producer])):
         return None
     bias = _bias(root)
     if step.shifts:

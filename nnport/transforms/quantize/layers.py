@@ -1,6 +1,7 @@
 """The operations that have weights, each seen as matrices with a row for each output channel."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,6 +18,7 @@ class Layer:
     index: int  # Of the weights among the inputs.
     axis: int  # Of the output channels in the weights.
     is_shared: bool = False  # Another layer has the same weights, which must stay one tensor.
+    is_turned: bool = False  # The first product that shares them has its output channels along the other axis.
 
     @property
     def weights(self) -> Constant:
@@ -40,7 +42,7 @@ class Layer:
     def is_product(self) -> bool:
         """Whether each output is a row of the weights times a part of `x`, as integer kernels compute it."""
         kind, attrs = self.operation.kind, self.operation.attrs
-        if self.index != 1 or self.x.constant is not None:
+        if self.index != 1 or self.x.constant is not None or self.is_turned:
             return False
         if kind == "Gemm":
             return not attrs["transA"] and attrs["alpha"] == attrs["beta"] == 1
@@ -100,8 +102,16 @@ def find_layers(graph: UGraph) -> list[Layer]:
         for index, axis in weight_places(operation)
         if _holds_weights(operation.input(index))
     ]
-    readers = Counter(id(layer.weights) for layer in layers)
-    return [replace(layer, is_shared=readers[id(layer.weights)] > 1) for layer in layers]
+    readers, owners = Counter(id(layer.weights) for layer in layers), owners_among(layers)
+    return [
+        replace(layer, is_shared=readers[id(layer.weights)] > 1, is_turned=owners[layer.weights].axis != layer.axis)
+        for layer in layers
+    ]
+
+
+def owners_among(layers: Sequence[Layer]) -> dict[Constant, Layer]:
+    """For each tensor of weights, the layer that it is rounded for: a product, if there is one."""
+    return {layer.weights: layer for layer in sorted(layers, key=lambda layer: not layer.is_product)[::-1]}
 
 
 def weight_places(operation: OperationInfo) -> list[tuple[int, int]]:

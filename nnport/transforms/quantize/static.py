@@ -63,6 +63,9 @@ class Static(WeightsOnly):
                 self._fitted[layer] = self._fit(layer, moments.pop(layer))
                 advance()
 
+    def multiplies_integers(self, layer: Layer) -> bool:
+        return layer.is_product and layer.operation.graph is self.graph
+
     def _calibrate(self, layers: list[Layer], bench: Bench) -> tuple[dict[TensorInfo, Histogram], dict[Layer, Moments]]:
         histograms = {tensor: Histogram() for tensor in self._placement.tensors}
         moments = {each: Moments(each.groups, each.weights.size // each.weights.shape[each.axis]) for each in layers}
@@ -90,7 +93,7 @@ class Static(WeightsOnly):
         least = 0.0 if bias is None else np.abs(bias) / x_scale / _LARGEST_BIAS
         if not layer.is_shared:
             weights = rounding.with_feedback(layer, moments, limits_pairs, least, is_centred=bias is not None)
-        elif ((weights := self.nearest(layer, for_integer_kernels=True)).scales < least).any():
+        elif ((weights := self.nearest(layer)).scales < least).any():
             weights = rounding.to_nearest(layer, limits_pairs, least)
         if bias is None:
             return _Fitted(weights, bias)

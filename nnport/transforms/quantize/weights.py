@@ -9,7 +9,7 @@ from nnport.ir import Builder, Constant, OperationInfo, TensorInfo, UGraph, dtyp
 from nnport.ir.precision import DYNAMIC_RANGE
 from nnport.ir.rewriting import replace
 from nnport.transforms.quantize.copies import Copy
-from nnport.transforms.quantize.layers import Layer
+from nnport.transforms.quantize.layers import Layer, owners_among
 from nnport.transforms.quantize.rounding import Rounded, to_nearest
 
 
@@ -19,7 +19,8 @@ class WeightsOnly:
     def __init__(self, graph: UGraph, layers: Sequence[Layer], scheme: QuantizationScheme) -> None:
         self.graph, self.layers, self.scheme = graph, layers, scheme
         self.names = [layer.name for layer in layers]
-        self._rounded: dict[tuple[Constant, int, bool], Rounded] = {}
+        self._owners = owners_among(layers)
+        self._rounded: dict[Constant, Rounded] = {}
 
     def build(self, chosen: Collection[int]) -> UGraph:
         copy = Copy(self.graph)
@@ -27,38 +28,50 @@ class WeightsOnly:
             self.quantize(self.layers[part], copy.operations[self.layers[part].operation])
         return copy.graph
 
-    def nearest(self, layer: Layer, for_integer_kernels: bool = False) -> Rounded:
+    def nearest(self, layer: Layer) -> Rounded:
         """Layers that share their weights go on doing so."""
-        key = layer.weights, layer.axis, for_integer_kernels
-        if key not in self._rounded:
-            self._rounded[key] = to_nearest(layer, for_integer_kernels and self.scheme.limits_weight_pairs)
-        return self._rounded[key]
+        if layer.weights not in self._rounded:
+            owner = self._owners[layer.weights]
+            limits_pairs = self.multiplies_integers(owner) and self.scheme.limits_weight_pairs
+            self._rounded[layer.weights] = to_nearest(owner, limits_pairs)
+        return self._rounded[layer.weights]
+
+    def multiplies_integers(self, layer: Layer) -> bool:
+        return False
 
     def quantize(self, layer: Layer, operation: OperationInfo) -> None:
         b, rounded = Builder(operation.graph, operation.origin), self.nearest(layer)
-        if operation.kind == "Gather" and operation.input(1).constant is None:  # Only the rows read become floats.
+        if operation.kind == "Gather" and operation.input(1).constant is None and not layer.is_turned:
             rows, scales = (b.Gather(each, operation.input(1)) for each in (rounded.integers, rounded.scales[:, None]))
-            replace(operation, b.Mul(b.cast(rows, dtypes.FLOAT32), scales))
+            replace(operation, b.Mul(b.cast(rows, dtypes.FLOAT32), scales))  # Only the rows read become floats.
         else:
-            operation.set_input(layer.index, dequantized(b, rounded, layer.axis))
+            operation.set_input(layer.index, dequantized(b, rounded, self._owners[layer.weights].axis))
 
 
 class Dynamic(WeightsOnly):
     """Matrix products also quantize their input, to its range in each run, and multiply integers."""
 
+    def multiplies_integers(self, layer: Layer) -> bool:
+        return layer.is_product and layer.operation.kind != "Conv"
+
     def quantize(self, layer: Layer, operation: OperationInfo) -> None:
-        if not layer.is_product or operation.kind == "Conv":
+        if not self.multiplies_integers(layer):
             super().quantize(layer, operation)
             return
-        b, rounded = Builder(operation.graph, operation.origin), self.nearest(layer, for_integer_kernels=True)
+        b, rounded = Builder(operation.graph, operation.origin), self.nearest(layer)
         x = operation.input(0)
         earlier = (each for each in x.consumers if each.kind == "DynamicQuantizeLinear" and each.graph is b.graph)
         shared = next((each.outputs for each in earlier), ())
         integers, scale, zero = shared or b.apply("DynamicQuantizeLinear", [x], outputs=3)
-        weights = b.constant(rounded.integers) if layer.axis else b.Transpose(rounded.integers)
-        offset = None
+        weights, offset = b.constant(rounded.integers), None
         if not self.scheme.limits_weight_pairs:  # They are measured on kernels that would overflow on them as int8.
             weights, offset = b.constant(weights.value.view(np.uint8) ^ 128), np.uint8(128)
+        if not layer.axis and layer.is_shared:  # The runtime transposes them when it loads the model.
+            (weights,) = b.opaque(
+                "Transpose", "", [weights], {"perm": (1, 0)}, [weights.type._replace(shape=weights.dims[::-1])]
+            )
+        elif not layer.axis:
+            weights = b.Transpose(weights)
         product = b.cast(b.MatMulInteger(integers, weights, zero, offset), dtypes.FLOAT32)
         result, bias = b.Mul(product, b.Mul(scale, rounded.scales)), operation.optional_input(2)
         replace(operation, result if bias is None else b.Add(result, bias))

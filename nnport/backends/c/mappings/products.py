@@ -14,6 +14,7 @@ from nnport.backends.c.windows import add_sliding
 from nnport.ir import Builder, OperationInfo, TensorInfo, dtypes
 from nnport.ir.analysis.operands import sole_producer
 from nnport.ir.ops.steps import permuted, plus, times
+from nnport.ir.ops.weights import is_read_both_ways
 from nnport.ir.rewriting import joined_origins
 
 
@@ -25,6 +26,8 @@ def float_layer(b: Builder, op: OperationInfo) -> TensorInfo | None:
         return None
     source, layer = found
     if (bias := layer.constant_bias()) is None and source is not op:
+        return None
+    if _reads_in_place(source):
         return None
     b.origin = joined_origins([source, op])
     epilogue: dict[str, dtypes.Array | str] = {
@@ -40,6 +43,12 @@ def float_layer(b: Builder, op: OperationInfo) -> TensorInfo | None:
     kernel = Convolution(layer.window, (dtypes.FLOAT32, weights.dtype, dtypes.FLOAT32, dtypes.FLOAT32), **epilogue)
     y = add_sliding(b, layer.name, kernel, [layer.x, weights], dtypes.FLOAT32, op.output.sizes)
     return plus(b, y, layer.bias if bias is None else None)
+
+
+def _reads_in_place(layer: OperationInfo) -> bool:
+    """The kernel would need a transposed copy of weights that something else reads as they are."""
+    is_transposed = bool(layer.attrs.get("transB"))
+    return is_transposed and layer.input(1).constant is not None and is_read_both_ways(layer.input(1), True)
 
 
 def _contracted(
@@ -76,8 +85,14 @@ def gemm(
     beta: float,
     transA: int,
     transB: int,
+    op: OperationInfo,
 ) -> TensorInfo:
-    product = b.MatMul(b.Transpose(left) if transA else left, b.Transpose(right) if transB else right)
+    left = b.Transpose(left) if transA else left
+    if _reads_in_place(op):
+        (rows, depth), columns = left.sizes, right.size(0)
+        product = _contracted(b, left, right, [(rows, depth, 0), (columns, 0, depth), (depth, 1, 1)], 1, op.output)
+    else:
+        product = b.MatMul(left, b.Transpose(right) if transB else right)
     return plus(b, times(b, product, alpha), times(b, bias, beta) if bias and beta else None)
 
 

@@ -12,6 +12,8 @@ _REDUCTIONS = {"none": "none", "add": "sum", "mul": "prod", "max": "max", "min":
 
 @maps("Concat")
 def concat(b: LayerBuilder, *inputs: TensorInfo, axis: int) -> TensorInfo:
+    if len(inputs) == 2 and inputs[1].made_by("Split") and (axis, len(inputs[1].shape or ())) == (3, 4):
+        axis = -1  # The kernel for the rotary embedding is found only so.
     return inputs[0] if len(inputs) == 1 else b.layer("Concat", *inputs, axis=axis)
 
 

@@ -7,7 +7,7 @@ from nnport.backends.tflite.builtins import BuiltinBuilder, add_builtin, maps
 from nnport.ir import Builder, TensorInfo, dtypes
 from nnport.ir.analysis.operands import is_single, sole_producer
 from nnport.ir.ops.steps import along, plus, scalar, size, times
-from nnport.ir.ops.weights import is_weights, transposed
+from nnport.ir.ops.weights import is_read_both_ways, is_weights, transposed
 
 _MOST_AXES, _MOST_DENSE_AXES = 4, 6
 
@@ -44,7 +44,7 @@ def matmul(b: BuiltinBuilder, x: TensorInfo, y: TensorInfo) -> TensorInfo:
         return b.ReduceSum(b.Mul(b.Unsqueeze(x, [-1]), b.Unsqueeze(y, [-3])), [-2], keepdims=0)
     if y.rank == 2 and is_weights(y) and len(x.shape or ()) > _MOST_DENSE_AXES:
         return b.reshape(b.MatMul(b.Flatten(x, axis=-1), y), b.Shape(x, end=-1), b.dim(y, 1))
-    if y.rank == 2 and is_weights(y):
+    if y.rank == 2 and is_weights(y) and not (is_read_both_ways(y, False) and x.shape is not None):
         return b.builtin("FULLY_CONNECTED", x, transposed(b, y, (1, 0)), None, keep_num_dims=len(x.shape or ()) != 2)
     if max(x.rank, y.rank) > _MOST_AXES + (x.dims[:-2] != y.dims[:-2]):
         return _with_one_batch_axis(b, x, y)

@@ -6,33 +6,17 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from nnport.ir import Dim, OperationInfo, TensorInfo, dtypes
-from nnport.ir.analysis.traversal import uses_through
+from nnport.ir.analysis.caches import moved_uses
 from nnport.ir.ops import families
 
-_KEEP_VALUES = families.DATA_MOVEMENT | {"Cast", "Pad"}
 _LENGTHS_AT = {"GRU": 4, "LSTM": 4, "RNN": 4, "ReverseSequence": 1, "CTCGreedyDecoder": 1}
-
-
-def uses(tensor: TensorInfo) -> Iterator[tuple[OperationInfo, int]]:
-    """Of an input's values, wherever they were moved to."""
-    return uses_through(tensor, lambda user, index: user.kind in _KEEP_VALUES and (not index or user.kind == "Concat"))
 
 
 def widths(tensor: TensorInfo) -> Iterator[int]:
     """The sizes of the first weights that an input meets. One of them may be a width that was left open."""
-    for user, index in uses(tensor):
+    for user, index in moved_uses(tensor):
         if index == 0 and user.kind in ("Conv", "Gemm", "MatMul") and (weights := user.input(1).constant):
             yield from weights.shape[:2]
-
-
-def past_axis(tensor: TensorInfo) -> int | None:
-    """If the input is a cache, the dynamic axis to which the model appends."""
-    dims = tensor.shape or ()
-    dynamic = [axis for axis, dim in enumerate(dims) if axis and not isinstance(dim, int)]
-    joins = (user for user, index in uses(tensor) if user.kind == "Concat" and not index and user.input(0).shape)
-    extended = {join.input(0).dims[join.attrs["axis"]] for join in joins}
-    named = dynamic[-1] if dynamic and len(dims) > 2 and "past" in tensor.name.lower() else None
-    return next((axis for axis in dynamic if dims[axis] in extended and len(dims) > 2), named)
 
 
 def settings(tensor: TensorInfo) -> list[float]:
@@ -42,7 +26,7 @@ def settings(tensor: TensorInfo) -> list[float]:
     if tensor.dtype == dtypes.BOOL:  # A lone flag mostly means training.
         return [False, True]
     values: list[float] = []
-    for user, index in uses(tensor):
+    for user, index in moved_uses(tensor):
         if user.kind == "Cast" and user.output.dtype == dtypes.BOOL:
             values += [0, 1]
         elif user.kind in families.COMPARISONS and tensor.dtype != dtypes.STRING:
@@ -62,7 +46,7 @@ def _few_values(tensor: TensorInfo) -> list[float]:
 
 def limits(tensor: TensorInfo, least_size: int) -> tuple[int, int] | None:
     """The smallest and largest value that an input may hold, if it is used as indices or lengths."""
-    found = [each for user, index in uses(tensor) if (each := _limits_at(user, index, least_size))]
+    found = [each for user, index in moved_uses(tensor) if (each := _limits_at(user, index, least_size))]
     if not found:
         return None
     low, high = max(low for low, _ in found), min(high for _, high in found)

@@ -9,6 +9,7 @@ import numpy as np
 from nnport.converter.conversion.editing.plan import PortEdit
 from nnport.converter.conversion.generation import demands
 from nnport.ir import Array, Constant, DType, TensorInfo, UGraph, dtypes, formulas, shapes
+from nnport.ir.analysis.caches import past_axis
 from nnport.ir.analysis.quantization import nearest_qparams
 from nnport.runtimes.runtime import Feed
 
@@ -50,7 +51,7 @@ class Maker:
         self.ports, self.has_state = ports, bool(graph.states)
         self.has_fixed_sizes = all(shapes.is_static(port.shape) for port in ports)
         self.most_memory = _MOST_MEMORY_IF_FIXED if self.has_fixed_sizes else _MOST_MEMORY
-        self.past_axes = {n: axis for n, t in self.inputs.items() if (axis := demands.past_axis(t)) is not None}
+        self.past_axes = {n: axis for n, t in self.inputs.items() if (axis := past_axis(t)) is not None}
 
     def sizes(self, recipe: Recipe) -> list[list[int]]:
         """Those of each input, in the source's layout. Dimensions of one name are equal, unless a cache parts them."""

@@ -12,24 +12,18 @@ from nnport.frontends.pytorch.operands import LOWERINGS, Number, bounds_reached,
 from nnport.frontends.pytorch.operators.arithmetic import scaled
 from nnport.frontends.pytorch.operators.diagonals import triangle_indices
 from nnport.frontends.pytorch.operators.reductions import reduce, vector_norm
-from nnport.frontends.pytorch.operators.shaping import broadcast, flatten
-from nnport.ir import Builder, DType, OperationInfo, TensorInfo, dtypes
+from nnport.frontends.pytorch.operators.shaping import broadcast
+from nnport.ir import Builder, DType, TensorInfo, dtypes
 from nnport.ir.ops import weights
 from nnport.ir.ops.steps import count_to, moved, padded, part, plus, trailing
 
 
 @lowers("linear", by=casting)
-def linear(
-    b: Builder, x: TensorInfo, weight: TensorInfo, bias: TensorInfo | None = None, *, op: OperationInfo
-) -> TensorInfo:
-    """Gemm reads the weights as they are stored, so that a table that is tied to them need not be stored again."""
+def linear(b: Builder, x: TensorInfo, weight: TensorInfo, bias: TensorInfo | None = None) -> TensorInfo:
     if weight.rank == 1:
         return plus(b, b.MatMul(x, weight), bias)
-    is_tied = weight.constant and any(user.op_type == "aten.embedding" for user in op.input(1).consumers)
     if x.rank == 2 and dtypes.is_float(x.dtype):
         return b.Gemm(x, weight, bias, transB=1)
-    if is_tied and x.rank > 2:
-        return b.reshape(b.Gemm(flatten(b, x, 0, -2), weight, bias, transB=1), b.Shape(x, end=-1), weight.size(0))
     return plus(b, b.MatMul(x, weights.transposed(b, weight, (1, 0))), bias)
 
 

@@ -38,7 +38,7 @@ def _by_halves(b: Builder, x: TensorInfo, cos: TensorInfo, sin: TensorInfo) -> T
     half = b.Div(b.dim(x, 3), 2)
     first, second = b.apply("Split", [x, b.vector(half, half)], {"axis": 3}, 2)
     cos, sin = (b.Concat(each, each, axis=3) for each in (cos, sin))
-    return b.Add(b.Mul(x, cos), b.Mul(b.Concat(b.Neg(second), first, axis=3), sin))
+    return b.Add(b.Mul(x, cos), b.Mul(b.Concat(b.Mul(second, -1), first, axis=3), sin))
 
 
 def _by_pairs(b: Builder, x: TensorInfo, cos: TensorInfo, sin: TensorInfo) -> TensorInfo:

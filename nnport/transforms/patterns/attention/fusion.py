@@ -60,7 +60,8 @@ def _attention(b: Builder, weights: after_softmax.Weights, value: TensorInfo, ro
         return None
     value = spread_like(b, value, last)
     if weights.reshapes:
-        value = grouped_like(b, value, scores.query) if spread_like(b, last, value) is last else value
+        are_many = last.rank == 3 and any(isinstance(dim, int) and dim > 1 for dim in scores.query.dims[:-2])
+        value = grouped_like(b, value, scores.query) if are_many or spread_like(b, last, value) is last else value
     else:
         scores = dataclasses.replace(scores, query=spread_like(b, last, value), key=spread_like(b, scores.key, value))
     if not value.rank == scores.query.rank <= 4 or value.dtype != scores.query.dtype:

@@ -15,15 +15,16 @@ from nnport.transforms.patterns.attention.scores import intended, keeps_matrices
 @fuse_attention(op.Reshape("x", "target"))
 def inferred_heads(b: Builder, x: TensorInfo, target: TensorInfo, root: OperationInfo) -> list[TensorInfo] | None:
     """torch's exporter takes the batch and the length from any input that has them, which leaves the -1 open."""
-    if (x.rank, root.output.rank) != (3, 4) or isinstance(root.output.dims[2], int):
+    if (x.rank, root.output.rank) != (3, 4) or shapes.is_static(root.output.dims[2:]):
         return None
     *outer, heads, width = contents(target)
-    count = shapes.quotient(x.size(2), width)
-    if heads != -1 or not isinstance(count, int) or not shapes.alike(outer, x.dims[:2]):
+    rest = shapes.quotient(x.size(2), width if heads == -1 else heads)
+    if -1 not in (heads, width) or not isinstance(rest, int) or not shapes.alike(outer, x.dims[:2]):
         return None
     join = target.made_by("Concat")
     sizes = join.reads()[:2] if join and [each.shape for each in join.reads()] == [(1,)] * 4 else None
-    return b.repeat(root, [x, b.vector(*sizes or [b.Slice(target, [0], [2])], count, x.size(2) // count)])
+    inner = (rest, x.size(2) // rest)[:: 1 if heads == -1 else -1]
+    return b.repeat(root, [x, b.vector(*sizes or [b.Slice(target, [0], [2])], *inner)])
 
 
 @fuse_attention(op.Reshape(op.Transpose(op.Reshape("x").named("fold"), perm=(0, 2, 1))))

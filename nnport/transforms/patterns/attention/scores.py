@@ -44,9 +44,14 @@ def steps_to(scores: TensorInfo, most: int = _MOST_STEPS) -> list[Step] | None:
 
 def intended(x: TensorInfo) -> shapes.Shape:
     """A tensor's dimensions, by the names that its Reshape asks for. Inference allows for a size of 0 there."""
-    reshape = x.made_by("Reshape")
-    asked = contents(reshape.input(1)) if reshape else x.dims
-    return tuple([wish if isinstance(wish, str) else dim for wish, dim in zip(asked, x.dims)])
+    if (reshape := x.made_by("Reshape")) is None:
+        return x.dims
+    asked = contents(reshape.input(1))
+    dims = [wish if isinstance(wish, str) else dim for wish, dim in zip(asked, x.dims)]
+    if -1 in asked and (before := reshape.input(0).shape):
+        at = asked.index(-1)
+        dims[at] = shapes.quotient(shapes.product(before), shapes.product(dims[:at] + dims[at + 1 :])) or dims[at]
+    return tuple(dims)
 
 
 def keeps_matrices(reshape: OperationInfo) -> bool:
