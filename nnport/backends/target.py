@@ -39,6 +39,7 @@ class QuantizationScheme(NamedTuple):
     fixed_ranges: Mapping[str, int] = MappingProxyType({})
     expanded: Collection[str] = ()  # The operators that have integer kernels only for their parts.
     is_hybrid: bool = False  # Whether products quantize float data themselves, if their weights are int8.
+    blocks: str | None = "uint4"  # The type of the 4-bit weights that its kernels take. "int4" has no zero points.
 
 
 # TFLite's, which the kernels of microcontrollers and NPUs follow.
@@ -60,6 +61,7 @@ INTEGER_ONLY = QuantizationScheme(
         *("com.microsoft.FusedConv", "com.microsoft.FusedGemm"),
     ),
     is_hybrid=True,
+    blocks="int4",
 )
 
 

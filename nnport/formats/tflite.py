@@ -9,6 +9,7 @@ from flatbuffers import number_types
 from nnport.ir import DType, dtypes
 
 IDENTIFIER = b"TFL3"
+BLOCKWISE = 2  # Of the union QuantizationDetails.
 # By TensorType's numbers. Resources (13) and variants (14) are not tensors of numbers.
 _DTYPES = {
     0: np.float32, 1: np.float16, 2: np.int32, 3: np.uint8, 4: np.int64, 5: object, 6: bool, 7: np.int16,

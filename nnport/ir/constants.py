@@ -193,6 +193,9 @@ class _Reshaped(_Derived):
     def __init__(self, source: Constant, shape: Sequence[int]) -> None:
         super().__init__(lambda array: array.reshape(shape), [source], source.dtype, shape, "reshape")
 
+    def reshaped(self, shape: Sequence[int]) -> Constant:
+        return self._sources[0].reshaped(shape)
+
     def chunks(self) -> Iterator[bytes | memoryview]:
         return self._sources[0].chunks()
 

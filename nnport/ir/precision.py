@@ -10,7 +10,8 @@ from nnport.ir import Builder, Constant, OperationInfo, TensorInfo, UGraph, dtyp
 
 # Keys of a graph's metadata. The first says that weights were stored as float16 before their casts were folded.
 HALF_WEIGHTS = "nnport.half_weights"
-# The layers, of "Conv" and "MatMul", that quantize their float data at run time if their weights are int8.
+# The layers, of "Conv" and "MatMul", that quantize their float data at run time if their weights are int8. With
+# "Blocks", so do the products whose weights are quantized in blocks, in every target.
 DYNAMIC_RANGE = "nnport.dynamic_range"
 # The model's own bilinear resizes are TFLite's integer kernel, with its coarse steps.
 INTEGER_RESIZES = "nnport.integer_resizes"
@@ -54,11 +55,28 @@ def store_as_half(constant: Constant, uses: Iterable[tuple[OperationInfo, int]],
         reader.set_input(index, widened[reader.graph])
 
 
+def fits_half(constant: Constant) -> bool:
+    """Whether it loses nothing as float16."""
+    values = constant.array()
+    with np.errstate(over="ignore"):
+        fits = np.array_equal(values.astype(np.float16), values)
+    constant.release()
+    return fits
+
+
 def keep_half_weights(graph: UGraph, widen: Widen = _cast, domain: str = "") -> None:
     """Store as float16 each constant that loses nothing by it."""
     for constant, uses in float_constants(graph, domain).items():
-        values = constant.array()
-        with np.errstate(over="ignore"):
-            if values.size >= FEWEST_HALVED and np.array_equal(values.astype(np.float16), values):
-                store_as_half(constant, uses, widen)
-        constant.release()
+        if constant.size >= FEWEST_HALVED and fits_half(constant):
+            store_as_half(constant, uses, widen)
+
+
+def in_half_if_exact(b: Builder, constant: Constant, widen: Widen = _cast) -> TensorInfo:
+    if constant.dtype != dtypes.FLOAT32 or constant.size < FEWEST_HALVED or not fits_half(constant):
+        return b.constant(constant)
+    return widen(b, b.constant(Constant.derived(np.asarray, [constant], dtypes.FLOAT16, constant.shape)))
+
+
+def may_round_data(graph: UGraph) -> bool:
+    """Whether products with weights in blocks may quantize their data at run time."""
+    return "Blocks" in graph.metadata.get(DYNAMIC_RANGE, "").split()

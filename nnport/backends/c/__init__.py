@@ -33,7 +33,7 @@ TARGET = Target(
     _write,
     operators=MAPPINGS,
     channels_last=True,
-    quantization=INTEGER_ONLY,
+    quantization=INTEGER_ONLY._replace(blocks=None),
     runtime=CompiledC,
     owns=lambda model, header: c_header.is_generated(header),
     read_metadata=c_header.metadata_of,

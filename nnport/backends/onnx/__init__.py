@@ -39,6 +39,7 @@ TARGET = Target(
     options=[
         Option("opset", "from 11 on; the default is an ONNX source's own, else 18", int),
         Option("external_data", "put the weights in a file beside the model, even below 2 GB"),
+        Option("standard_operators", "write 4-bit weights without onnxruntime's MatMulNBits, for other runtimes"),
     ],
     operators=OPERATORS,
     workarounds=WORKAROUNDS,

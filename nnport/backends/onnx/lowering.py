@@ -5,7 +5,7 @@ import functools
 from collections.abc import Sequence
 
 from nnport.backends.lowering import Lowering, Way, stay, work_around
-from nnport.backends.onnx import attention, integer_kernels
+from nnport.backends.onnx import attention, integer_kernels, packed_weights
 from nnport.backends.onnx.missing_kernels import missing_kernel
 from nnport.backends.onnx.tables import OPERATORS
 from nnport.backends.target import Destination
@@ -30,6 +30,8 @@ def lower(graph: UGraph, destination: Destination) -> UGraph:
     if asked is not None and not OLDEST_OPSET <= asked <= CORE_OPSET:
         raise UsageError(f"The opset must be from {OLDEST_OPSET} to {CORE_OPSET}, not {asked}.")
     Lowering(destination).apply_plugins(graph)
+    if not destination.options.get("standard_operators"):
+        packed_weights.use_kernels(graph)
     if graph.metadata.pop(HALF_WEIGHTS, ""):
         keep_half_weights(graph)
     work_around(graph, destination, "overflow")

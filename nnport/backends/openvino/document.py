@@ -12,11 +12,12 @@ from nnport.backends.openvino.weights import Weights
 from nnport.formats.openvino_ir import OPSETS
 from nnport.formats.openvino_state import CACHES_KEY
 from nnport.ir import Constant, OperationInfo, TensorInfo, UGraph
+from nnport.ir.precision import may_round_data
 
 
 def _runtime_options(graph: UGraph) -> str:
     """By default, the runtime rounds to 8 bits a cache, and the float activations that meet quantized weights."""
-    options = {"DYNAMIC_QUANTIZATION_GROUP_SIZE": "0"}
+    options = {} if may_round_data(graph) else {"DYNAMIC_QUANTIZATION_GROUP_SIZE": "0"}
     options |= {"KV_CACHE_PRECISION": "f32"} if CACHES_KEY in graph.metadata else {}
     entries = [element(name, {"value": value}) for name, value in options.items()]
     return f"<runtime_options>{''.join(entries)}</runtime_options>"

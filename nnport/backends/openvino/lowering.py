@@ -2,6 +2,7 @@
 
 from nnport.backends.lowering import UNTYPED, Lowering, Way, check_interface, refusal, stay, step_aside, work_around
 from nnport.backends.openvino.layers import DOMAIN, LayerBuilder
+from nnport.backends.openvino.mappings.weights import halve_block_scales
 from nnport.backends.openvino.narrowing import refuse_lossy_inputs, unbounded_inputs
 from nnport.backends.openvino.outputs import separate_outputs
 from nnport.backends.openvino.quantized_moves import move_floats
@@ -36,6 +37,7 @@ def lower(graph: UGraph, destination: Destination) -> UGraph:
         work_around(graph, destination, stage)
     for stage in ("offsets", "low precision") if graph.find("FakeQuantize") else ():
         work_around(graph, destination, stage)
+    halve_block_scales(graph)
     keep_state_in_variables(graph)
     work_around(graph, destination, "state")
     separate_outputs(graph)

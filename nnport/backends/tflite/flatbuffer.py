@@ -18,7 +18,7 @@ import tflite
 from nnport.backends.names import TensorNames
 from nnport.backends.tflite.builtins import RESOURCE, qparams_at
 from nnport.backends.tflite.versions import version_of
-from nnport.formats.tflite import IDENTIFIER, TYPE_NUMBERS
+from nnport.formats.tflite import BLOCKWISE, IDENTIFIER, TYPE_NUMBERS
 from nnport.formats.tflite_operators import BUILTINS, ENUMS, TYPE_FIELDS, table_of
 from nnport.ir import Constant, OperationInfo, TensorInfo, UGraph, dtypes
 from nnport.ir.analysis.quantization import QuantParams
@@ -83,6 +83,13 @@ class _Model:
         getattr(tflite, f"{kind}Start")(self._builder)
         for name, value in values.items():
             _adder(kind, name)(self._builder, value)
+        return int(self._builder.EndObject())
+
+    def block_details(self, scales: int, block_size: int) -> int:
+        """A BlockwiseQuantization, which the package of the schema lacks, without zero points."""
+        self._builder.StartObject(3)
+        for slot, value in enumerate([scales, _OMITTED, block_size]):
+            self._builder.PrependInt32Slot(slot, value, 0)
         return int(self._builder.EndObject())
 
     def _stored(self, value: Any) -> Any:
@@ -216,6 +223,10 @@ class _Subgraph:
         return len(self._tensors) - 1
 
     def _quantization(self, qparams: QuantParams) -> int:
+        if qparams.block_size:
+            half = Constant.derived(np.asarray, [qparams.scale], dtypes.FLOAT16, qparams.scale.shape)
+            details = self._model.block_details(self._index(TensorInfo(constant=half)), qparams.block_size)
+            return self._model.table("QuantizationParameters", details_type=BLOCKWISE, details=details)
         scale = qparams.scale.array().astype(np.float32).reshape(-1)
         return self._model.table(
             "QuantizationParameters",

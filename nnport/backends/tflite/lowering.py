@@ -14,6 +14,7 @@ from nnport.backends.lowering import (
 from nnport.backends.precision import compute_in_single
 from nnport.backends.target import Destination
 from nnport.backends.tflite import integer_kernels, placeholders
+from nnport.backends.tflite.blocks import keep_in_blocks
 from nnport.backends.tflite.builtins import DOMAIN, BuiltinBuilder, check_type, is_custom
 from nnport.backends.tflite.fusion import fuse
 from nnport.backends.tflite.precision import in_32_bits
@@ -42,6 +43,7 @@ def lower(graph: UGraph, destination: Destination) -> UGraph:
     hybrid = graph.metadata.pop(DYNAMIC_RANGE, "").split()
     _Early(destination).run(graph)
     graph = destination.simplify(graph)
+    keep_in_blocks(graph, may_round="MatMul" in hybrid)
     integer_kernels.choose_signedness(graph)
     if failures := _ToBuiltins(destination).run(graph):
         raise refusal(failures, "TFLite")

@@ -25,10 +25,10 @@ def settle_weights(graph: UGraph, hybrid: Collection[str], has_half_weights: boo
             replace(dequantize, TensorInfo(constant=qparams.real(values)))
     graph.prune()
     if has_half_weights:
-        keep_half_weights(graph, _dequantized, DOMAIN)
+        keep_half_weights(graph, widened_half, DOMAIN)
 
 
-def _dequantized(b: Builder, half: TensorInfo) -> TensorInfo:
+def widened_half(b: Builder, half: TensorInfo) -> TensorInfo:
     return add_builtin(b, "DEQUANTIZE", [half], [half.type._replace(dtype=dtypes.FLOAT32)], {})[0]
 
 

@@ -117,7 +117,7 @@ def _transforming(command: argparse.ArgumentParser) -> None:
 
 def _quantizing(command: argparse.ArgumentParser) -> None:
     add = _group(command, "quantizing")
-    add("--quantize", "int8 (needs --calibration), dynamic-int8, weights-int8 or fp16", "MODE")
+    add("--quantize", "int8 (needs --calibration), dynamic-int8, weights-int8, int4 or fp16", "MODE")
     add("--calibration", "samples of real inputs: an .npy or .npz file, or a folder of those or of images", "DATA")
     add("--max-error", "keep layers in float until the outputs' relative error is within this", "E", type=float)
     add("--all-layers", "keep no layer in float, however large the error")

@@ -27,6 +27,7 @@ def _ends(found: Conversion | Inspection) -> list[tuple[str, object]]:
 
 def _quantization(found: Quantization, verbose: bool) -> list[tuple[str, object]]:
     kept = _rows("Kept in float", found.kept_in_float if verbose else first_few(found.kept_in_float))
+    kept += _rows("In 8 bits", found.kept_in_8_bits if verbose else first_few(found.kept_in_8_bits))
     weights = f"weights {in_bytes(found.bytes_before)} -> {in_bytes(found.bytes_after)}"
     unused = f"; {counted(len(found.unused_files), 'file')} not used" * bool(found.unused_files)
     data = counted(found.samples, "sample") + f" from {counted(found.files, 'file')}{unused}" * bool(found.files)

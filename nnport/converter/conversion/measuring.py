@@ -5,7 +5,7 @@ import functools
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from nnport import progress
 from nnport.backends.registry import REFERENCE, REFERENCE_RUNTIME
@@ -28,6 +28,7 @@ from nnport.transforms.quantize.bench import Bench
 
 _HELD_OUT_EVERY = 4
 _MOST_HELD_OUT = 64
+_MOST_TIMED_BYTES = 100e6  # For int4, which otherwise never loads the float model as a whole.
 
 
 class Measuring:
@@ -37,35 +38,34 @@ class Measuring:
         self._step, self._options, self._source, self._ports = step, options, source, ports
         self._samples: Samples | None = None
         self._float: UGraph | None = None
-        self._feed: Feed | None = None
+        self._bench: Bench | None = None
 
     @contextlib.contextmanager
     def lent(self) -> Iterator[None]:
         """Let the step run graphs."""
         step, options = self._step, self._options
-        with tempfile.TemporaryFile() as spool:
-            step.bench_for, step.by_layer = functools.partial(self._bench_for, spool), options.report is not None
-            step.max_error, step.all_layers = options.max_error, options.all_layers
-            step.with_ports = options.io_type in ("int8", "uint8")
-            yield
+        step.bench_for, step.by_layer = self._bench_for, options.report is not None
+        step.max_error, step.all_layers = options.max_error, options.all_layers
+        step.with_ports = options.io_type in ("int8", "uint8")
+        yield
         if step.outcome and self._samples:
             step.outcome.files = len(self._samples.used_files)
             step.outcome.unused_files = sorted(map(str, self._samples.unused_files))
 
-    def _bench_for(self, spool: IO[bytes], graph: UGraph) -> Bench:
+    def _bench_for(self, graph: UGraph, stand_in: Callable[[], UGraph]) -> Bench:
         load = functools.partial(_load, is_simulated=not self._step.scheme.limits_weight_pairs)
-        self._float, bench = graph.copy(), Bench(load, spool, graph)
+        self._float, self._bench = graph.copy(), (bench := Bench(load, graph, self._step.mode == "int4"))
         read = {tensor.name for tensor in graph.plain_inputs if tensor.uses}
         ports = [port for port in self._ports if port.name in read]
         if self._options.calibration is None:
-            self._generate(bench, graph, ports)
+            self._generate(bench, graph, stand_in(), ports)
         else:
             self._divide(bench, graph, ports)
         return bench
 
     def _divide(self, bench: Bench, graph: UGraph, ports: Sequence[PortEdit]) -> None:
         """Hold out evenly spaced samples to measure on, and leave the others for calibration."""
-        options, calibrates = self._options, self._step.mode == "int8"
+        options, calibrates = self._options, self._step.mode in ("int8", "int4")
         self._samples = samples = Samples(options.calibration, ports, options.black_and_white, needs_range=True)
         with progress.step("Reading the samples"):
             bench.given_count = count = sum(1 for _ in samples)
@@ -82,13 +82,13 @@ class Measuring:
                 raise NnportError("--max-error needs samples to hold out from calibration, but there is only one")
             log.warning("There is only one sample to calibrate on. Other inputs may fare much worse.")
             bench.description = "the calibration sample"
-        self._expect(bench, graph, (feed for index, feed in enumerate(samples) if index in held_out), len(held_out))
+        bench.expect(graph.copy(), (feed for index, feed in enumerate(samples) if index in held_out))
 
-    def _generate(self, bench: Bench, graph: UGraph, ports: Sequence[PortEdit]) -> None:
+    def _generate(self, bench: Bench, graph: UGraph, stand_in: UGraph, ports: Sequence[PortEdit]) -> None:
         """Measure on what --verify would feed. Where sizes are open, another process tries them."""
         maker, outputs = Maker(self._source, ports), [tensor.name for tensor in graph.plain_outputs]
         try:
-            with _written(graph.copy(), Destination(REFERENCE)) as path, Workers() as workers:
+            with _written(stand_in, Destination(REFERENCE)) as path, Workers() as workers:
                 do = answer if maker.has_fixed_sizes else workers.run
 
                 def run(feeds: list[Feed]) -> list[Results]:
@@ -98,21 +98,16 @@ class Measuring:
         except (NnportError, NoResults) as problem:
             bench.description = f"the float model did not run: {problem}"
             return
-        self._expect(bench, graph, iter(feeds), len(feeds))
+        bench.expect(graph.copy(), feeds)
         bench.description = f"{counted(bench.count, 'generated input')}; give real ones with --calibration"
-
-    def _expect(self, bench: Bench, graph: UGraph, feeds: Iterator[Feed], count: int) -> None:
-        run = bench.load(graph.copy())
-        with progress.step("Running the float model", count) as advance:
-            for feed in feeds:
-                bench.expect(feed, run(feed))
-                self._feed = feed if self._feed is None else self._feed
-                advance()
 
     def time(self, quantized: UGraph, destination: Destination) -> None:
         """Add the time before and after to the outcome, if the target's runtime is there and runs both."""
         outcome, runtime = self._step.outcome, destination.target.runtime
-        if not (outcome and self._float and self._feed is not None and runtime and runtime.is_installed()):
+        feed = self._bench.first_feed if self._bench else None
+        if not (outcome and self._float and feed is not None and runtime and runtime.is_installed()):
+            return
+        if outcome.mode == "int4" and outcome.bytes_before > _MOST_TIMED_BYTES:
             return
         seconds = []
         with progress.step(f"Timing the model in {runtime.title}"), Workers() as workers:
@@ -120,7 +115,7 @@ class Measuring:
             for graph in (self._float, quantized.copy()):
                 outputs = [tensor.name for tensor in graph.plain_outputs]
                 with contextlib.suppress(NnportError), _written(graph, destination) as path:
-                    seconds.append(do(runtime, Job(path, [self._feed], outputs, is_timed=True)).seconds)
+                    seconds.append(do(runtime, Job(path, [feed], outputs, is_timed=True)).seconds)
         if len(seconds) == 2 and None not in seconds:
             outcome.runtime, (outcome.seconds_before, outcome.seconds_after) = runtime.title, seconds
 

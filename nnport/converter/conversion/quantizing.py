@@ -43,7 +43,7 @@ def check(pipeline: TransformerPipeline, options: Options) -> None:
     if step and data is None and step.mode == "int8":
         raise UsageError(
             "int8 needs samples of real inputs: give --calibration DATA. "
-            "The modes dynamic-int8, weights-int8 and fp16 need none."
+            "The modes dynamic-int8, weights-int8, int4 and fp16 need none."
         )
     if step and step.mode != "int8" and options.io_type in ("int8", "uint8"):
         raise UsageError(

@@ -84,10 +84,11 @@ def _quantization(found: Quantization | None) -> Iterator[Markup]:
     if found is None:
         return
     weights = f"The weights went from {in_bytes(found.bytes_before)} to {in_bytes(found.bytes_after)}."
-    kept = table(["Kept in float"], [[name] for name in found.kept_in_float]) if found.kept_in_float else None
+    wider = {"Kept in float": found.kept_in_float, "Kept in 8 bits": found.kept_in_8_bits}
+    kept = [table([title], [[name] for name in names]) for title, names in wider.items() if names]
     figures = [weights, f"Error: {found.cost}.", *[f"Agreement in {each}." for each in found.agreements]]
     figures += [f"Time: {found.speed}."] * bool(found.speed)
-    yield _section(f"Quantization: {found.extent}", *[tag("p", each) for each in figures], kept)
+    yield _section(f"Quantization: {found.extent}", *[tag("p", each) for each in figures], *kept)
     if found.layers:
         bars = [(layer.name, layer.error) for layer in found.layers]
         along = "The outputs' error with only this layer quantized, first to last."

@@ -9,14 +9,13 @@ from typing import Any
 import numpy as np
 
 from nnport.errors import NnportError
-from nnport.formats.tflite import buffer_span, dtype_of, int32_field, integers, text, vector
+from nnport.formats.tflite import BLOCKWISE, buffer_span, dtype_of, int32_field, integers, text, vector
 from nnport.frontends.tflite import sparsity
 from nnport.ir import Constant, DType, MappedFile, Shape, TensorInfo, dtypes
 
 # Scale, zero point, axis and block size, as DequantizeLinear takes them.
 Parameters = tuple[Constant, Constant, int, int]
 
-_BLOCKWISE = 2  # Of the union QuantizationDetails.
 _MOST_UNSTORED_BYTES = 1 << 31  # For values that the file only describes: zeroed state and sparse weights.
 
 
@@ -130,7 +129,7 @@ class Tensors:
 
     def _blockwise(self, index: int, table: Any, dtype: DType) -> Parameters:
         """One scale for each run of values along the last axis, kept in a tensor of its own."""
-        if table.DetailsType() != _BLOCKWISE or table.Details() is None or int32_field(table.Details(), 3):
+        if table.DetailsType() != BLOCKWISE or table.Details() is None or int32_field(table.Details(), 3):
             raise NnportError(f"the tensor {self._names[index]!r} is quantized in a way that is not supported")
         scales, zero_points, block_size = [int32_field(table.Details(), slot) for slot in range(3)]
         *rows, columns = integers(self._stored[index], "Shape")

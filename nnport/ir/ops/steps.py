@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from nnport.errors import Unsupported
-from nnport.ir import Builder, Constant, Operand, TensorInfo, dtypes, shapes
+from nnport.ir import Builder, Constant, Operand, OperationInfo, TensorInfo, dtypes, shapes
 from nnport.ir.ops import windows
 
 # The ends of a Slice that goes as far as it can, forwards or backwards.
@@ -106,6 +106,12 @@ def times(b: Builder, x: TensorInfo, factor: float) -> TensorInfo:
     if dtypes.is_integer(x.dtype) and factor != int(factor):
         return b.cast(b.Mul(b.cast(x, dtypes.FLOAT32), factor), x.dtype)
     return x if factor == 1 else b.Mul(x, factor)
+
+
+def gemm_result(b: Builder, product: TensorInfo, layer: OperationInfo) -> TensorInfo:
+    """The plain product of a Gemm's or a MatMul's factors, with the layer's own factor and bias."""
+    bias = layer.optional_input(2) if layer.attrs.get("beta") else None
+    return plus(b, times(b, product, layer.attrs.get("alpha", 1)), bias and times(b, bias, layer.attrs["beta"]))
 
 
 def select(b: Builder, condition: TensorInfo, x: TensorInfo, otherwise: TensorInfo) -> TensorInfo:

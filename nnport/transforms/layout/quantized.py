@@ -21,7 +21,9 @@ _layer = op[{"AveragePool", "Conv", "ConvTranspose", "Gemm", "MatMul", "MaxPool"
 @simplify_quantization(op.Transpose("weights"))
 def transpose_of_weights(b: Builder, weights: TensorInfo, root: OperationInfo) -> TensorInfo | None:
     dequantize = stored_weights(weights)
-    return transpose_weights(b, dequantize, root.attrs["perm"]) if dequantize else None
+    if dequantize is None or (dequantize.attrs["block_size"] and weights.rank == 2):  # Kernels read blocks by rows.
+        return None
+    return transpose_weights(b, dequantize, root.attrs["perm"])
 
 
 @simplify_quantization(any_reshape("weights"))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from nnport.backends.target import QuantizationScheme, Target
@@ -12,14 +11,14 @@ from nnport.transforms.quantize.outcome import Quantization
 from nnport.transforms.registry import Transformer, register_transform
 
 if TYPE_CHECKING:
-    from nnport.transforms.quantize.bench import Bench
+    from nnport.transforms.quantize.bench import BenchMaker
 
-MODES = ("int8", "dynamic-int8", "weights-int8", "fp16")
+MODES = ("int8", "dynamic-int8", "weights-int8", "int4", "fp16")
 
 
 @register_transform("quantize")
 class Quantize(Transformer):
-    """On request: weights, and activations too, become int8 or fp16; mode='weights-int8' unless another is given"""
+    """On request: weights become int8, int4 or fp16, activations int8; mode='weights-int8' unless another is given"""
 
     def __init__(self, mode: str | None = None) -> None:
         if mode not in (None, *MODES):
@@ -27,7 +26,7 @@ class Quantize(Transformer):
         self.mode = mode or "weights-int8"
         self.is_mode_given = mode is not None
         # A conversion, which has a runtime and data, sets these.
-        self.bench_for: Callable[[UGraph], Bench] | None = None
+        self.bench_for: BenchMaker | None = None
         self.max_error: float | None = None
         self.all_layers = self.by_layer = self.with_ports = False
         self.outcome: Quantization | None = None

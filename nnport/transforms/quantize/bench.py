@@ -1,8 +1,7 @@
 """Running graphs on samples: to watch their tensors, and to measure how far their outputs are from the float ones."""
 
-import pickle
-from collections.abc import Callable, Iterator, Sequence
-from typing import IO, NamedTuple, TypeAlias
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -14,10 +13,9 @@ from nnport.ir.analysis.values import are_labels
 from nnport.transforms.quantize.agreement import Tally
 from nnport.transforms.quantize.copies import with_outputs
 from nnport.transforms.quantize.outcome import Agreement
+from nnport.transforms.quantize.shelf import Shelf
+from nnport.transforms.quantize.stretches import Feed, Flow, Loader, can_flow
 
-Feed: TypeAlias = dict[str, Array]
-# Loads a graph, which it uses up, into a runtime. The function that it returns gives the outputs for a feed.
-Loader: TypeAlias = Callable[[UGraph], Callable[[Feed], list[Array]]]
 _MARGIN = 4  # In standard errors. Layers are chosen on the same few samples, which flatters the choice.
 
 
@@ -32,18 +30,38 @@ class Error(NamedTuple):
 class Bench:
     """What a conversion lends to the quantizer: a runtime, samples to calibrate on, and others to measure on."""
 
-    def __init__(self, load: Loader, spool: IO[bytes], graph: UGraph) -> None:
+    def __init__(self, load: Loader, graph: UGraph, in_stretches: bool) -> None:
         self.load, self._outputs = load, graph.copy().plain_outputs
         self.calibration: Callable[[], Iterator[Feed]] = lambda: iter(())
         self.calibration_count = self.given_count = 0
         self.description = ""  # Of the samples to measure on; or why there are none.
-        self.count = 0
-        self._spool = spool  # Those samples and their float outputs wait here, not in memory.
+        self._in_stretches = in_stretches
+        self._feeds: list[Callable[[], Feed]] = []
+        self._expected: list[Callable[[], list[Array]]] = []
 
-    def expect(self, feed: Feed, outputs: list[Array]) -> None:
-        """Add a sample to measure on."""
-        pickle.dump((feed, outputs), self._spool)
-        self.count += 1
+    @property
+    def count(self) -> int:
+        return len(self._feeds)
+
+    @property
+    def first_feed(self) -> Feed | None:
+        return self._feeds[0]() if self._feeds else None
+
+    def expect(self, graph: UGraph, feeds: Iterable[Feed]) -> None:
+        """Take these samples to measure on, and what the float graph, which is used up, gives for them."""
+        shelf = Shelf()
+        self._feeds = list(map(shelf.put, feeds))
+        self._expected = list(map(shelf.put, self._run(graph, self._feeds, "Running the float model")))
+
+    def _run(self, graph: UGraph, feeds: Sequence[Callable[[], Feed]], purpose: str) -> Iterator[list[Array]]:
+        if self._in_stretches and can_flow(graph):
+            yield from Flow(graph, self.load, (fetch() for fetch in feeds)).outputs(purpose)
+            return
+        run = self.load(graph)
+        with progress.step(purpose, len(feeds)) as advance:
+            for fetch in feeds:
+                yield run(fetch())
+                advance()
 
     def watch(self, graph: UGraph, tensors: Sequence[TensorInfo], purpose: str) -> Iterator[dict[TensorInfo, Array]]:
         """The tensors' values for each calibration sample."""
@@ -57,14 +75,11 @@ class Bench:
 
     def error(self, graph: UGraph, most_samples: int | None = None) -> Error:
         """The graph is used up."""
-        run = self.load(graph)
-        self._spool.seek(0)
         energies, tallies = [], list(map(Tally, self._outputs))
         named = [output.dtype == dtypes.STRING or are_labels(output) for output in self._outputs]
         places = [(at, part) for at, output in enumerate(self._outputs) for part in parts(seams_of(output))]
-        for _ in range(min(self.count, most_samples or self.count)):
-            feed, expected = pickle.load(self._spool)
-            results = run(feed)
+        for results, fetch in zip(self._run(graph, self._feeds[:most_samples], "Measuring the error"), self._expected):
+            expected = fetch()
             energies.append([_energies(results[at], expected[at], part, named[at]) for at, part in places])
             for tally, *pair in zip(tallies, results, expected):
                 tally.add(*pair)
@@ -77,6 +92,10 @@ class Bench:
             standard_error = np.nan_to_num(np.linalg.norm(errors - ratio * signals, axis=0) / total)
         bound, agreements = (ratio + _MARGIN * standard_error).max(), [each for t in tallies if (each := t.result())]
         return Error(float(np.sqrt(ratio.max())), float(np.sqrt(bound)), agreements)
+
+
+# For a float graph. Inputs that must be generated are tried on what the second argument gives, which may be smaller.
+BenchMaker: TypeAlias = Callable[[UGraph, Callable[[], UGraph]], Bench]
 
 
 def _energies(got: Array, want: Array, part: Part, are_names: bool) -> tuple[float, float]:

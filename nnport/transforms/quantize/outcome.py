@@ -32,6 +32,7 @@ class Quantization:
     all_layers: bool = False
     quantized: int = 0  # Layers; for fp16, tensors.
     kept_in_float: list[str] = field(default_factory=list)
+    kept_in_8_bits: list[str] = field(default_factory=list)  # By int4.
     bytes_before: int = 0  # Of all the constants.
     bytes_after: int = 0
     error: float | None = None  # The relative L2 error of the output, or the part of one, where it is largest.
@@ -48,7 +49,9 @@ class Quantization:
     @property
     def extent(self) -> str:
         parts = "tensors" if self.mode == "fp16" else "layers"
-        return f"{self.mode}, {self.quantized} of {self.quantized + len(self.kept_in_float)} {parts}"
+        return (
+            f"{self.mode}, {self.quantized} of {self.quantized + len(self.kept_in_float + self.kept_in_8_bits)} {parts}"
+        )
 
     @property
     def cost(self) -> str:

@@ -1,5 +1,6 @@
 """Rounding a layer's weights to int8, with a scale for each output channel."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from nnport.transforms.quantize.statistics import Moments
 
 _LARGEST = 127
 _DAMPING = 0.01
+_BATCH = 32  # So many inputs take on the errors of all earlier ones in one product.
 
 
 class Rounded(NamedTuple):
@@ -29,29 +31,44 @@ def to_nearest(layer: Layer, limits_pairs: bool, least_scales: Array | float = 0
 def with_feedback(
     layer: Layer, moments: Moments, limits_pairs: bool, least: Array | float, is_centred: bool
 ) -> Rounded:
-    """Round one input's weights at a time, and let those not yet rounded make up for the error, as far as their inputs
-    are correlated with it. Where a bias will make up for the mean error, the correlations are taken about the mean.
-    """
+    """Where a bias will make up for the mean error, the correlations are taken about the mean."""
     matrices = layer.as_matrices(layer.weights.array())
     pairs = x86.pairs(layer.operation, matrices.shape[-1]) if limits_pairs else x86.NO_PAIRS
     scales = _scales(matrices, pairs, x86.LARGEST_PAIR, least)
     exact = np.ascontiguousarray((matrices / scales).swapaxes(1, 2))  # [groups, inputs, outputs]
-    integers = np.zeros_like(exact)
     partners: list[list[int]] = [[] for _ in range(exact.shape[1])]
     for first, second in pairs.T.tolist():
         partners[first].append(second)
         partners[second].append(first)
+
+    def nearest(column: int, wanted: Array, integers: Array) -> Array:
+        wanted = np.rint(wanted)
+        for partner in partners[column]:
+            wanted = wanted.clip(-x86.LARGEST_PAIR - integers[:, partner], x86.LARGEST_PAIR - integers[:, partner])
+        return wanted.clip(-_LARGEST, _LARGEST)
+
+    return _rounded(layer, pass_errors_on(exact, moments, is_centred, nearest).swapaxes(1, 2), scales)
+
+
+def pass_errors_on(
+    exact: Array, moments: Moments, is_centred: bool, nearest: Callable[[int, Array, Array], Array]
+) -> Array:
+    """Round one input's weights at a time, and let those not yet rounded make up for the error, as far as their inputs
+    are correlated with it. Both arrays are [groups, inputs, outputs]. `nearest` also sees what is rounded so far.
+    """
+    rounded = np.zeros_like(exact)
     for block, products in moments.blocks(is_centred):
         order, feedback = _feedback(products)
-        errors = np.zeros_like(exact[:, block])
-        for step, column in enumerate((order + block.start).tolist()):
-            wanted = exact[:, column] + (feedback[:, step, np.newaxis, :step] @ errors[:, :step])[:, 0]
-            wanted = np.rint(wanted)
-            for partner in partners[column]:
-                wanted = wanted.clip(-x86.LARGEST_PAIR - integers[:, partner], x86.LARGEST_PAIR - integers[:, partner])
-            integers[:, column] = wanted.clip(-_LARGEST, _LARGEST)
-            errors[:, step] = exact[:, column] - integers[:, column]
-    return _rounded(layer, integers.swapaxes(1, 2), scales)
+        errors, columns = np.zeros_like(exact[:, block]), (order + block.start).tolist()
+        for start in range(0, len(columns), _BATCH):
+            earlier = feedback[:, start : start + _BATCH, :start] @ errors[:, :start]
+            for step, column in enumerate(columns[start : start + _BATCH], start):
+                recent = feedback[:, step, np.newaxis, start:step] @ errors[:, start:step]
+                rounded[:, column] = nearest(
+                    column, exact[:, column] + earlier[:, step - start] + recent[:, 0], rounded
+                )
+                errors[:, step] = exact[:, column] - rounded[:, column]
+    return rounded
 
 
 def _feedback(products: Array) -> tuple[Array, Array]:

@@ -2,17 +2,19 @@
 
 import bisect
 import itertools
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from typing import Protocol, TypeAlias
 
 from nnport import progress
 from nnport.backends.target import QuantizationScheme
 from nnport.errors import NnportError, UsageError, log
 from nnport.ir import Builder, TensorInfo, UGraph, dtypes
+from nnport.ir.analysis.traversal import source_of
 from nnport.ir.ops.registry import expand_operation
 from nnport.ir.patterns import op
 from nnport.ir.rewriting import apply_rules, replace, rule
-from nnport.transforms.quantize.bench import Bench, Error
+from nnport.transforms.quantize.bench import Bench, BenchMaker, Error
+from nnport.transforms.quantize.four_bits import FourBits
 from nnport.transforms.quantize.half import Half
 from nnport.transforms.quantize.layers import find_layers, weight_places
 from nnport.transforms.quantize.outcome import MOST_ERROR, LayerError, Quantization
@@ -47,7 +49,7 @@ def quantize(
     graph: UGraph,
     outcome: Quantization,
     scheme: QuantizationScheme,
-    bench_for: Callable[[UGraph], Bench] | None,
+    bench_for: BenchMaker | None,
     by_layer: bool,
     with_ports: bool,
 ) -> UGraph | None:
@@ -58,10 +60,12 @@ def quantize(
     mode = outcome.mode
     if mode == "int8" and bench_for is None:
         raise UsageError("int8 needs samples to calibrate on: call nnport.convert with quantize and calibration.")
+    if mode == "int4" and scheme.blocks is None:
+        raise UsageError("This target has no kernels for int4. Use int8 or weights-int8.")
     if _is_quantized(graph):
         log.warning("The model is quantized already, and stays as it is. To quantize it anew, add --dequantize.")
         return None
-    if mode != "fp16":
+    if mode not in ("fp16", "int4"):
         _expand(graph, scheme.expanded)
     if mode == "int8" and scheme.is_integer_only:
         apply_rules(graph, [("quantize", _as_product)])
@@ -70,9 +74,14 @@ def quantize(
     if not (half.names if half else layers):
         log.warning("The model has no float32 weights to quantize, and stays as it is.")
         return None
-    bench = bench_for and bench_for(graph)
+    blocks = FourBits(graph, layers, scheme) if mode == "int4" else None
+    bench = bench_for and bench_for(graph, (lambda: blocks.build(range(len(blocks.parts)))) if blocks else graph.copy)
     quantizer: Quantizer
-    if bench and mode == "int8":
+    if blocks:
+        quantizer = blocks
+        if bench and bench.calibration_count:
+            blocks.calibrate(bench)
+    elif bench and mode == "int8":
         quantizer = Static(graph, layers, scheme, bench, with_ports)
     else:
         quantizer = half or (Dynamic if mode == "dynamic-int8" else WeightsOnly)(graph, layers, scheme)
@@ -85,8 +94,12 @@ def quantize(
         elif not (half or outcome.all_layers):  # fp16 leaves out the constants that it would damage.
             raise NnportError(f"its error cannot be measured, as {bench.description}", f"Give --calibration. {_ANYWAY}")
     outcome.quantized = len(chosen)
-    outcome.kept_in_float = [name for part, name in enumerate(quantizer.names) if part not in chosen]
-    outcome.kept_in_float += half.damaged if half else []
+    if blocks:
+        narrow = {blocks.parts[part] for part in chosen}
+        outcome.kept_in_8_bits = [layer.name for layer in layers if layer not in narrow]
+    else:
+        outcome.kept_in_float = [name for part, name in enumerate(quantizer.names) if part not in chosen]
+        outcome.kept_in_float += half.damaged if half else []
     quantized = (
         quantizer.as_hybrid(chosen) if isinstance(quantizer, Dynamic) and scheme.is_hybrid else quantizer.build(chosen)
     )
@@ -112,7 +125,11 @@ def _constant_bytes(graph: UGraph) -> int:
 
 def _is_quantized(graph: UGraph) -> bool:
     weights = (operation.input(index) for operation in graph.walk() for index, _ in weight_places(operation))
-    stored = (source.input(0) for tensor in weights if (source := tensor.made_by("DequantizeLinear")))
+    stored = (
+        source.input(0)
+        for tensor in weights
+        if (source := source_of(tensor, ["Transpose"]).made_by("DequantizeLinear"))
+    )
     return bool(graph.find(*_INTEGER_LAYERS)) or any(
         tensor.constant is not None or tensor.made_by("QuantizeLinear") for tensor in stored
     )
@@ -129,9 +146,11 @@ class _Choice:
     def make(self, by_layer: bool) -> Parts:
         """It also fills in the outcome's errors."""
         outcome, chosen = self.outcome, frozenset(range(len(self.quantizer.names)))
-        if by_layer:
+        if by_layer and not isinstance(self.quantizer, FourBits):
             self._layer_errors()
-        if isinstance(self.quantizer, Static) and self.quantizer.with_ports and not outcome.max_error:
+        if isinstance(self.quantizer, FourBits):
+            chosen = chosen if outcome.all_layers else self._without_the_sensitive(self.quantizer, chosen)
+        elif isinstance(self.quantizer, Static) and self.quantizer.with_ports and not outcome.max_error:
             # Whoever asks for integer ports wants no float layer between them.
             if (error := self._error(chosen).measured) > MOST_ERROR and not outcome.all_layers:
                 raise NnportError(
@@ -145,8 +164,7 @@ class _Choice:
 
     def _error(self, parts: Parts) -> Error:
         if parts not in self._errors:
-            with progress.step("Measuring the error"):
-                self._errors[parts] = self.bench.error(self.quantizer.build(parts))
+            self._errors[parts] = self.bench.error(self.quantizer.build(parts))
         return self._errors[parts]
 
     def _layer_errors(self) -> list[LayerError]:
@@ -175,6 +193,17 @@ class _Choice:
         costs = _costs(self.quantizer)
         choices = every, every - _worth_keeping(costs, self._layer_errors()), every - _first_layers(costs)
         return min(choices, key=lambda parts: self._error(parts).measured)
+
+    def _without_the_sensitive(self, quantizer: FourBits, every: Parts) -> Parts:
+        """And without as few more of the worst as will do."""
+        if self._fits(parts := every - quantizer.sensitive()):
+            return parts
+        worst_first = [part for part in quantizer.worst_first() if part in parts]
+        count = bisect.bisect_left(range(len(parts)), True, key=lambda kept: self._fits(frozenset(worst_first[kept:])))
+        if not self._fits(chosen := frozenset(worst_first[count:])):
+            error = f"{self._error(chosen).measured:.2g} on {self.bench.description}"
+            raise NnportError(f"even with every layer in 8 bits, the error is {error}.", f"Try fp16. {_ANYWAY}")
+        return chosen
 
     def _fits(self, parts: Parts) -> bool:
         error, limit = self._error(parts), self.outcome.max_error

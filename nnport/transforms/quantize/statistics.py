@@ -72,6 +72,11 @@ class Moments:
     def means(self) -> Array:
         return self._sums / max(self._count, 1)
 
+    @property
+    def energies(self) -> Array:
+        """The mean square of each input."""
+        return np.concatenate([np.diagonal(each, axis1=1, axis2=2) for _, each in self.blocks(False)], 1)
+
     def blocks(self, is_centred: bool) -> Iterator[tuple[slice, Array]]:
         for block, products in zip(self._blocks, self._products):
             means = self.means[:, block] * _CENTRING * is_centred

@@ -9,11 +9,11 @@ import math
 import numpy as np
 
 from nnport.backends.openvino.layers import LayerBuilder, convert, maps
-from nnport.ir import Array, DType, OperationInfo, TensorInfo, dtypes
+from nnport.ir import Array, Constant, DType, OperationInfo, TensorInfo, dtypes
 from nnport.ir.analysis.operands import is_single
 from nnport.ir.analysis.quantization import as_stored
 from nnport.ir.ops.registry import expand
-from nnport.ir.ops.steps import count_to, plus, scalar
+from nnport.ir.ops.steps import converted, count_to, part, plus, scalar
 
 
 def _spread(b: LayerBuilder, parameter: TensorInfo, x: TensorInfo, axis: int, block_size: int) -> TensorInfo:
@@ -127,13 +127,18 @@ def _is_signed_data(b: LayerBuilder, x: TensorInfo) -> bool:
 def _in_blocks(b: LayerBuilder, x: TensorInfo) -> TensorInfo | None:
     """Weights with an axis for the blocks and one within each, so that the scales need not be repeated."""
     axis, size = b.op.attrs["axis"], b.op.attrs["block_size"]
-    if not size or x.size(axis) % size or math.prod(b.op.input(1).sizes) == 1:
+    if not size or x.constant is None or math.prod(b.op.input(1).sizes) == 1:
         return None
-    dtype, zero = b.op.output.dtype, b.op.optional_input(2)
-    blocks = b.reshape(x, *x.sizes[:axis], -1, size, *x.sizes[axis + 1 :])
-    scale = b.Unsqueeze(_widened(b, b.op.input(1), dtype), [axis + 1])
+    dtype, zero, missing = b.op.output.dtype, b.op.optional_input(2), -x.size(axis) % size
+    sizes, stored = (*x.sizes[:axis], x.size(axis) + missing, *x.sizes[axis + 1 :]), x.constant
+    if missing:
+        pads = [(0, missing * (each == axis)) for each in range(x.rank)]
+        stored = Constant.derived(lambda values: np.pad(values, pads), [stored], x.dtype, sizes, "pad")
+    blocks = b.reshape(b.constant(stored), *sizes[:axis], -1, size, *sizes[axis + 1 :])
+    scale = b.Unsqueeze(converted(b, b.op.input(1), dtype), [axis + 1])
     zero = zero and convert(b, b.Unsqueeze(zero, [axis + 1]), dtype)
-    return b.reshape(dequantized(b, blocks, scale, zero), *x.sizes)
+    weights = b.reshape(dequantized(b, blocks, scale, zero), *sizes)
+    return part(b, weights, axis, 0, x.size(axis)) if missing else weights
 
 
 def dequantized(b: LayerBuilder, x: TensorInfo, scale: TensorInfo, zero: TensorInfo | None) -> TensorInfo:

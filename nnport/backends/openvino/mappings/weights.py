@@ -7,8 +7,10 @@ import numpy as np
 from nnport.backends.openvino.layers import LayerBuilder, convert
 from nnport.backends.openvino.mappings.quantization import dequantized, parameters_of
 from nnport.backends.openvino.quantized_moves import dequantization_of
-from nnport.ir import Array, Constant, TensorInfo, dtypes
+from nnport.ir import Array, Builder, Constant, TensorInfo, UGraph, dtypes
 from nnport.ir.analysis.quantization import qparams_of
+from nnport.ir.analysis.traversal import source_of
+from nnport.ir.precision import in_half_if_exact
 
 _INT8 = np.dtype(np.int8)
 _BYTES = (_INT8, dtypes.UINT8)
@@ -51,3 +53,15 @@ def without_zero_point(b: LayerBuilder, x: TensorInfo, weights: TensorInfo) -> t
 
 def _signed(unsigned: Array) -> Array:
     return unsigned.astype(np.int16) - 128
+
+
+def halve_block_scales(graph: UGraph) -> None:
+    """Beside 4-bit weights, float32 scales would be a fifth of the file."""
+    for scaling in graph.find("Multiply"):
+        stored, scale = (
+            source_of(scaling.input(0), ("openvino.Convert", "openvino.Subtract")),
+            scaling.input(1).constant,
+        )
+        if scale and stored.constant and dtypes.bits(stored.dtype) == 4:
+            b = Builder(scaling.graph, scaling.origin)
+            scaling.set_input(1, in_half_if_exact(b, scale, lambda b, half: convert(b, half, dtypes.FLOAT32)))

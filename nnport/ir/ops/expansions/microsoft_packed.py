@@ -5,11 +5,12 @@ import math
 from typing import Any
 
 import numpy as np
+from ml_dtypes import uint4
 
 from nnport.errors import InvalidOperation, Unsupported
 from nnport.ir import Array, Builder, Constant, TensorInfo, dtypes, shapes
 from nnport.ir.ops.registry import expands
-from nnport.ir.ops.steps import converted, part, plus, refuse, trailing
+from nnport.ir.ops.steps import part, plus, refuse, trailing
 
 # What the 16 codes of bitsandbytes stand for: a 4-bit float, and quantiles of the normal distribution.
 _FP4 = [sign * each / 12 for sign in (1, -1) for each in (0, 1 / 16, 8, 12, 4, 6, 2, 3)]
@@ -17,6 +18,15 @@ _NF4 = [
     -1.0, -0.6961928, -0.52507305, -0.39491749, -0.28444138, -0.18477343, -0.09105004, 0.0,
     0.0795803, 0.1609302, 0.2461123, 0.33791524, 0.44070983, 0.562617, 0.72295684, 1.0,
 ]  # fmt: skip
+
+
+def _level_type(bits: int) -> dtypes.DType:
+    return dtypes.UINT8 if bits == 8 else np.dtype(uint4)
+
+
+def _middle(b: Builder, shape: tuple[int, ...], bits: int) -> TensorInfo:
+    """The zero points, where none are given."""
+    return b.constant(np.full(shape, 2 ** (bits - 1), _level_type(bits)))
 
 
 def _unpack(packed: Array, *, bits: int, shape: tuple[int, int]) -> Any:
@@ -31,7 +41,8 @@ def _unpacked(b: Builder, packed: TensorInfo, bits: int, shape: tuple[int, int])
     if packed.constant.size != shape[0] * -(-shape[1] * bits // 8):
         raise InvalidOperation(f"{packed.label} does not hold {shape[0]} rows of {shape[1]} values")
     unpack = functools.partial(_unpack, bits=bits, shape=shape)
-    return b.constant(Constant.derived(unpack, [packed.constant], dtypes.UINT8, shape, ("unpack", bits)))
+    flat = packed.constant.reshaped([packed.constant.size])  # So a table and a product that share it go on doing so.
+    return b.constant(Constant.derived(unpack, [flat], _level_type(bits), shape, ("unpack", bits)))
 
 
 @expands("com.microsoft.MatMulNBits")
@@ -53,21 +64,14 @@ def matmul_n_bits(
 ) -> TensorInfo:
     refuse(g_idx=group_indices, weight_prepacked=weight_prepacked, bits=bits not in (2, 4, 8))
     blocks = -(-K // block_size)
-    # A block a row makes this per-axis quantization, which more targets have than blocks.
-    levels = b.reshape(_unpacked(b, packed, bits, (N, blocks * block_size)), N * blocks, block_size)
-    scales = b.reshape(scales, N * blocks)
-    if zeros is None:
-        zeros = b.constant(np.full(N * blocks, 2 ** (bits - 1), np.uint8))
-    elif zeros.dtype == dtypes.UINT8:
-        zeros = b.reshape(_unpacked(b, zeros, bits, (N, blocks)), N * blocks)
-    if zeros.dtype == dtypes.UINT8:
-        weights = b.DequantizeLinear(levels, scales, zeros, axis=0)
+    levels, scales = _unpacked(b, packed, bits, (N, blocks * block_size)), b.reshape(scales, N, blocks)
+    if zeros is None or zeros.dtype == dtypes.UINT8:
+        zeros = _unpacked(b, zeros, bits, (N, blocks)) if zeros else _middle(b, (N, blocks), bits)
+        levels = part(b, levels, 1, 0, K) if K % block_size else levels
+        weights = b.DequantizeLinear(levels, scales, zeros, axis=1, block_size=block_size)
     else:
-        weights = b.Sub(
-            b.DequantizeLinear(levels, scales, axis=0), b.Mul(b.reshape(zeros, -1, 1), b.reshape(scales, -1, 1))
-        )
-    weights = b.reshape(weights, N, blocks * block_size)
-    weights = part(b, weights, 1, 0, K) if K % block_size else weights
+        offsets = b.Gather(b.Mul(b.reshape(zeros, N, blocks), scales), np.arange(K) // block_size, axis=1)
+        weights = b.Sub(part(b, b.DequantizeLinear(levels, scales, axis=1, block_size=block_size), 1, 0, K), offsets)
     return plus(b, b.MatMul(x, b.Transpose(weights)), bias)
 
 
@@ -109,7 +113,7 @@ def gather_blocks(
     gather_axis: int = 0,
     quantize_axis: int = 1,
 ) -> TensorInfo:
-    """Only what is gathered is dequantized. An index out of range gives zeros."""
+    """An index out of range gives zeros."""
     axis, blocked = (shapes.positive_axis(each, data.rank) for each in (gather_axis, quantize_axis))
     in_bytes = data.dtype == dtypes.UINT8
     refuse(
@@ -119,16 +123,17 @@ def gather_blocks(
 
     def levels(x: TensorInfo, columns: int) -> TensorInfo:
         if not in_bytes:
-            return converted(b, x, np.dtype(np.int8))
-        return b.reshape(_unpacked(b, x, bits, (math.prod(x.sizes[:-1]), columns)), *x.sizes[:-1], columns)
+            return x
+        unpacked = _unpacked(b, x, bits, (math.prod(x.sizes[:-1]), columns))
+        return unpacked if x.rank == 2 else b.reshape(unpacked, *x.sizes[:-1], columns)
 
     inside = b.And(b.GreaterOrEqual(indices, -data.size(axis)), b.Less(indices, data.size(axis)))
     indices = b.Where(inside, indices, 0)
     if zeros is not None:
         zeros = levels(zeros, scales.size(-1))
     elif in_bytes:
-        zeros = b.constant(np.full(scales.sizes, 2 ** (bits - 1), np.uint8))
-    tables = levels(data, data.size(-1) * 8 // bits), scales, zeros
-    picked = [each and b.Gather(each, indices, axis=axis) for each in tables]
-    y = b.DequantizeLinear(*picked, axis=blocked - data.rank if blocked > axis else blocked, block_size=block_size)
-    return b.Where(trailing(b, inside, data.rank - axis - 1), y, 0)
+        zeros = _middle(b, scales.sizes, bits)
+    table = b.DequantizeLinear(
+        levels(data, data.size(-1) * 8 // bits), scales, zeros, axis=blocked, block_size=block_size
+    )
+    return b.Where(trailing(b, inside, data.rank - axis - 1), b.Gather(table, indices, axis=axis), 0)
