@@ -14,6 +14,7 @@ from nnport.converter.conversion import reading, writing
 from nnport.converter.conversion.data.samples import Samples
 from nnport.converter.conversion.editing import cutting
 from nnport.converter.conversion.editing.plan import PortEdit
+from nnport.converter.conversion.generation.decoders import Decoder
 from nnport.converter.conversion.generation.search import Search
 from nnport.converter.conversion.generation.values import Maker
 from nnport.converter.conversion.options import Options
@@ -28,6 +29,7 @@ from nnport.transforms.quantize.bench import Bench
 
 _HELD_OUT_EVERY = 4
 _MOST_HELD_OUT = 64
+_OWN_TOKENS = 2048
 _MOST_TIMED_BYTES = 100e6  # For int4, which otherwise never loads the float model as a whole.
 
 
@@ -66,7 +68,9 @@ class Measuring:
     def _divide(self, bench: Bench, graph: UGraph, ports: Sequence[PortEdit]) -> None:
         """Hold out evenly spaced samples to measure on, and leave the others for calibration."""
         options, calibrates = self._options, self._step.mode in ("int8", "int4")
-        self._samples = samples = Samples(options.calibration, ports, options.black_and_white, needs_range=True)
+        decoder = Decoder.of(self._source, ports)
+        samples = Samples(options.calibration, ports, options.black_and_white, needs_range=True, decoder=decoder)
+        self._samples = samples
         with progress.step("Reading the samples"):
             bench.given_count = count = sum(1 for _ in samples)
         if unused := sorted(samples.unused_files):
@@ -88,7 +92,7 @@ class Measuring:
         """Measure on what --verify would feed. Where sizes are open, another process tries them."""
         maker, outputs = Maker(self._source, ports), [tensor.name for tensor in graph.plain_outputs]
         try:
-            with _written(stand_in, Destination(REFERENCE)) as path, Workers() as workers:
+            with _written(stand_in.copy(), Destination(REFERENCE)) as path, Workers() as workers:
                 do = answer if maker.has_fixed_sizes else workers.run
 
                 def run(feeds: list[Feed]) -> list[Results]:
@@ -98,8 +102,23 @@ class Measuring:
         except (NnportError, NoResults) as problem:
             bench.description = f"the float model did not run: {problem}"
             return
-        bench.expect(graph.copy(), feeds)
-        bench.description = f"{counted(bench.count, 'generated input')}; give real ones with --calibration"
+        decoder = Decoder.of(self._source, ports)
+        texts = self._own_texts(bench, stand_in, decoder, feeds) if decoder else []
+        bench.expect(graph.copy(), texts or feeds)
+        inputs = (
+            counted(bench.count, "text") + " that the model wrote" if texts else counted(bench.count, "generated input")
+        )
+        bench.description = f"{inputs}; give real ones with --calibration"
+
+    def _own_texts(self, bench: Bench, graph: UGraph, decoder: Decoder, feeds: list[Feed]) -> list[Feed]:
+        """int4 is calibrated on further ones."""
+        tokens, largest = max(((feed[decoder.tokens.name].size, feed) for feed in feeds), key=lambda each: each[0])
+        wanted = feeds + [largest] * (_OWN_TOKENS // tokens if self._step.mode == "int4" else 0)
+        with progress.step("Letting the model write text"):
+            texts = decoder.own_texts(wanted, graph, bench.load(graph.copy()))
+        further = texts[len(feeds) :]
+        bench.calibration, bench.calibration_count = lambda: iter(further), len(further)
+        return texts[: len(feeds)]
 
     def time(self, quantized: UGraph, destination: Destination) -> None:
         """Add the time before and after to the outcome, if the target's runtime is there and runs both."""

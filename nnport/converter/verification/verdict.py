@@ -7,6 +7,7 @@ from typing import Any
 
 from nnport import progress
 from nnport.converter.conversion.data.samples import Samples
+from nnport.converter.conversion.generation.decoders import Decoder
 from nnport.converter.conversion.generation.search import Search
 from nnport.converter.conversion.generation.values import Maker
 from nnport.converter.results import Fault, OutputCheck, Verification, counted, first_few
@@ -56,7 +57,8 @@ class Verdict:
     def _given(self) -> list[Feed]:
         ports, black_and_white = self.reference.plan.inputs, self.reference.options.black_and_white
         removed = [port.name for port in ports if port not in self.trial.ports]
-        samples = Samples(self.data, ports, black_and_white, dispensable=removed)
+        decoder = Decoder.of(self.reference.graph, ports)
+        samples = Samples(self.data, ports, black_and_white, dispensable=removed, decoder=decoder)
         feeds = list(itertools.islice(samples, _MOST_SAMPLES))
         if unused := sorted(file.name for file in samples.unused_files):
             self.outcome.notes.append(f"Not used, as no arrays or images: {', '.join(first_few(unused))}.")

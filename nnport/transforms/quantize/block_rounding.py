@@ -41,9 +41,14 @@ def fits(matrix: Array) -> bool:
 
 
 def best_grid(matrix: Array, dtype: DType, importance: Array | None = None) -> Grid:
-    """For each block the range with the least squared error, in which a weight counts by its input's energy."""
+    """For each block the range with the least squared error, in which a weight counts by its input's energy.
+
+    Where that is not known, nothing is cut off: the largest weights often meet the largest inputs.
+    """
     limits, blocks = dtypes.limits(dtype), in_blocks(matrix)
-    weights = np.ones(blocks.shape[1:], np.float32) if importance is None else importance.reshape(blocks.shape[1:])
+    if importance is None:
+        return _covering(*_range(blocks), limits)
+    weights = importance.reshape(blocks.shape[1:])
     step = max(_MOST_AT_ONCE // matrix.shape[1], 1)
     found = [_search(blocks[start : start + step], weights, limits) for start in range(0, len(blocks), step)]
     return Grid(
@@ -51,9 +56,13 @@ def best_grid(matrix: Array, dtype: DType, importance: Array | None = None) -> G
     )
 
 
+def _range(blocks: Array) -> tuple[Array, Array]:
+    return blocks.min(-1, keepdims=True, initial=0), blocks.max(-1, keepdims=True, initial=0)
+
+
 def _search(blocks: Array, importance: Array, limits: tuple[int, int]) -> Grid:
     blocks = np.ascontiguousarray(blocks)
-    low, high = (end(blocks, -1, keepdims=True, initial=0) for end in (np.min, np.max))
+    low, high = _range(blocks)
     grids = [_covering(low * share, high * share, limits) for share in _SHARES]
     errors = [np.einsum("rbi,bi->rb", np.square(each.real(each.levels(blocks)) - blocks), importance) for each in grids]
     best = np.argmin(errors, 0)[..., np.newaxis]

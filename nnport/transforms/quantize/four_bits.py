@@ -117,6 +117,7 @@ class FourBits(WeightsOnly):
         waiting = {
             each.operation: each for each in self.parts if each.operation.graph is self.graph and not each.is_shared
         }
+        self._harms.clear()
         flow, self._is_calibrated = Flow(self.graph, bench.load, bench.calibration()), True
         with progress.step("Calibrating and rounding, layer", len(waiting)) as advance:
             for stretch in stretches_of(self.graph):
@@ -149,8 +150,9 @@ class FourBits(WeightsOnly):
             weights = exact | {layer.operation: self._round(layer, moments[layer.x])}
             harms = map(functools.partial(_harm, stretch), (compute(sample, weights) for sample in trials), wanted)
             self._harms[layer.weights] = sum(harms)
-            layer.weights.release()
             yield layer
+        for layer in layers:
+            layer.weights.release()
         flow.advance(stretch, results)
 
 

@@ -135,4 +135,6 @@ def weight_places(operation: OperationInfo) -> list[tuple[int, int]]:
 def _holds_weights(tensor: TensorInfo) -> bool:
     if tensor.constant is None or tensor.dtype != dtypes.FLOAT32 or tensor.rank < 2 or not tensor.constant.size:
         return False
-    return bool(np.isfinite(tensor.value).all())
+    is_finite = bool(np.isfinite(tensor.value).all())
+    tensor.constant.release()
+    return is_finite

@@ -22,10 +22,11 @@ class Rounded(NamedTuple):
 
 def to_nearest(layer: Layer, limits_pairs: bool, least_scales: Array | float = 0) -> Rounded:
     matrices = layer.as_matrices(layer.weights.array())
-    layer.weights.release()
     pairs = x86.pairs(layer.operation, matrices.shape[-1]) if limits_pairs else x86.NO_PAIRS
     scales = _scales(matrices, pairs, x86.LARGEST_PAIR - 1, least_scales)  # Rounding may add a half to each.
-    return _rounded(layer, np.rint(matrices / scales), scales)
+    levels = matrices / scales
+    layer.weights.release()
+    return _rounded(layer, np.rint(levels, out=levels), scales)
 
 
 def with_feedback(

@@ -28,7 +28,8 @@ _TOLERABLE_ERROR = 0.05
 _FLOAT_WORK, _FLOAT_WEIGHTS = 0.2, 0.03
 _LEAST_GAIN = 0.1  # The share of the squared error that spending all of that must promise to remove.
 _ROOM = 1.5  # By default, other inputs may err this many times as much as the measured ones without ruin.
-_MOST_WORK = 200_000  # Parts times operations, beyond which measuring each part alone takes many minutes.
+# Parts times operations, and parts times bytes, beyond which measuring each part alone takes many minutes.
+_MOST_WORK, _MOST_BYTES = 200_000, 2e10
 _HALVINGS = 12
 _ANYWAY = "With --all-layers, it is quantized whatever the error."
 _INTEGER_LAYERS = ("ConvInteger", "MatMulInteger", "QLinearConv", "QLinearMatMul", "MatMulNBits")
@@ -90,7 +91,7 @@ def quantize(
     if bench:
         outcome.measured_on, outcome.samples = bench.description, bench.given_count
         if bench.count:
-            chosen = _Choice(quantizer, bench, outcome, len(graph.operations)).make(by_layer)
+            chosen = _Choice(quantizer, bench, outcome, graph).make(by_layer)
         elif not (half or outcome.all_layers):  # fp16 leaves out the constants that it would damage.
             raise NnportError(f"its error cannot be measured, as {bench.description}", f"Give --calibration. {_ANYWAY}")
     outcome.quantized = len(chosen)
@@ -120,7 +121,10 @@ def _as_product(b: Builder, x: TensorInfo, divisor: TensorInfo | None = None) ->
 
 
 def _constant_bytes(graph: UGraph) -> int:
-    return sum(constant.nbytes for constant in {tensor.constant for tensor in graph.constants()} if constant)
+    """Targets store the scales of blocks as float16."""
+    scales = {each.input(1).constant for each in graph.find("DequantizeLinear") if each.attrs["block_size"]}
+    constants = filter(None, {tensor.constant for tensor in graph.constants()})
+    return sum(constant.nbytes // (2 if constant in scales else 1) for constant in constants)
 
 
 def _is_quantized(graph: UGraph) -> bool:
@@ -138,9 +142,10 @@ def _is_quantized(graph: UGraph) -> bool:
 class _Choice:
     """Of the parts to quantize, by measuring."""
 
-    def __init__(self, quantizer: Quantizer, bench: Bench, outcome: Quantization, operations: int) -> None:
+    def __init__(self, quantizer: Quantizer, bench: Bench, outcome: Quantization, graph: UGraph) -> None:
         self.quantizer, self.bench, self.outcome = quantizer, bench, outcome
-        self.is_large = len(quantizer.names) * operations > _MOST_WORK
+        parts = len(quantizer.names)
+        self.is_large = parts * len(graph.operations) > _MOST_WORK or parts * _constant_bytes(graph) > _MOST_BYTES
         self._errors: dict[Parts, Error] = {}
 
     def make(self, by_layer: bool) -> Parts:
@@ -207,7 +212,8 @@ class _Choice:
 
     def _fits(self, parts: Parts) -> bool:
         error, limit = self._error(parts), self.outcome.max_error
-        return error.bound <= limit if limit else max(error.bound, _ROOM * error.measured) <= MOST_ERROR
+        room = 1 if isinstance(self.quantizer, FourBits) else _ROOM  # It has no ranges that other inputs could leave.
+        return error.bound <= limit if limit else max(error.bound, room * error.measured) <= MOST_ERROR
 
     def _within_the_limit(self, parts: Parts) -> Parts:
         """Keep as few of the worst parts in float as will do. Then take back each of them that turns out to fit."""

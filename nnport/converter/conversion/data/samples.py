@@ -11,6 +11,7 @@ import numpy as np
 
 from nnport.converter.conversion.data import images
 from nnport.converter.conversion.editing.plan import PortEdit
+from nnport.converter.conversion.generation.decoders import Decoder
 from nnport.errors import NnportError
 from nnport.ir import Array, TensorInfo, dtypes, shapes
 from nnport.runtimes.runtime import Feed
@@ -22,7 +23,8 @@ class Samples:
     """They are read anew on each pass, so that memory does not follow their number.
 
     `pixel_range` is what float inputs take for black and white. Without one, `needs_range` makes it an error that an
-    input's scale is unclear. The `dispensable` inputs are fed only if the data names them.
+    input's scale is unclear. The `dispensable` inputs are fed only if the data names them, and a `decoder` needs only
+    its tokens.
     """
 
     def __init__(
@@ -32,7 +34,9 @@ class Samples:
         pixel_range: tuple[float, float] | None = None,
         needs_range: bool = False,
         dispensable: Collection[str] = (),
+        decoder: Decoder | None = None,
     ) -> None:
+        self._decoder, dispensable = decoder, {*dispensable, *(decoder.implied if decoder else ())}
         self._data, self._pixel_range, self._needs_range = data, pixel_range, needs_range
         self._ports = {TensorInfo(port.name, port.dtype, port.shape): port for port in ports}
         self._inputs = [tensor for tensor in self._ports if tensor.name not in dispensable] or list(self._ports)
@@ -40,6 +44,9 @@ class Samples:
         self.unused_files: set[Path] = set()  # Of a folder, as far as it has been read.
 
     def __iter__(self) -> Iterator[Feed]:
+        return map(self._decoder.completed, self._batches()) if self._decoder else self._batches()
+
+    def _batches(self) -> Iterator[Feed]:
         """Single samples are gathered into a batch where the model's is fixed; the last is filled up by repeating."""
         size = max((t.shape[0] for t in self._inputs if t.shape and isinstance(t.shape[0], int)), default=1)
         batch: list[Feed] = []

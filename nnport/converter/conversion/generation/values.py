@@ -8,6 +8,7 @@ import numpy as np
 
 from nnport.converter.conversion.editing.plan import PortEdit
 from nnport.converter.conversion.generation import demands
+from nnport.converter.conversion.generation.decoders import is_positions
 from nnport.ir import Array, Constant, DType, TensorInfo, UGraph, dtypes, formulas, shapes
 from nnport.ir.analysis.caches import past_axis
 from nnport.ir.analysis.quantization import nearest_qparams
@@ -87,6 +88,9 @@ class Maker:
         own, settings = self.inputs[port.name], dict(recipe.settings)
         if port.name in settings:
             value = np.full(sizes, settings[port.name], own.dtype)
+        elif self.past_axes and recipe.spanning is not None and is_positions(own):
+            limits = demands.limits(own, recipe.size) or dtypes.limits(own.dtype)
+            value = np.broadcast_to(np.arange(recipe.past, recipe.past + sizes[-1]), sizes).clip(*limits)
         elif dtypes.is_integer(port.dtype) and dtypes.is_float(port.tensor.dtype):
             value = _generated(TensorInfo(port.name, port.dtype), sizes, recipe, random)
         else:

@@ -130,14 +130,22 @@ def scale_of(b: Builder, query: TensorInfo, scale: float | None) -> TensorInfo:
     return b.cast(b.Reciprocal(b.Sqrt(widened(b, b.cast(size(b, query, -1), query.dtype)))), query.dtype)
 
 
+def stacked(b: Builder, given: Operands, x: TensorInfo) -> TensorInfo:
+    """The rows of the heads that share their keys and values as one matrix, so that those need not be copied."""
+    query, groups = given.query, b.dim(given.key, 1)
+    rows = b.Mul(b.Div(b.dim(query, 1), groups), b.dim(query, 2))
+    return b.reshape(x, b.dim(query, 0), groups, rows, b.dim(x, 3))
+
+
+def unstacked(b: Builder, given: Operands, x: TensorInfo) -> TensorInfo:
+    return b.reshape(x, b.Shape(given.query, end=3), b.dim(x, 3))
+
+
 def by_groups(b: Builder, given: Operands, rows: TensorInfo, shared: TensorInfo) -> TensorInfo:
-    """A product with the keys or the values. The heads that share them are stacked, so that they are not copied."""
+    """A product with the keys or the values."""
     if not given.is_grouped:
         return b.MatMul(rows, shared)
-    query, groups = given.query, b.dim(given.key, 1)
-    stacked = b.Mul(b.Div(b.dim(query, 1), groups), b.dim(query, 2))
-    product = b.MatMul(b.reshape(rows, b.dim(query, 0), groups, stacked, b.dim(rows, 3)), shared)
-    return b.reshape(product, b.Shape(query, end=3), b.dim(shared, 3))
+    return unstacked(b, given, b.MatMul(stacked(b, given, rows), shared))
 
 
 def scaled_scores(b: Builder, given: Operands, scale: float | None) -> TensorInfo:
