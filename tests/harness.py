@@ -100,15 +100,20 @@ def executed_layers(path):
     return [node.get_rt_info() for node in OpenVino(Job(path)).compile().get_runtime_model().get_ops()]
 
 
+def executed_nodes(path):
+    """Those that onnxruntime runs, once it has optimized the model."""
+    import onnxruntime as ort
+
+    settings = ort.SessionOptions()
+    settings.optimized_model_filepath, settings.log_severity_level = str(path.with_suffix(".optimized.onnx")), 4
+    ort.InferenceSession(path, settings)
+    return onnx.load(settings.optimized_model_filepath).graph.node
+
+
 def convolution_kernels(path):
     """How many convolutions a runtime computes on integers and on floats, once it has optimized the model."""
     if path.suffix == ".onnx":
-        import onnxruntime as ort
-
-        settings = ort.SessionOptions()
-        settings.optimized_model_filepath, settings.log_severity_level = str(path.with_suffix(".optimized.onnx")), 4
-        ort.InferenceSession(path, settings)
-        nodes = onnx.load(settings.optimized_model_filepath).graph.node
+        nodes = executed_nodes(path)
         found = [node.op_type == "QLinearConv" for node in nodes if node.op_type.endswith("Conv")]
     else:
         layers = [each for each in executed_layers(path) if each["layerType"] == "Convolution"]

@@ -63,6 +63,11 @@ class Constant:
         return _Reshaped(self, shape) if self.nbytes > EAGER_BYTES else _Held(self.array().reshape(shape))
 
     @property
+    def contents(self) -> "Constant":
+        """One that is equal for all the shapes under which a large one is seen."""
+        return self.reshaped([self.size]) if self.nbytes > EAGER_BYTES else self
+
+    @property
     def size(self) -> int:
         return math.prod(self.shape)
 

@@ -87,6 +87,13 @@ def prefix(size: int, end: str) -> Dim:
     return name
 
 
+def unless_zero(size: str, otherwise: Dim) -> Dim:
+    """A size that a Reshape asks for, which stands for another where it is 0."""
+    name = fresh() if otherwise is None else _name_of(("unless zero", size, otherwise))
+    _nominal[name] = nominal(size)
+    return name
+
+
 def nominal(dim: Dim) -> Dim:
     """A dimension, if those that the file calls by one name were equal."""
     return _nominal.get(dim, _numbered(dim)[0]) if isinstance(dim, str) else dim

@@ -10,7 +10,8 @@ from nnport.backends.onnx.missing_kernels import missing_kernel
 from nnport.backends.onnx.tables import OPERATORS
 from nnport.backends.target import Destination
 from nnport.errors import Failures, Unsupported, UnsupportedOperators, UsageError, log
-from nnport.ir import Builder, OperationInfo, TensorInfo, UGraph, dtypes, duplicates
+from nnport.ir import Builder, Constant, OperationInfo, TensorInfo, UGraph, dtypes, duplicates
+from nnport.ir.constants import EAGER_BYTES
 from nnport.ir.graph import CORE
 from nnport.ir.ops import families, versions
 from nnport.ir.ops.registry import expand, expand_operation
@@ -60,8 +61,20 @@ def lower(graph: UGraph, destination: Destination) -> UGraph:
         log.warning("The model is valid ONNX, but onnxruntime has no kernel for %s.", ", ".join(missing))
     work_around(lowered, attempt, "weights")
     work_around(lowered, attempt, "optimizer")
+    _store_once(lowered)
     destination.applied, lowered.opsets[""] = attempt.applied, opset
     return lowered
+
+
+def _store_once(graph: UGraph) -> None:
+    """Large weights that are read in several shapes are reshaped when the model loads."""
+    b, stored = Builder(graph), dict[Constant, TensorInfo]()
+    for x in graph.constants():
+        if x.constant and x.constant.nbytes > EAGER_BYTES and dtypes.is_native(x.dtype):
+            first = stored.setdefault(x.constant.contents, x)
+            if first.shape != x.shape:
+                (first,) = b.opaque("Reshape", "", [first, b.constant(x.sizes)], {"allowzero": 0}, [x.type])
+            graph.redirect(x, first)
 
 
 class _AtOpset(Lowering):

@@ -43,11 +43,12 @@ def _initial_value(state: State, name: str) -> Operand:
 
 
 def _empty_cache(b: Builder, state: State, batch_axis: int) -> Operand:
-    """With a row for each sample of the first call."""
-    sizes, dtype = list(state.initial.shape), _held_as(state.input)
+    """With a row for each sample of the first call. The CPU plugin would take a constant length of 0 for good."""
+    dims, dtype = state.input.dims, _held_as(state.input)
     batch = shape_of(b, next(x for x in b.graph.inputs if x.name == BEAM_INPUT))
-    parts = [part for part in (sizes[:batch_axis], batch, sizes[batch_axis + 1 :]) if part]
-    (shape,) = add_layer(b, "Concat", parts, [TensorType(dtypes.INT64, (len(sizes),))], {"axis": 0})
+    (zero,) = add_layer(b, "Subtract", [batch, batch], [batch.type], {})
+    sizes = [batch if axis == batch_axis else [dim] if isinstance(dim, int) else zero for axis, dim in enumerate(dims)]
+    (shape,) = add_layer(b, "Concat", sizes, [TensorType(dtypes.INT64, (len(sizes),))], {"axis": 0})
     like = TensorType(dtype, state.input.shape)
     return add_layer(b, "Broadcast", [np.zeros((), dtype), shape], [like], {"mode": "numpy"})[0]
 

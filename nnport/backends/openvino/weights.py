@@ -20,12 +20,12 @@ class Weights:
 
     def place(self, constant: Constant) -> tuple[int, int]:
         """The offset and the size of a constant's bytes."""
-        if (place := self._places.get(constant)) is None:
+        if (place := self._places.get(constant.contents)) is None:
             offset = self._size + self._file.write(bytes(-self._size % _ALIGNMENT))
             chunks = _packed_strings(constant) if constant.dtype == dtypes.STRING else constant.chunks()
             size = sum(map(self._file.write, chunks))
             self._size = offset + size
-            place = self._places[constant] = offset, size
+            place = self._places[constant.contents] = offset, size
         return place
 
 

@@ -111,7 +111,7 @@ class _Model:
         """Its index. The first buffer is the empty one."""
         if constant is None or not constant.size:
             return 0
-        stored = _packed_strings(constant) if constant.dtype == dtypes.STRING else constant
+        stored = _packed_strings(constant) if constant.dtype == dtypes.STRING else constant.contents
         return self._buffers.setdefault(stored, len(self._buffers) + 1)
 
     def _buffer_table(self, constant: Constant) -> int:

@@ -55,8 +55,9 @@ class Measuring:
             step.outcome.unused_files = sorted(map(str, self._samples.unused_files))
 
     def _bench_for(self, graph: UGraph, stand_in: Callable[[], UGraph]) -> Bench:
-        load = functools.partial(_load, is_simulated=not self._step.scheme.limits_weight_pairs)
-        self._float, self._bench = graph.copy(), (bench := Bench(load, graph, self._step.mode == "int4"))
+        is_int4 = self._step.mode == "int4"
+        load = functools.partial(_load, is_simulated=not (is_int4 or self._step.scheme.limits_weight_pairs))
+        self._float, self._bench = graph.copy(), (bench := Bench(load, graph, in_stretches=is_int4))
         read = {tensor.name for tensor in graph.plain_inputs if tensor.uses}
         ports = [port for port in self._ports if port.name in read]
         if self._options.calibration is None:

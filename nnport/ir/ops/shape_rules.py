@@ -46,7 +46,7 @@ def _axes(inputs: Inputs, index: int, rank: int, default: Sequence[int] = ()) ->
 
 @_shapes("Reshape")
 def _reshape(inputs: Inputs, attrs: Attrs) -> Shape:
-    before, dims = inputs[0].shape, list(contents(inputs[1]))
+    before, dims, unsure = inputs[0].shape, list(contents(inputs[1])), {}
     size = None if before is None else shapes.product(before)
     for axis, dim in enumerate(dims):
         if dim == 0 and not attrs["allowzero"]:
@@ -56,6 +56,7 @@ def _reshape(inputs: Inputs, attrs: Attrs) -> Shape:
         elif isinstance(dim, str) and not attrs["allowzero"] and shapes.quotient(size, dim) is None:
             # This size may be 0 although the input is not empty, and then it stands for a copy too.
             dims[axis] = None if before is None or axis < len(before) else dim
+            unsure[axis] = shapes.unless_zero(dim, before[axis] if before and axis < len(before) else None)
     if -1 in dims:
         dims[dims.index(-1)] = None
     if dims.count(None) == 1:
@@ -67,7 +68,7 @@ def _reshape(inputs: Inputs, attrs: Attrs) -> Shape:
         min(dims, default=0) < 0 or (isinstance(size, int) and size != shapes.product(dims))
     ):
         raise InvalidOperation(f"{shapes.describe(before)} cannot be reshaped to {shapes.describe(dims)}")
-    return tuple(dims)
+    return tuple([unsure.get(axis) if dim is None else dim for axis, dim in enumerate(dims)])
 
 
 @_shapes("Flatten")

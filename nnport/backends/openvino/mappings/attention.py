@@ -22,7 +22,9 @@ def attention(b: LayerBuilder, *inputs: TensorInfo, outputs: int, **attrs: Any) 
     if CACHES_KEY in b.graph.metadata and key.rank == 4 and key.dims[1] != query.dims[1]:
         y = _layer(b, query, _for_each_head(b, query, key), _for_each_head(b, query, value), bias, scale)
     elif given.is_grouped:
-        y = _layer(b, stacked(b, given, query), key, value, bias and _stacked_bias(b, given, bias), scale)
+        y = _layer(
+            b, stacked(b, given, query, b.dim(query, 3)), key, value, bias and _stacked_bias(b, given, bias), scale
+        )
         y = unstacked(b, given, y)
     else:
         y = _layer(b, query, key, value, bias, scale)

@@ -87,10 +87,17 @@ def _is_no_matmul(conv: OperationInfo) -> bool:
 
 @_in_floats
 def gather_from_quantized_table(scaling: OperationInfo) -> bool:
-    """A Gather from a quantized table takes one scale, or one for each row that it gathers."""
+    """A Gather from a quantized table takes one scale, or those of each row that it gathers."""
     sizes, uses = scaling.input(1).sizes, _final_uses(scaling, "Gather")
-    by_rows = all(user.input(at) is scaling.output and user.input(2).ints == [0] for user, at in uses)
-    return bool(uses) and math.prod(sizes) > 1 and not (by_rows and math.prod(sizes[1:]) == 1)
+    return math.prod(sizes) > 1 and not all(
+        user.input(2).ints == [0] and _scales_each_row(scaling, user.input(at)) for user, at in uses
+    )
+
+
+def _scales_each_row(scaling: OperationInfo, table: TensorInfo) -> bool:
+    if table is scaling.output:
+        return math.prod(scaling.input(1).sizes[1:]) == 1
+    return scaling.input(1).rank == 3 and _scales_each_output(scaling, table, 0)
 
 
 @_in_floats

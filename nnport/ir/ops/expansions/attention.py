@@ -130,11 +130,10 @@ def scale_of(b: Builder, query: TensorInfo, scale: float | None) -> TensorInfo:
     return b.cast(b.Reciprocal(b.Sqrt(widened(b, b.cast(size(b, query, -1), query.dtype)))), query.dtype)
 
 
-def stacked(b: Builder, given: Operands, x: TensorInfo) -> TensorInfo:
+def stacked(b: Builder, given: Operands, x: TensorInfo, columns: TensorInfo) -> TensorInfo:
     """The rows of the heads that share their keys and values as one matrix, so that those need not be copied."""
     query, groups = given.query, b.dim(given.key, 1)
-    rows = b.Mul(b.Div(b.dim(query, 1), groups), b.dim(query, 2))
-    return b.reshape(x, b.dim(query, 0), groups, rows, b.dim(x, 3))
+    return b.reshape(x, b.dim(query, 0), groups, b.Mul(b.Div(b.dim(query, 1), groups), b.dim(query, 2)), columns)
 
 
 def unstacked(b: Builder, given: Operands, x: TensorInfo) -> TensorInfo:
@@ -145,7 +144,7 @@ def by_groups(b: Builder, given: Operands, rows: TensorInfo, shared: TensorInfo)
     """A product with the keys or the values."""
     if not given.is_grouped:
         return b.MatMul(rows, shared)
-    return unstacked(b, given, b.MatMul(stacked(b, given, rows), shared))
+    return unstacked(b, given, b.MatMul(stacked(b, given, rows, b.dim(shared, 2)), shared))
 
 
 def scaled_scores(b: Builder, given: Operands, scale: float | None) -> TensorInfo:

@@ -1,12 +1,13 @@
 """softmax(query @ key.T) @ value as one Attention, and the steps around it that the operator makes needless."""
 
 import dataclasses
+import itertools
 import math
 
-from nnport.ir import Builder, OperationInfo, TensorInfo, dtypes
+from nnport.ir import Builder, OperationInfo, TensorInfo, dtypes, shapes
 from nnport.ir.analysis.masks import may_hide_a_row
 from nnport.ir.analysis.operands import is_fusable
-from nnport.ir.analysis.traversal import source_of
+from nnport.ir.analysis.traversal import source_of, uses_through
 from nnport.ir.ops import families, protos
 from nnport.ir.ops.masks import covering
 from nnport.ir.ops.steps import permuted, with_rank
@@ -19,6 +20,7 @@ from nnport.transforms.patterns.attention.scores import (
     keeps_matrices,
     regrouped,
     spread_like,
+    stacks_heads,
     steps_to,
 )
 from nnport.transforms.registry import rules
@@ -26,6 +28,25 @@ from nnport.transforms.registry import rules
 fuse_attention = rules(
     "fuse_attention", "Two products around a Softmax become Attention, with their scale, masks and grouped heads"
 )
+_MOST_USES = 24
+
+
+@fuse_attention(op.Shape("scores") | op["Gather", "Slice"](op.Shape("scores")), shared=True)
+def sizes_of_scores(b: Builder, scores: TensorInfo, root: OperationInfo) -> TensorInfo | None:
+    """A causal mask is often made to the scores' sizes, which the queries and the keys tell too."""
+    sizes, steps = root.output.elements, steps_to(scores)
+    if not sizes or steps is None or not _reaches_softmax(scores):
+        return None
+    places = {dim: (x, axis) for x in steps[0].operation.reads() for axis, dim in enumerate(x.dims)}
+    if not all(isinstance(dim, int) or dim in places for dim in sizes):
+        return None
+    vector = b.vector(*[dim if isinstance(dim, int) else b.dim(*places[dim]) for dim in sizes])
+    return vector if root.output.rank == 1 else b.reshape(vector, *root.output.sizes)
+
+
+def _reaches_softmax(scores: TensorInfo) -> bool:
+    uses = uses_through(scores, lambda user, _: user.kind in families.ELEMENTWISE | families.RESHAPES)
+    return any(user.kind == "Softmax" for user, _ in itertools.islice(uses, _MOST_USES))
 
 
 @fuse_attention(op[PRODUCTS]("left", "right"))
@@ -43,9 +64,11 @@ def _attention(b: Builder, weights: after_softmax.Weights, value: TensorInfo, ro
     if (steps := steps_to(widening.input(0) if widening else logits)) is None:
         return None
     inner = [*[step.operation for step in steps], *weights.operations, *filter(None, [widening])]
-    if (scores := Scores.read(b, steps, weights.zeroed)) is None or not _can_go(inner, root, scores):
+    if (scores := Scores.read(b, steps, weights.zeroed)) is None or not _can_go(inner, root):
         return None
-    if not set(weights.guarded) <= {logits, scores.mask} or not all(map(keeps_matrices, weights.reshapes)):
+    is_stacked = len(weights.reshapes) == 1 and stacks_heads(scores.dims, weights.reshapes[0].output, value)
+    reshapes = [] if is_stacked else weights.reshapes
+    if not set(weights.guarded) <= {logits, scores.mask} or not all(map(keeps_matrices, reshapes)):
         return None
     if any(
         source_of(each, families.SELECTIONS).made_by("DequantizeLinear") for each in (scores.query, scores.key, value)
@@ -54,31 +77,30 @@ def _attention(b: Builder, weights: after_softmax.Weights, value: TensorInfo, ro
 
     # Where the heads are folded into the batch again, attention keeps the axes that its mask is made for.
     last = scores.query
-    for reshape in weights.reshapes:
+    for reshape in reshapes:
         last = regrouped(b, last, reshape)
-    if scores.query.rank > 4 and not all(scores.regroup(b, each) for each in weights.reshapes):
+    if scores.query.rank > 4 and not all(scores.regroup(b, each) for each in reshapes):
         return None
     value = spread_like(b, value, last)
-    if weights.reshapes:
+    if reshapes:
         are_many = last.rank == 3 and any(isinstance(dim, int) and dim > 1 for dim in scores.query.dims[:-2])
         value = grouped_like(b, value, scores.query) if are_many or spread_like(b, last, value) is last else value
     else:
         scores = dataclasses.replace(scores, query=spread_like(b, last, value), key=spread_like(b, scores.key, value))
     if not value.rank == scores.query.rank <= 4 or value.dtype != scores.query.dtype:
         return None
+    heads = [each.dims[1] for each in (scores.key, value) if each.rank == 4]
+    if shapes.is_static(heads) and len(set(heads)) > 1:  # Only one of the two is shared by several heads.
+        return None
     y = _built(b, scores, value, bool(weights.guarded or weights.zeroed), logits.dtype)
-    return grouped_like(b, y, last) if weights.reshapes else y
+    if is_stacked:
+        return b.reshape(y, b.dim(y, 0), value.size(1), b.Mul(b.dim(y, 2), y.size(1) // value.size(1)), b.dim(y, 3))
+    return grouped_like(b, y, last) if reshapes else y
 
 
-def _can_go(inner: list[OperationInfo], root: OperationInfo, scores: Scores) -> bool:
-    """Whether nothing else needs the scores or the weights, but for sizes that the queries and the keys tell too."""
-    known = {*scores.query.dims, *scores.key.dims}
-    outside = [(each, user) for each in inner for user in each.output.consumers if user not in (*inner, root)]
-    return all(
-        _is_about_the_mask(each)
-        or (user.kind == "Shape" and {d for d in user.output.elements or [None] if not isinstance(d, int)} <= known)
-        for each, user in outside
-    )
+def _can_go(inner: list[OperationInfo], root: OperationInfo) -> bool:
+    """Whether nothing else needs the scores or the weights."""
+    return all(_is_about_the_mask(each) or {*each.output.consumers} <= {*inner, root} for each in inner)
 
 
 def _is_about_the_mask(step: OperationInfo) -> bool:

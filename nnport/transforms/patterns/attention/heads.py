@@ -32,9 +32,8 @@ def transposed_in_three_axes(b: Builder, x: TensorInfo, fold: OperationInfo, roo
     """torch's exporter folds the batch and the heads together to transpose the keys."""
     if x.rank != 4 or not keeps_matrices(fold):
         return None
-    shapes_asked = ((*dims[:2], dims[3], dims[2]) for dims in (x.dims, intended(x)))
-    fits = any(shapes.alike(each, dims) for each in shapes_asked for dims in (root.output.dims, intended(root.output)))
-    return swapped(b, x) if fits else None
+    *outer, rows, columns = intended(x)
+    return swapped(b, x) if shapes.alike((*outer, columns, rows), intended(root.output)) else None
 
 
 @fuse_attention(op.Attention("query", "key", "value"))
@@ -78,7 +77,7 @@ def repeated_in_place(b: Builder, x: TensorInfo, axis: int) -> TensorInfo | None
     is_merged = spread.output.size(axis) * spread.output.size(axis + 1) == x.size(axis)
     if not is_merged or not _alike_but_for(axis + 1, single.dims, spread.output.dims):
         return None
-    if not any(_alike_but_for(axis, dims, each) for each in (x.dims, intended(x))):
+    if not _alike_but_for(axis, dims, intended(x)):
         return None
     step = single.made_by(*families.RESHAPES)
     return step.input(0) if step and step.input(0).shape == dims else b.Squeeze(single, [axis + 1])

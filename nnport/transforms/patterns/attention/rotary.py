@@ -105,13 +105,14 @@ def as_complex_product(
     halves: OperationInfo | None = None,
     pairs: OperationInfo | None = None,
 ) -> TensorInfo | None:
-    """(first * cos - second * sin, second * cos + first * sin)"""
+    """(first * cos - second * sin, second * cos + first * sin), perhaps before features that are not turned."""
     join, found = halves or pairs, _paired(first, second, pairs is not None)
-    if not join or found is None or not _is_join_of_two(root.output, real, join):
+    if not join or found is None or (pairs and not _is_join_of_two(root.output, real, pairs)):
         return None
     source, places = found
     x = source if len(places) == source.size(-1) else part(b, source, 3, places.start, places.stop)
-    return _embedding(b, x, cos, sin, pairs is not None)
+    y = _embedding(b, x, cos, sin, pairs is not None)
+    return b.Concat(y, *join.inputs[2:], axis=3) if y and len(join.inputs) > 2 else y
 
 
 def _each_once(b: Builder, table: TensorInfo, interleaved: bool) -> TensorInfo | None:
@@ -127,6 +128,10 @@ def _each_once(b: Builder, table: TensorInfo, interleaved: bool) -> TensorInfo |
         return None
     if step.kind == "Concat" and step.attrs["axis"] == last:
         return step.input(0) if step.inputs == (step.input(0),) * 2 and not interleaved else None
+    if step.kind == "Resize" and step.optional_input(2):  # What `fuse_upsampling` makes of a repetition.
+        ways = [step.attrs[name] for name in ("mode", "coordinate_transformation_mode", "nearest_mode")]
+        is_doubled = step.input(0).dims == (*table.dims[:-1], half) and ways == ["nearest", "asymmetric", "floor"]
+        return step.input(0) if interleaved and is_doubled and step.input(2).value[-1] == 2 else None
     if interleaved and (once := repeated_in_place(b, table, last)):
         return once if once.size(-1) == half else None
     if not _treats_columns_alike(step) or (once := _each_once(b, step.input(0), interleaved)) is None:

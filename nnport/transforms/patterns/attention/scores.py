@@ -10,6 +10,7 @@ from nnport.ir import Builder, OperationInfo, TensorInfo, dtypes, shapes
 from nnport.ir.analysis.masks import bounds
 from nnport.ir.analysis.values import filling
 from nnport.ir.ops import families
+from nnport.ir.ops.expansions.attention import swapped
 from nnport.ir.ops.shape_rules import contents
 from nnport.ir.ops.steps import with_rank
 from nnport.transforms.patterns.attention.products import PRODUCTS, query_and_key, scaling
@@ -43,26 +44,32 @@ def steps_to(scores: TensorInfo, most: int = _MOST_STEPS) -> list[Step] | None:
 
 
 def intended(x: TensorInfo) -> shapes.Shape:
-    """A tensor's dimensions, by the names that its Reshape asks for. Inference allows for a size of 0 there."""
-    if (reshape := x.made_by("Reshape")) is None:
-        return x.dims
-    asked = contents(reshape.input(1))
-    dims = [wish if isinstance(wish, str) else dim for wish, dim in zip(asked, x.dims)]
-    if -1 in asked and (before := reshape.input(0).shape):
+    """A tensor's dimensions, with the one that its Reshape leaves open as the file's own names would have it."""
+    reshape, dims = x.made_by("Reshape"), list(x.dims)
+    if reshape and -1 in (asked := contents(reshape.input(1))) and (before := reshape.input(0).shape):
         at = asked.index(-1)
-        dims[at] = shapes.quotient(shapes.product(before), shapes.product(dims[:at] + dims[at + 1 :])) or dims[at]
+        whole, rest = (shapes.product(map(shapes.nominal, each)) for each in (before, dims[:at] + dims[at + 1 :]))
+        dims[at] = shapes.quotient(whole, rest) or dims[at]
     return tuple(dims)
 
 
 def keeps_matrices(reshape: OperationInfo) -> bool:
     """Whether a reshape changes only the axes before the last two."""
     before, after = reshape.input(0), reshape.output
-    are_alike = any(shapes.alike(a[-2:], z[-2:]) for a in _names(before) for z in _names(after))
+    are_alike = shapes.alike(intended(before)[-2:], intended(after)[-2:])
     return reshape.kind != "Flatten" and min(before.rank, after.rank) > 2 and are_alike
 
 
-def _names(x: TensorInfo) -> list[shapes.Shape]:
-    return [x.dims, intended(x)]
+def stacks_heads(before: shapes.Shape, after: TensorInfo, shared: TensorInfo) -> bool:
+    """Whether a reshape makes one matrix of the rows of the neighbouring heads that share each of a tensor's."""
+    if not len(before) == after.rank == shared.rank == 4 or after.dims[1] != shared.size(1):
+        return False
+    batch, heads, rows, columns = before
+    if not isinstance(members := shapes.quotient(heads, shared.size(1)), int) or members < 2:
+        return False
+    wanted = batch, shared.size(1), shapes.product([members, shapes.nominal(rows)]), columns
+    agreements = [shapes.alike([a], [z]) for a, z in zip(wanted, intended(after))]
+    return agreements[0] and any(agreements[2:])
 
 
 def regrouped(b: Builder, x: TensorInfo, reshape: OperationInfo) -> TensorInfo:
@@ -94,7 +101,7 @@ def _aliases(x: TensorInfo, axis: int) -> set[shapes.Dim]:
     """The parts of a Concat, such as a cache and what is new, agree in their other axes."""
     join = x.made_by("Concat")
     parts = join.reads() if join and join.attrs["axis"] != axis % x.rank else []
-    return {shapes.nominal(dims[axis]) for each in (x, *parts) for dims in _names(each)}
+    return {shapes.nominal(intended(each)[axis]) for each in (x, *parts)}
 
 
 @dataclass
@@ -110,6 +117,10 @@ class Scores:
     zeroed: list[tuple[TensorInfo, bool]] = field(default_factory=list)
     _weak_fill: float | None = None  # One that was made the lowest number.
 
+    @property
+    def dims(self) -> shapes.Shape:
+        return (*self.query.dims[:-1], self.key.dims[-2])
+
     @staticmethod
     def read(b: Builder, steps: list[Step], zeroed: list[tuple[TensorInfo, bool]]) -> "Scores | None":
         if (factors := query_and_key(b, steps[0].operation)) is None:
@@ -121,10 +132,11 @@ class Scores:
     def _take(self, b: Builder, step: Step) -> bool:
         operation, x = step.operation, step.operation.input(step.position)
         if operation.kind in families.RESHAPES:
-            return self.regroup(b, operation)
+            return self.regroup(b, operation) or self._unstack(operation)
         if operation.kind == "Transpose":
             self.query, self.key = self.key, self.query
-            return self.mask is None and operation.attrs["perm"] == (*range(x.rank - 2), x.rank - 1, x.rank - 2)
+            self.mask = self.mask and swapped(b, with_rank(b, self.mask, 2))
+            return self._weak_fill is None and operation.attrs["perm"] == (*range(x.rank - 2), x.rank - 1, x.rank - 2)
         if operation.output.rank != x.rank or any(a == 1 != z for a, z in zip(x.dims, operation.output.dims)):
             return False
         match operation.kind:
@@ -149,6 +161,14 @@ class Scores:
         self.mask = self.mask and regrouped(b, spread_like(b, with_rank(b, self.mask, 2), self.query), reshape)
         self.query, self.key = regrouped(b, self.query, reshape), regrouped(b, self.key, reshape)
         return True
+
+    def _unstack(self, reshape: OperationInfo) -> bool:
+        """The heads that share their keys may have been multiplied as one matrix."""
+        stacking = self.query.made_by("Reshape")
+        if stacking is None or self.mask is not None or not stacks_heads(stacking.input(0).dims, self.query, self.key):
+            return False
+        self.query = stacking.input(0)
+        return shapes.alike(intended(reshape.output), self.dims)
 
     def _multiply(self, b: Builder, factor: float) -> bool:
         self.scale, self.softcap = self.scale * factor, self.softcap * factor
