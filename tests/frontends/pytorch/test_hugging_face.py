@@ -1,11 +1,14 @@
 import json
+import re
 
 import numpy as np
 import pytest
+import tokenizers
 import torch
 import transformers
 
 import nnport
+from tests.commands import ROOT, python
 from tests.harness import assert_close, floats, ints, load
 
 SMALL = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 24}
@@ -67,6 +70,26 @@ def test_a_language_model_continues_from_its_cache(tmp_path, caplog):
             logits, *past = run(feed | dict(zip(["past_key_values.0.key", "past_key_values.0.value"], past)))
             assert_close(logits, want[:, start:end])
     assert "exported for" not in caplog.text
+
+
+def test_the_manuals_way_to_generated_text(tmp_path):
+    words = ["?", "The", "capital", "of", "France", "is", *map(str, range(44))]
+    config = transformers.LlamaConfig(vocab_size=50, **SMALL | {"hidden_size": 32, "initializer_range": 0.05})
+    stored(transformers.LlamaForCausalLM, config, tmp_path / "smollm2")
+    tokenizer = tokenizers.Tokenizer(tokenizers.models.WordLevel({word: at for at, word in enumerate(words)}, "?"))
+    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
+    tokenizer.save(str(tmp_path / "smollm2/tokenizer.json"))
+    (tmp_path / "sample.txt").write_text(" ".join(words[at] for at in tokens(600)))
+    page = (ROOT / "docs/language-models.md").read_text(encoding="utf-8")
+    program = [
+        "import sys; sys.modules['openvino_telemetry'] = None",
+        *re.findall(r"^```py\n(.*?)^```", page, re.M | re.S),
+    ]
+    run = python("-c", "\n".join(program), cwd=tmp_path)
+    assert run.status == 0, run.err
+    texts = [line.split() for line in run.out.splitlines()]
+    assert [(text[:5], len(text)) for text in texts] == [(words[1:6], 35)] * 2
+    assert texts[0][5] == texts[1][5]
 
 
 def test_a_language_model_with_a_recurrent_state_is_refused(tmp_path):
