@@ -9,9 +9,16 @@ from nnport.ir.analysis.traversal import source_of
 from nnport.ir.ops import families
 from nnport.ir.ops.registry import expand_operation
 from nnport.ir.patterns import op
+from nnport.ir.precision import DYNAMIC_RANGE
 from nnport.ir.rewriting import Rule, apply_rules, replace, rule
 from nnport.transforms.registry import register_transform
 
+_QUANTIZED_OPERATORS = {
+    "QLinearConv",
+    "QLinearMatMul",
+    "com.microsoft.GatherBlockQuantized",
+    "com.microsoft.MatMulNBits",
+}
 _NEVER_NEGATIVE = {"Relu", "Sigmoid", "Softmax"}
 _WITHIN_INPUT_RANGE = families.RESHAPES | {"AveragePool", "GlobalAveragePool", "MaxPool", "ReduceMean", "Transpose"}
 
@@ -19,6 +26,7 @@ _WITHIN_INPUT_RANGE = families.RESHAPES | {"AveragePool", "GlobalAveragePool", "
 @register_transform("dequantize")
 def dequantize(graph: UGraph) -> None:
     """Turn a quantized model into the float model that it stands for, inputs and outputs included."""
+    graph.metadata.pop(DYNAMIC_RANGE, None)
     _apply(graph, _expand_quantized_operators, _dynamic_quantization)
     _apply(graph, _dequantize_constants, _restore_clamp)
     spell_out_pad_values(graph)
@@ -39,7 +47,7 @@ def _expansion(b: Builder, root: OperationInfo) -> list[TensorInfo]:
     return expand_operation(b, root)
 
 
-_expand_quantized_operators = rule(op.QLinearConv() | op.QLinearMatMul())(_expansion)
+_expand_quantized_operators = rule(op[_QUANTIZED_OPERATORS]())(_expansion)
 # What is left works on the integers themselves.
 _as_arithmetic = rule(op.QuantizeLinear() | op.DequantizeLinear())(_expansion)
 

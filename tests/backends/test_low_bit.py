@@ -6,7 +6,7 @@ import pytest
 from ml_dtypes import int4, uint4
 
 import nnport
-from tests.harness import SUFFIXES, WITH_OPEN_SIZES, check, executed_layers, executed_nodes, floats, ints, onnx_model
+from tests.harness import SUFFIXES, check, executed_layers, executed_nodes, floats, ints, onnx_model
 
 N, HEADER = 256, '<ir_version: 10, opset_import: ["": 21, "com.microsoft": 1]>'
 
@@ -68,8 +68,9 @@ SOURCES = {
 def test_they_are_not_widened(source, tmp_path):
     model, size = SOURCES[source]()
     check(model, atol=1e-4)
-    for target in WITH_OPEN_SIZES:
-        assert nnport.convert(model, tmp_path / f"model{SUFFIXES[target]}").size < 1.35 * size + 8000, target
+    for suffix in SUFFIXES.values():
+        done = nnport.convert(model, tmp_path / f"model{suffix}")
+        assert (done.footprint.constant_bytes if done.footprint else done.size) < 1.35 * size + 8000, suffix
 
 
 @pytest.mark.parametrize("source", ["MatMulNBits", "uint4", "a tied table"])
@@ -80,6 +81,12 @@ def test_they_run_on_the_kernels_for_4_bits(source, tmp_path):
     nnport.convert(model, path := tmp_path / "model.xml")
     stored = [each["outputPrecisions"] for each in executed_layers(path) if each["layerType"] == "Const"]
     assert "u4" in stored
+
+
+@pytest.mark.parametrize("source", ["MatMulNBits", "GatherBlockQuantized"])
+def test_they_can_be_dequantized(source):
+    graph = check(SOURCES[source]()[0], dequantize=True, targets=["onnx"], atol=1e-4)
+    assert not graph.find("DequantizeLinear", "GatherBlockQuantized", "MatMulNBits")
 
 
 def test_other_runtimes_get_standard_operators(tmp_path):

@@ -6,6 +6,7 @@ from nnport.backends.c.fusion import fuse
 from nnport.backends.c.integers.quantizing import use_integers
 from nnport.backends.c.kernel import ALIAS, CONV_POOL, DOMAIN, QPARAMS, alias, check_type, storage
 from nnport.backends.c.loops import simplify_loops
+from nnport.backends.c.mappings.blocks import layer_in_blocks
 from nnport.backends.c.mappings.products import float_layer
 from nnport.backends.c.moving_slices import gather_moving_slices
 from nnport.backends.c.nests import copied
@@ -89,7 +90,7 @@ class _Layers(Lowering):
     """Float layers go first, while their weights are still quantized."""
 
     def ways(self, op: OperationInfo) -> list[Way]:
-        return [float_layer, stay]
+        return [layer_in_blocks, float_layer, stay]
 
 
 def _require_fixed_results(_: Builder, op: OperationInfo) -> None:

@@ -1,113 +1,83 @@
-"""Weights in blocks, as onnxruntime's MatMulNBits takes them: packed into bytes, without a sign."""
-
-import functools
-from collections import Counter
+"""Weights in blocks, on onnxruntime's kernel for them, MatMulNBits."""
 
 import numpy as np
 
-from nnport.ir import Array, Builder, Constant, OperationInfo, TensorInfo, TensorType, UGraph, dtypes
+from nnport.backends import packing
+from nnport.ir import Builder, Constant, OperationInfo, TensorInfo, UGraph, dtypes
 from nnport.ir.analysis.blocks import Blocks, blocks_of, of_product
 from nnport.ir.analysis.traversal import source_of
-from nnport.ir.ops.steps import gemm_result, part, trailing
-from nnport.ir.precision import in_half_if_exact, may_round_data
+from nnport.ir.ops.steps import gemm_result
+from nnport.ir.precision import HALF_WEIGHTS, in_half_if_exact, may_round_data
 from nnport.ir.rewriting import replace
 
 _BLOCK_SIZES = (16, 32, 64, 128, 256)
+_PRODUCTS = ("Gemm", "MatMul")
 _DATA_AS_INT8 = 4  # An `accuracy_level`.
 
 
 def use_kernels(graph: UGraph) -> None:
+    for kernel in graph.find("MatMulNBits") if HALF_WEIGHTS in graph.metadata else ():
+        _halve_the_scales(Builder(kernel.graph, kernel.origin), kernel)
     may_round = may_round_data(graph)
-    readers = Counter(x.constant for op in graph.walk() for x in op.inputs if may_round and x and x.dtype == np.int8)
-    for op in graph.find("Gather", "Gemm", "MatMul"):
-        if op.domain or op.output.dtype.name not in ("float16", "float32") or not op.output.shape:
+    for op in graph.find("Gather", *_PRODUCTS):
+        if op.is_erased or op.domain or op.output.dtype.name not in ("float16", "float32") or not op.output.shape:
             continue
         b = Builder(op.graph, op.origin)
         if op.kind == "Gather":
             if not op.attrs["axis"] and (blocks := blocks_of(op.input(0), 0)) and _is_taken(blocks):
-                replace(op, _rows(b, blocks, op.input(1)))
+                replace(op, packing.rows(b, blocks, in_half_if_exact(b, blocks.scales), op.input(1)))
         elif op.attrs.get("transA") or op.input(0).made_by("DequantizeLinear") or not (blocks := of_product(op)):
             continue
         elif _is_taken(blocks):
-            replace(op, _product(b, op, _operands(b, blocks), blocks, may_round))
-        elif may_round and (size := _block_size_for_bytes(blocks)):  # Only then is the kernel for 8 bits quick.
-            stored = source_of(op.input(1), ("DequantizeLinear", "Transpose"))
-            operands = _in_even_blocks(b, blocks, size, stored if readers[stored.constant] > 1 else None)
-            replace(op, _product(b, op, operands, blocks._replace(size=size), may_round))
+            replace(op, _product(b, op, blocks, may_round))
+        elif may_round and (even := _in_even_blocks(graph, op, blocks)):  # Only then is the kernel for 8 bits quick.
+            replace(op, _product(b, op, even, may_round))
+            _share_with_tables(graph, even)
 
 
 def _is_taken(blocks: Blocks) -> bool:
     return blocks.bits == 4 and blocks.size in _BLOCK_SIZES
 
 
-def _block_size_for_bytes(blocks: Blocks) -> int:
-    """For int8 with a scale for each row; 0 for anything else."""
-    fits = blocks.per_row == 1 and blocks.integers.dtype == np.int8 and blocks.are_symmetric
-    return max((size for size in _BLOCK_SIZES[:3] if fits and not blocks.integers.shape[1] % size), default=0)
+def _in_even_blocks(graph: UGraph, product: OperationInfo, blocks: Blocks) -> Blocks | None:
+    """From int8 with a scale for each row, unless another product reads those weights the other way round."""
+    rows, columns = blocks.integers.shape
+    size = max((each for each in _BLOCK_SIZES[:4] if not columns % each), default=0)
+    if not size or blocks.per_row > 1 or blocks.integers.dtype != np.int8 or not blocks.are_symmetric:
+        return None
+    stored = source_of(product.input(1), ("DequantizeLinear", "Transpose")).constant
+    readers = [each for each in graph.find("DequantizeLinear") if each.input(0).constant == stored]
+    if any(of_product(user) is None for each in readers for user in each.output.consumers if user.kind in _PRODUCTS):
+        return None
+    shape = rows, columns // size
+    scales = Constant.derived(
+        lambda each: np.broadcast_to(each, shape), [blocks.scales], blocks.scales.dtype, shape, shape
+    )
+    return Blocks(blocks.integers, scales, Constant.of(np.zeros(shape, np.int8)), size)
 
 
-def _at_load(b: Builder, kind: str, inputs: list[TensorInfo], like: TensorType, **attrs: object) -> TensorInfo:
-    """An operation on constants that the runtime is to fold, as its result would make the file larger."""
-    return b.opaque(kind, "", inputs, attrs, [like])[0]
+def _share_with_tables(graph: UGraph, blocks: Blocks) -> None:
+    for table in graph.find("Gather"):
+        if not table.domain and table.input(0).constant == blocks.integers:
+            b = Builder(table.graph, table.origin)
+            (rows,) = b.repeat(table, [packing.packed(blocks.integers, blocks.integers.shape[1]), table.input(1)])
+            replace(table, b.cast(b.Sub(b.cast(rows, dtypes.INT32), 128), np.int8))
 
 
-def _product(b: Builder, op: OperationInfo, operands: list[TensorInfo], blocks: Blocks, may_round: bool) -> TensorInfo:
-    packed, scales, *zero_points = operands
-    if packed.constant and not scales.constant:  # With its optimizer off, the runtime would give zeros for this mix.
-        packed = _at_load(b, "Identity", [packed], packed.type)
+def _product(b: Builder, op: OperationInfo, blocks: Blocks, may_round: bool) -> TensorInfo:
     outputs, inputs = blocks.integers.shape
     attrs = {"K": inputs, "N": outputs, "bits": blocks.bits, "block_size": blocks.size}
     attrs |= {"accuracy_level": _DATA_AS_INT8} if may_round else {}
-    operands = [op.input(0), packed, scales, *zero_points]
-    return gemm_result(b, b.opaque("MatMulNBits", "com.microsoft", operands, attrs, [op.output.type])[0], op)
+    stored = [packing.in_bytes(blocks), blocks.scales]
+    stored += [] if blocks.are_symmetric else [packing.packed(blocks.zero_points, blocks.per_row)]
+    (y,) = b.opaque("MatMulNBits", "com.microsoft", [op.input(0), *map(b.constant, stored)], attrs, [op.output.type])
+    _halve_the_scales(b, b.created[-1])
+    return gemm_result(b, y, op)
 
 
-def _unsigned(integers: Array) -> Array:
-    return (integers.astype(np.int16) - dtypes.limits(integers.dtype)[0]).astype(np.uint8)
-
-
-def _pack(integers: Array, *, columns: int) -> Array:
-    padded = np.pad(_unsigned(integers), [(0, 0), (0, columns - integers.shape[1])])
-    return np.asarray(padded[:, ::2] | padded[:, 1::2] << 4)
-
-
-def _packed(matrix: Constant, columns: int) -> Constant:
-    """Each row is filled up to an even number of values, two to a byte and the first in the low bits."""
-    pack = functools.partial(_pack, columns=columns + columns % 2)
-    return Constant.derived(pack, [matrix], dtypes.UINT8, (matrix.shape[0], -(-columns // 2)), "pack")
-
-
-def _operands(b: Builder, blocks: Blocks) -> list[TensorInfo]:
-    packed = _packed(blocks.integers, blocks.per_row * blocks.size)
-    stored = [b.constant(packed.reshaped([*blocks.scales.shape, blocks.size // 2])), in_half_if_exact(b, blocks.scales)]
-    return stored if blocks.are_symmetric else [*stored, b.constant(_packed(blocks.zero_points, blocks.per_row))]
-
-
-def _in_even_blocks(b: Builder, blocks: Blocks, size: int, shared: TensorInfo | None) -> list[TensorInfo]:
-    """`shared` is the integers as they are stored, if something else reads them so."""
-    rows, columns = blocks.integers.shape
-    shape = rows, columns // size, size
-    spread = [b.constant(blocks.scales), b.constant(shape[:2])]
-    scales = _at_load(b, "Expand", spread, TensorType(blocks.scales.dtype, shape[:2]))
-    if shared is None:
-        unsigned = Constant.derived(_unsigned, [blocks.integers], dtypes.UINT8, blocks.integers.shape)
-        return [b.constant(unsigned.reshaped(shape)), scales]
-    signed = _at_load(b, "Cast", [shared], shared.type._replace(dtype=dtypes.INT32), to=dtypes.INT32)
-    signed = signed if shared.constant is blocks.integers else b.Transpose(signed)
-    return [b.reshape(b.cast(b.Add(signed, 128), dtypes.UINT8), *shape), scales]
-
-
-def _rows(b: Builder, blocks: Blocks, indices: TensorInfo) -> TensorInfo:
-    """Only the rows that are read are unpacked, from the bytes that a tied product reads too."""
-    packed, scales, *zeros = (b.Gather(each, indices) for each in _operands(b, blocks))
-    pairs, outer = b.constant([[byte & 15, byte >> 4] for byte in range(256)], scales.dtype), b.Shape(indices)
-
-    def unpacked(x: TensorInfo, *sizes: int) -> TensorInfo:
-        return b.reshape(b.Gather(pairs, b.cast(x, dtypes.INT32)), outer, *sizes)
-
-    middle = b.constant(8, scales.dtype)
-    if zeros:
-        middle = trailing(b, part(b, unpacked(zeros[0], 2 * zeros[0].size(-1)), -1, 0, blocks.per_row), 1)
-    rows = b.Mul(b.Sub(unpacked(packed, blocks.per_row, blocks.size), middle), trailing(b, scales, 1))
-    rows = b.reshape(rows, outer, blocks.per_row * blocks.size)
-    return rows if blocks.are_whole else part(b, rows, -1, 0, blocks.integers.shape[1])
+def _halve_the_scales(b: Builder, kernel: OperationInfo) -> None:
+    """With its optimizer off, the runtime gives zeros for constant weights beside computed scales."""
+    packed, scales = kernel.input(1), kernel.input(2).constant
+    if scales and (halved := in_half_if_exact(b, scales)).constant is None:
+        kernel.set_input(1, b.opaque("Identity", "", [packed], {}, [packed.type])[0])
+        kernel.set_input(2, halved)

@@ -3,7 +3,6 @@
 import numpy as np
 from ml_dtypes import int4
 
-from nnport.backends.signedness import INT8
 from nnport.backends.tflite.builtins import add_builtin
 from nnport.backends.tflite.weights import widened_half
 from nnport.ir import Array, Builder, Constant, OperationInfo, TensorInfo, TensorType, UGraph, dtypes
@@ -24,21 +23,21 @@ def keep_in_blocks(graph: UGraph, may_round: bool) -> None:
         if op.domain or op.output.dtype != dtypes.FLOAT32 or not 0 < len(op.output.shape or ()) < _MOST_AXES:
             continue
         b = Builder(op.graph, op.origin)
-        if op.kind == "Gather" and not op.attrs["axis"] and (blocks := _several(blocks_of(op.input(0), 0))):
+        if op.kind == "Gather" and not op.attrs["axis"] and (blocks := _if_taken(blocks_of(op.input(0), 0))):
             replace(op, _dequantized(b, blocks, op.input(1)))
-        elif op.kind != "Gather" and not op.attrs.get("transA") and (blocks := _several(of_product(op))):
+        elif op.kind != "Gather" and not op.attrs.get("transA") and (blocks := _if_taken(of_product(op))):
             replace(op, gemm_result(b, _fully_connected(b, op, blocks, may_round), op))
 
 
-def _several(blocks: Blocks | None) -> Blocks | None:
-    """One block for each row is a scale for each channel, which other kernels take."""
-    return blocks if blocks and (blocks.per_row > 1 or (blocks.bits == 4 and blocks.integers.dtype != _INT4)) else None
+def _if_taken(blocks: Blocks | None) -> Blocks | None:
+    """Other operators take a scale for each channel, but none takes uint4."""
+    return blocks if blocks and (not blocks.are_channels or blocks.integers.dtype.name == "uint4") else None
 
 
 def _fully_connected(b: Builder, op: OperationInfo, blocks: Blocks, may_round: bool) -> TensorInfo:
     options: dict[str, object] = {"keep_num_dims": op.input(0).rank != 2}
     if may_round and _has_kernel(blocks):
-        weights = b.constant(_signed(blocks.integers))
+        weights = b.constant(_storable(blocks.integers))
         qparams = QuantParams(blocks.scales, Constant.of(0, _INT4), 1, blocks.size)
         options |= {"input_quantization": (None, qparams), "asymmetric_quantize_inputs": True}
     else:
@@ -52,16 +51,17 @@ def _has_kernel(blocks: Blocks) -> bool:
     return fits_half(blocks.scales) and bool((blocks.scales.array() > 0).all())
 
 
-def _signed(integers: Constant, columns: int = 0) -> Constant:
-    """Filled up to so many columns."""
-    rows, width = integers.shape
-    low, high = dtypes.limits(integers.dtype)
+def _storable(integers: Constant, columns: int = 0) -> Constant:
+    """Filled up to so many columns. TFLite's 4 bits have a sign, so those without one are shifted."""
+    (rows, width), is_shifted = integers.shape, integers.dtype.name == "uint4"
 
-    def centred(values: Array) -> Array:
-        return np.pad(values.astype(np.int16) - (low + high + 1) // 2, [(0, 0), (0, max(columns - width, 0))])
+    def compute(values: Array) -> Array:
+        return np.pad(values.astype(np.int16) - 8 * is_shifted, [(0, 0), (0, max(columns - width, 0))])
 
-    dtype = _INT4 if dtypes.bits(integers.dtype) == 4 else INT8
-    return Constant.derived(centred, [integers], dtype, (rows, max(columns, width)), "signed")
+    if not is_shifted and columns <= width:
+        return integers
+    dtype = _INT4 if is_shifted else integers.dtype
+    return Constant.derived(compute, [integers], dtype, (rows, max(columns, width)), "storable")
 
 
 def _dequantized(b: Builder, blocks: Blocks, indices: TensorInfo | None = None) -> TensorInfo:
@@ -72,14 +72,20 @@ def _dequantized(b: Builder, blocks: Blocks, indices: TensorInfo | None = None) 
 
     def as_floats(integers: Constant) -> TensorInfo:
         integers = integers.reshaped([*blocks.scales.shape, integers.size // blocks.scales.size])
-        options = {"input_quantization": (QuantParams(Constant.of(1, np.float32), Constant.of(0, integers.dtype)),)}
+        options = {
+            "input_quantization": (
+                QuantParams(
+                    Constant.of(1, np.float32), Constant.of(128 * (integers.dtype == np.uint8), integers.dtype)
+                ),
+            )
+        }
         return picked(
             add_builtin(b, "DEQUANTIZE", [integers], [TensorType(dtypes.FLOAT32, integers.shape)], options)[0]
         )
 
     width = blocks.per_row * blocks.size
-    levels = as_floats(_signed(blocks.integers, width))
-    levels = levels if blocks.are_symmetric else b.Sub(levels, as_floats(_signed(blocks.zero_points)))
+    levels = as_floats(_storable(blocks.integers, width))
+    levels = levels if blocks.are_symmetric else b.Sub(levels, as_floats(_storable(blocks.zero_points)))
     scales = in_half_if_exact(b, blocks.scales.reshaped([*blocks.scales.shape, 1]), widened_half)
     rows = b.reshape(b.Mul(levels, picked(scales)), b.Shape(levels, end=-2), width)
     return rows if blocks.are_whole else part(b, rows, -1, 0, blocks.integers.shape[1])

@@ -101,7 +101,7 @@ class Measuring:
 
                 feeds = Search(maker, run, is_quantized=True).feeds()
         except (NnportError, NoResults) as problem:
-            bench.description = f"the float model did not run: {problem}"
+            bench.description = f"the model did not run: {problem}"
             return
         decoder = Decoder.of(self._source, ports)
         texts = self._own_texts(bench, stand_in, decoder, feeds) if decoder else []

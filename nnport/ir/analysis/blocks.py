@@ -15,6 +15,7 @@ class Blocks(NamedTuple):
     scales: Constant  # With a column for each block.
     zero_points: Constant
     size: int
+    are_channels: bool = False  # Whether the source has a scale for each row, which other kernels take.
 
     @property
     def bits(self) -> int:
@@ -53,9 +54,8 @@ def blocks_of(weights: TensorInfo, row_axis: int) -> Blocks | None:
         zeros = Constant.of(np.broadcast_to(zeros.array().reshape(()), scales.shape))
     integers = _transposed(integers) if row_axis else integers
     if not qparams.block_size:
-        return Blocks(
-            integers, *(scales.reshaped([scales.size, 1]), zeros.reshaped([zeros.size, 1])), integers.shape[1]
-        )
+        column = scales.size, 1
+        return Blocks(integers, scales.reshaped(column), zeros.reshaped(column), integers.shape[1], are_channels=True)
     scales, zeros = (_transposed(each) if row_axis else each for each in (scales, zeros))
     return Blocks(integers, scales, zeros, qparams.block_size)
 

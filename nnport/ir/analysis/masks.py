@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from nnport.ir import OperationInfo, TensorInfo, dtypes
+from nnport.ir.analysis.traversal import source_of
 from nnport.ir.analysis.values import fill_value
 from nnport.ir.ops import families
 
@@ -17,7 +18,7 @@ _DEEPEST = 12
 
 def may_hide_a_row(mask: TensorInfo) -> bool:
     """Whether a mask may leave a query no key at all."""
-    if mask.made_by("UnguardedMask"):
+    if source_of(mask, ["Expand"]).made_by("UnguardedMask"):
         return False
     if mask.constant is None:
         return may_hide_keys(mask)

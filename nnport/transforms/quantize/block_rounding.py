@@ -40,6 +40,13 @@ def fits(matrix: Array) -> bool:
     return not matrix.shape[1] % BLOCK_SIZE and 64 * float(_HALF.smallest_normal) < largest < float(_HALF.max)
 
 
+def at_least_in_half(scales: Array) -> Array:
+    """The next values of float16, where it has any that near."""
+    with np.errstate(over="ignore"):
+        above = np.nextafter(scales.astype(np.float16), np.float16(np.inf)).astype(np.float32)
+    return np.where((above < 2 * scales) | (scales == 0), above, scales)
+
+
 def best_grid(matrix: Array, dtype: DType, importance: Array | None = None) -> Grid:
     """For each block the range with the least squared error, in which a weight counts by its input's energy.
 

@@ -16,7 +16,7 @@ from nnport.transforms.quantize.bench import Bench
 from nnport.transforms.quantize.block_rounding import BLOCK_SIZE
 from nnport.transforms.quantize.copies import Copy
 from nnport.transforms.quantize.layers import Layer
-from nnport.transforms.quantize.rounding import Rounded
+from nnport.transforms.quantize.rounding import Rounded, to_nearest
 from nnport.transforms.quantize.shelf import Shelf
 from nnport.transforms.quantize.statistics import Moments
 from nnport.transforms.quantize.stretches import Flow, Stretch, Values, stretches_of
@@ -64,8 +64,12 @@ class FourBits(WeightsOnly):
         return copy.graph
 
     def nearest(self, layer: Layer) -> Rounded:
+        """The scales are values of float16, as a kernel may need one for each block."""
         if layer.weights not in self._rounded:
-            integers, scales = super().nearest(layer)
+            owner = self._owners[layer.weights]
+            matrices = owner.as_matrices(layer.weights.array())
+            largest = np.maximum(matrices.max(-1), -matrices.min(-1)).reshape(-1)
+            integers, scales = to_nearest(owner, False, block_rounding.at_least_in_half(largest / 127))
             self._rounded[layer.weights] = Rounded(self._shelf.constant(integers.array()), scales)
         return self._rounded[layer.weights]
 

@@ -62,7 +62,7 @@ def quantize(
     if mode == "int8" and bench_for is None:
         raise UsageError("int8 needs samples to calibrate on: call nnport.convert with quantize and calibration.")
     if mode == "int4" and scheme.blocks is None:
-        raise UsageError("This target has no kernels for int4. Use int8 or weights-int8.")
+        raise UsageError("int4 is not for this target. Use int8 or weights-int8.")
     if _is_quantized(graph):
         log.warning("The model is quantized already, and stays as it is. To quantize it anew, add --dequantize.")
         return None

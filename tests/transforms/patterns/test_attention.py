@@ -53,6 +53,7 @@ SPELLINGS = {
     "scaled scores": lambda q, k, v, m: (q @ k.mT / 8**0.5 + (1.0 - m[:, None, None]) * LOWEST).softmax(-1) @ v,
     "scaled on both sides": lambda q, k, v, m: ((q * 0.7) @ (k.mT * 0.7) + ~visible(m) * -1e9).softmax(-1) @ v,
     "minus infinity": lambda q, k, v, m: (q @ k.mT).masked_fill(~visible(m), -math.inf).softmax(-1) @ v,
+    "hidden queries": lambda q, k, v, m: (q @ k.mT).masked_fill(~visible(m).mT, -math.inf).softmax(-1) @ v,
     "a finite fill": lambda q, k, v, m: torch.where(visible(m) & causal(q), q @ k.mT, -1e9).softmax(-1) @ v,
     "zeroed weights": lambda q, k, v, m: (
         (q @ k.mT).masked_fill(hidden := ~visible(m), LOWEST).softmax(-1).masked_fill(hidden, 0) @ v

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -55,6 +57,15 @@ def test_the_numbers_do_not_depend_on_onnxruntimes_optimizer(tmp_path):
     nnport.convert(llama.saved(tmp_path), path := tmp_path / "m.onnx", quantize="int4", calibration=texts(4))
     plain, optimized = (load_onnx(path, optimize)(llama.feed(2, 5))[0] for optimize in (False, True))
     assert distance(plain, optimized) < 0.03
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_the_file_stays_small_through_a_second_conversion(suffix, tmp_path):
+    llama, first = Llama(layers=1), tmp_path / "first.onnx"
+    size = nnport.convert(llama.saved(tmp_path), first, quantize="int4", calibration=texts(4)).size
+    done = nnport.convert(first, second := tmp_path / f"second{suffix}")
+    assert Path(done.files[-1]).stat().st_size < (1.25 if suffix == ".tflite" else 1.02) * size
+    assert distance(*[load(path)(llama.feed(2, 5))[0] for path in (first, second)]) < 0.03
 
 
 def test_the_most_sensitive_layer_stays_in_8_bits(tmp_path):
@@ -123,6 +134,6 @@ def test_without_data_a_decoder_is_measured_on_its_own_text(mode, tmp_path):
     assert [(each.output, each.top_1 > 0.8) for each in found.agreements] == [("logits", True)]
 
 
-def test_c_has_no_kernels_for_it(tmp_path):
-    with pytest.raises(nnport.NnportError, match="no kernels for int4"):
+def test_it_is_not_for_c(tmp_path):
+    with pytest.raises(nnport.NnportError, match="int4 is not for this target"):
         nnport.convert(perceptron(), tmp_path / "m.c", quantize="int4")

@@ -136,7 +136,10 @@ def _in_blocks(b: LayerBuilder, x: TensorInfo) -> TensorInfo | None:
         stored = Constant.derived(lambda values: np.pad(values, pads), [stored], x.dtype, sizes, "pad")
     blocks = b.reshape(b.constant(stored), *sizes[:axis], -1, size, *sizes[axis + 1 :])
     scale = b.Unsqueeze(converted(b, b.op.input(1), dtype), [axis + 1])
-    zero = zero and convert(b, b.Unsqueeze(zero, [axis + 1]), dtype)
+    if zero and zero.constant and (zero.value == zero.value.flat[0]).all():
+        zero = convert(b, b.constant(zero.value.flat[0], zero.dtype), dtype) if zero.value.flat[0] else None
+    elif zero:
+        zero = convert(b, b.Unsqueeze(zero, [axis + 1]), dtype)
     weights = b.reshape(dequantized(b, blocks, scale, zero), *sizes)
     return part(b, weights, axis, 0, x.size(axis)) if missing else weights
 

@@ -62,6 +62,6 @@ def halve_block_scales(graph: UGraph) -> None:
             source_of(scaling.input(0), ("openvino.Convert", "openvino.Subtract")),
             scaling.input(1).constant,
         )
-        if scale and stored.constant and dtypes.bits(stored.dtype) == 4:
+        if scale and stored.constant and dtypes.bits(stored.dtype) <= 8 and stored.rank == len(scale.shape) == 3:
             b = Builder(scaling.graph, scaling.origin)
             scaling.set_input(1, in_half_if_exact(b, scale, lambda b, half: convert(b, half, dtypes.FLOAT32)))

@@ -40,6 +40,8 @@ def _unpacked(b: Builder, packed: TensorInfo, bits: int, shape: tuple[int, int])
         raise Unsupported("its packed weights and zero points must be constants")
     if packed.constant.size != shape[0] * -(-shape[1] * bits // 8):
         raise InvalidOperation(f"{packed.label} does not hold {shape[0]} rows of {shape[1]} values")
+    if bits == 8:
+        return b.reshape(packed, *shape)
     unpack = functools.partial(_unpack, bits=bits, shape=shape)
     flat = packed.constant.reshaped([packed.constant.size])  # So a table and a product that share it go on doing so.
     return b.constant(Constant.derived(unpack, [flat], _level_type(bits), shape, ("unpack", bits)))
