@@ -69,7 +69,7 @@ def lower(graph: UGraph, destination: Destination) -> UGraph:
 def _store_once(graph: UGraph) -> None:
     """Large weights that are read in several shapes are reshaped when the model loads."""
     b, stored = Builder(graph), dict[Constant, TensorInfo]()
-    for x in graph.constants():
+    for x in sorted(graph.constants(), key=lambda x: x.constant.steps if x.constant else 0):  # The source's shape wins.
         if x.constant and x.constant.nbytes > EAGER_BYTES and dtypes.is_native(x.dtype):
             first = stored.setdefault(x.constant.contents, x)
             if first.shape != x.shape:

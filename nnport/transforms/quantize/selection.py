@@ -75,14 +75,10 @@ def quantize(
     if not (half.names if half else layers):
         log.warning("The model has no float32 weights to quantize, and stays as it is.")
         return None
-    blocks = FourBits(graph, layers, scheme) if mode == "int4" else None
-    bench = bench_for and bench_for(graph, (lambda: blocks.build(range(len(blocks.parts)))) if blocks else graph.copy)
     quantizer: Quantizer
-    if blocks:
-        quantizer = blocks
-        if bench and bench.calibration_count:
-            blocks.calibrate(bench)
-    elif bench and mode == "int8":
+    if mode == "int4":
+        quantizer, bench = _in_four_bits(FourBits(graph, layers, scheme), bench_for)
+    elif (bench := bench_for and bench_for(graph, graph.copy)) and mode == "int8":
         quantizer = Static(graph, layers, scheme, bench, with_ports)
     else:
         quantizer = half or (Dynamic if mode == "dynamic-int8" else WeightsOnly)(graph, layers, scheme)
@@ -95,8 +91,8 @@ def quantize(
         elif not (half or outcome.all_layers):  # fp16 leaves out the constants that it would damage.
             raise NnportError(f"its error cannot be measured, as {bench.description}", f"Give --calibration. {_ANYWAY}")
     outcome.quantized = len(chosen)
-    if blocks:
-        narrow = {blocks.parts[part] for part in chosen}
+    if isinstance(quantizer, FourBits):
+        narrow = {quantizer.parts[part] for part in chosen}
         outcome.kept_in_8_bits = [layer.name for layer in layers if layer not in narrow]
     else:
         outcome.kept_in_float = [name for part, name in enumerate(quantizer.names) if part not in chosen]
@@ -106,6 +102,13 @@ def quantize(
     )
     outcome.bytes_before, outcome.bytes_after = _constant_bytes(graph), _constant_bytes(quantized)
     return quantized
+
+
+def _in_four_bits(quantizer: FourBits, bench_for: BenchMaker | None) -> tuple[FourBits, Bench | None]:
+    bench = bench_for and bench_for(quantizer.graph, lambda: quantizer.build(range(len(quantizer.parts))))
+    if bench and bench.calibration_count:
+        quantizer.calibrate(bench)
+    return quantizer, bench
 
 
 def _expand(graph: UGraph, kinds: Collection[str]) -> None:

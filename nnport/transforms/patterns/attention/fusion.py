@@ -1,6 +1,7 @@
 """softmax(query @ key.T) @ value as one Attention, and the steps around it that the operator makes needless."""
 
 import dataclasses
+import functools
 import itertools
 import math
 
@@ -66,36 +67,37 @@ def _attention(b: Builder, weights: after_softmax.Weights, value: TensorInfo, ro
     inner = [*[step.operation for step in steps], *weights.operations, *filter(None, [widening])]
     if (scores := Scores.read(b, steps, weights.zeroed)) is None or not _can_go(inner, root):
         return None
-    is_stacked = len(weights.reshapes) == 1 and stacks_heads(scores.dims, weights.reshapes[0].output, value)
-    reshapes = [] if is_stacked else weights.reshapes
-    if not set(weights.guarded) <= {logits, scores.mask} or not all(map(keeps_matrices, reshapes)):
+    operands = (source_of(each, families.SELECTIONS) for each in (scores.query, scores.key, value))
+    if any(each.made_by("DequantizeLinear") for each in operands):  # The products have integer kernels.
         return None
-    if any(
-        source_of(each, families.SELECTIONS).made_by("DequantizeLinear") for each in (scores.query, scores.key, value)
-    ):
-        return None  # The products have integer kernels, and Attention has none.
+    if not set(weights.guarded) <= {logits, scores.mask}:
+        return None
+    attend = functools.partial(_built, b, is_guarded=bool(weights.guarded or weights.zeroed), precision=logits.dtype)
+    if len(weights.reshapes) == 1 and stacks_heads(scores.dims, weights.reshapes[0].output, value):
+        y, groups = attend(*_on_one_batch(b, scores, value)), value.size(1)
+        return y and b.reshape(y, b.dim(y, 0), groups, b.Mul(b.dim(y, 2), y.size(1) // groups), b.dim(y, 3))
+    if not weights.reshapes:
+        return attend(*_on_one_batch(b, scores, value))
+    if not all(map(keeps_matrices, weights.reshapes)):
+        return None
 
-    # Where the heads are folded into the batch again, attention keeps the axes that its mask is made for.
-    last = scores.query
-    for reshape in reshapes:
-        last = regrouped(b, last, reshape)
-    if scores.query.rank > 4 and not all(scores.regroup(b, each) for each in reshapes):
+    # The heads are folded into the batch again. Attention keeps the axes that its mask is made for.
+    folded = functools.reduce(functools.partial(regrouped, b), weights.reshapes, scores.query)
+    if scores.query.rank > 4 and not all(scores.regroup(b, each) for each in weights.reshapes):
         return None
-    value = spread_like(b, value, last)
-    if reshapes:
-        are_many = last.rank == 3 and any(isinstance(dim, int) and dim > 1 for dim in scores.query.dims[:-2])
-        value = grouped_like(b, value, scores.query) if are_many or spread_like(b, last, value) is last else value
-    else:
-        scores = dataclasses.replace(scores, query=spread_like(b, last, value), key=spread_like(b, scores.key, value))
-    if not value.rank == scores.query.rank <= 4 or value.dtype != scores.query.dtype:
+    are_many = folded.rank == 3 and any(isinstance(dim, int) and dim > 1 for dim in scores.query.dims[:-2])
+    value = spread_like(b, value, folded)
+    if not are_many and spread_like(b, folded, value) is not folded:  # The weights may broadcast to the values.
         return None
-    heads = [each.dims[1] for each in (scores.key, value) if each.rank == 4]
-    if shapes.is_static(heads) and len(set(heads)) > 1:  # Only one of the two is shared by several heads.
-        return None
-    y = _built(b, scores, value, bool(weights.guarded or weights.zeroed), logits.dtype)
-    if is_stacked:
-        return b.reshape(y, b.dim(y, 0), value.size(1), b.Mul(b.dim(y, 2), y.size(1) // value.size(1)), b.dim(y, 3))
-    return grouped_like(b, y, last) if reshapes else y
+    y = attend(scores, grouped_like(b, value, scores.query))
+    return y and grouped_like(b, y, folded)
+
+
+def _on_one_batch(b: Builder, scores: Scores, value: TensorInfo) -> tuple[Scores, TensorInfo]:
+    """Products broadcast, and Attention does not."""
+    value = spread_like(b, value, scores.query)
+    query, key = (spread_like(b, each, value) for each in (scores.query, scores.key))
+    return dataclasses.replace(scores, query=query, key=key), value
 
 
 def _can_go(inner: list[OperationInfo], root: OperationInfo) -> bool:
@@ -108,8 +110,14 @@ def _is_about_the_mask(step: OperationInfo) -> bool:
     return not dtypes.is_float(step.output.dtype) and step.kind != "IsNaN"
 
 
-def _built(b: Builder, scores: Scores, value: TensorInfo, is_guarded: bool, precision: dtypes.DType) -> TensorInfo:
+def _built(
+    b: Builder, scores: Scores, value: TensorInfo, is_guarded: bool, precision: dtypes.DType
+) -> TensorInfo | None:
     query, key, mask = scores.query, scores.key, scores.mask
+    if not value.rank == query.rank <= 4 or value.dtype != query.dtype:
+        return None
+    if shapes.is_static(groups := (key.dims[-3], value.dims[-3])) and query.rank == 4 and groups[0] != groups[1]:
+        return None
     if mask is not None:
         mask = b.Unsqueeze(mask, [1]) if mask.rank == query.rank == 3 else with_rank(b, mask, 2)
         mask = covering(b, mask if is_guarded or not may_hide_a_row(mask) else b.UnguardedMask(mask), key)
