@@ -7,7 +7,8 @@ import numpy as np
 from nnport.ir import Array, OperationInfo
 from nnport.ir.analysis.quantization import dequantizer_of
 
-VNNI, NO_VNNI, NO_AVX512 = "x86 with VNNI", "x86 without VNNI", "x86 without AVX-512"
+VNNI, NO_VNNI = "x86 with VNNI", "x86 without VNNI"
+AVX512, NO_AVX512 = "x86 with AVX-512", "x86 without AVX-512"
 LARGEST_PAIR = 128  # Times an activation of 255, this is the most that fits.
 NO_PAIRS = np.zeros((2, 0), int)
 

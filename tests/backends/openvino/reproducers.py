@@ -294,6 +294,9 @@ REPRODUCERS = {
         w=ints(5, 5, 1, 1, dtype=np.int8),
         scale=0.034,
     ),
+    "stride_over_one_column": case(
+        "g (float[1, 1, 9, 3] x) => (float[1, 8, 7, 1] y) { y = Conv<strides = [1, 2]>(x, w) }", w=floats(8, 1, 3, 3)
+    ),
     "gather_from_quantized_table": case(
         "g (int64[3] at) => (float[3, 16] y) { k = DequantizeLinear<axis = 1>(w, scales) y = Gather(k, at) }",
         w=ints(16, 16, dtype=np.int8),

@@ -10,8 +10,9 @@ from nnport.backends.openvino.layers import LayerBuilder
 from nnport.backends.openvino.neighbours import before_chain, consumers_through, is_constant, is_made_by, post_ops
 from nnport.backends.openvino.workarounds.remedies import barrier_after, barrier_before, on_layers, on_operators
 from nnport.ir import Builder, OperationInfo, TensorInfo, UGraph, dtypes, shapes
+from nnport.ir.ops import windows
 from nnport.ir.ops.expansions.pooling import flat_indices
-from nnport.ir.ops.steps import same_pads
+from nnport.ir.ops.steps import part, same_pads
 from nnport.ir.rewriting import Replacement
 
 _FORWARD = ("Convolution", "GroupConvolution")
@@ -33,6 +34,20 @@ def padded_thin_convolution(b: Builder, op: OperationInfo) -> Replacement:
     """A convolution of one element of one channel reads data where there is padding."""
     is_padded = neighbours.is_thin(op.input(1)) and any(op.attrs.get("pads", ()))
     return b.Conv(_padded(b, op)[0], *op.inputs[1:], group=op.attrs["group"]) if is_padded else None
+
+
+@on_operators("Conv", processor=x86.AVX512)
+def stride_over_one_column(b: Builder, op: OperationInfo) -> Replacement:
+    """A convolution of one channel that gives one column takes the wrong rows, if only its columns have a stride."""
+    x, attrs = op.input(0), op.attrs
+    if (x.shape or ())[1:2] != (1,) or (op.output.shape or ())[3:] != (1,) or "pads" not in attrs:
+        return None
+    (top, left, bottom, _), (down, across) = attrs["pads"], attrs["strides"]
+    reach = windows.extents(attrs)[1] - left
+    if down > 1 or across == 1 or reach < 1 or not isinstance(x.dims[3], int):
+        return None
+    pads = top, left, bottom, max(reach - x.size(3), 0)
+    return b.repeat(op, [part(b, x, 3, 0, reach), *op.inputs[1:]], pads=pads, strides=(1, 1))
 
 
 def _padded(b: Builder, conv: OperationInfo) -> tuple[TensorInfo, list[int]]:
