@@ -14,6 +14,8 @@ from nnport.converter.results import Fault, OutputCheck, Verification, counted, 
 from nnport.converter.verification import branches, comparison, coverage, randomness
 from nnport.converter.verification.stretches import Stretches
 from nnport.converter.verification.trial import Trial, column, failure_in
+from nnport.errors import NnportError
+from nnport.ir import Array
 from nnport.runtimes.runtime import Feed
 from nnport.runtimes.workers import Results
 from nnport.transforms.quantize.outcome import MOST_ERROR
@@ -71,12 +73,22 @@ class Verdict:
         run = functools.partial(self.reference.run, most_memory=maker.most_memory)
         search = Search(maker, run, is_quantized=self.reference.options.quantize is not None)
         feeds = search.feeds()
+        if self.reference.options.quantize == "int4" and (
+            decoder := Decoder.of(self.reference.graph, self.trial.ports)
+        ):
+            feeds = decoder.own_texts(feeds, self.reference.transformed, self._continued) or feeds
         if self._branches and (unreached := self._unreached(feeds)):
             further = [case.feed for case in search.further()]
             for feed, reached in zip(further, self._branches.reached_by(further)):
                 feeds += [feed] * bool(reached.intersection(unreached))
                 unreached = [branch for branch in unreached if branch not in reached]
         return feeds
+
+    def _continued(self, feed: Feed) -> list[Array]:
+        (results,) = self.reference.run([feed])
+        if isinstance(results, str):
+            raise NnportError(results)
+        return [results[output.name] for output in self.reference.transformed.plain_outputs]
 
     def _plain(self, feeds: list[Feed]) -> list[Feed]:
         """With only the converted model's inputs."""
@@ -136,7 +148,7 @@ class Verdict:
         outcome, is_generated = self.outcome, self.data is None
         runs = f"on {counted(len(self.trial.feeds), 'generated input' if is_generated else 'given input')}"
         is_wrong = wrong or any(check.status == "failed" for check in outcome.outputs)
-        if is_wrong and is_generated and self.reference.options.quantize == "int8":
+        if is_wrong and is_generated and self.reference.options.quantize in ("int8", "int4"):
             self._doubt(f"the error is large {runs}, which the model was not calibrated for. {ASK_FOR_DATA}")
         elif is_wrong:
             outcome.reason = f"{outcome.target_runtime} computes something else than {outcome.source_runtime} {runs}."
