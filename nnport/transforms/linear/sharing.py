@@ -43,8 +43,11 @@ def _fingerprint(stored: Constant) -> bytes:
 
 
 def _are_transposes(left: TensorInfo, right: TensorInfo) -> bool:
-    found = left.sizes == right.sizes[::-1] and left.constant != right.constant
-    found = found and all(map(np.array_equal, left.value, right.value.T))
+    if left.sizes != right.sizes[::-1] or left.constant == right.constant:
+        return False
+    rows, columns = left.value, right.value.T
+    is_one_memory = rows.__array_interface__ == columns.__array_interface__  # Then nothing has to be read.
+    found = is_one_memory or all(map(np.array_equal, rows, columns))
     for constant in filter(None, (left.constant, right.constant)):
         constant.release()
     return found
