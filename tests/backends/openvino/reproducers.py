@@ -366,6 +366,12 @@ REPRODUCERS = {
         none=[0],
         two=2,
     ),
+    "infinite_double": case(
+        """g (float[2] x, bool[2] c) => (float[2] y) {
+            d = Cast<to = 11>(x) e = Exp(d) w = Where(c, e, hidden) y = Cast<to = 1>(w) }""",
+        hidden=np.float64(-np.inf),
+        feeds=[[np.float32([3, -2]), np.array([True, False])]],
+    ),
     "zero_parameter": case("g (float[9] x) => (float[9] y) { y = HardSigmoid<beta = 0.0>(x) }"),
     "remainder_by_infinity": case(
         "g (float[2] x, float[2] u) => (float[2] y) { y = Mod<fmod = 1>(x, u) }",

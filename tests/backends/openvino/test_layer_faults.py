@@ -167,6 +167,13 @@ def test_a_scattered_mean_of_integers_is_rounded_down(tmp_path):
     assert load(path)({"x": np.int32([-2, 8, 9]), "u": np.int32([-3, -3, 5])})[0].tolist() == [-3, 6, 9]
 
 
+def test_a_float64_filling_stays_infinite():
+    text = """g (float[N] x) => (float[N] y) {
+        s = Shape(x) f = ConstantOfShape<value = double[1] {-inf}>(s) d = Cast<to = 11>(x)
+        a = Add(d, f) y = Cast<to = 1>(a) }"""
+    check(onnx_model(text), [floats(3)])
+
+
 @pytest.mark.parametrize("test", ["IsNaN", "IsInf", "IsInf<detect_negative = 0>", "IsInf<detect_positive = 0>"])
 def test_a_value_survives_being_tested(test):
     text = f"g (float[40] x) => (bool[40] found, float[40] y) {{ t = Neg(x) found = {test}(t) y = Where(found, x, t) }}"
