@@ -40,6 +40,7 @@ def lower(graph: UGraph, destination: Destination) -> UGraph:
     halve_block_scales(graph)
     keep_state_in_variables(graph)
     work_around(graph, destination, "state")
+    work_around(graph, destination, "precision")
     separate_outputs(graph)
     return graph
 

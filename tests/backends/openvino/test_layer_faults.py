@@ -174,6 +174,29 @@ def test_a_float64_filling_stays_infinite():
     check(onnx_model(text), [floats(3)])
 
 
+@pytest.mark.parametrize(
+    "step",
+    [
+        "a = If(c) <then_branch = t () => (double[2] r) { r = Identity(k) },"
+        " else_branch = e () => (double[2] q) { q = Neg(d) }>",
+        "a = Loop(n, , k) <body = b (int64 i, bool go, double[2] m) => (bool on, double[2] r) {"
+        " on = Identity(go) r = Add(m, d) }>",
+    ],
+    ids=["If", "Loop"],
+)
+def test_a_float64_infinity_passes_through_control_flow(step):
+    text = f"g (float[2] x, int64 n, bool c) => (float[2] y) {{ d = Cast<to = 11>(x) {step} y = Cast<to = 1>(a) }}"
+    check(onnx_model(text, k=np.float64([-np.inf, 1])), [floats(2), np.array(2), np.array(True)])
+
+
+def test_float64_ports_stay_beside_an_infinity(tmp_path):
+    text = """g (double[2] x) => (double[2] y, double[2] z, double[2] same) {
+        y = Max(x, k) z = Identity(y) same = Identity(x) }"""
+    nnport.convert(onnx_model(text, k=np.float64([-np.inf, 1])), path := tmp_path / "model.xml")
+    results = load(path)({"x": np.float64([-3, 0.1])})
+    assert [(each.dtype, each.tolist()) for each in results] == [(float, [-3, 1]), (float, [-3, 1]), (float, [-3, 0.1])]
+
+
 @pytest.mark.parametrize("test", ["IsNaN", "IsInf", "IsInf<detect_negative = 0>", "IsInf<detect_positive = 0>"])
 def test_a_value_survives_being_tested(test):
     text = f"g (float[40] x) => (bool[40] found, float[40] y) {{ t = Neg(x) found = {test}(t) y = Where(found, x, t) }}"

@@ -119,7 +119,7 @@ def tile(b: LayerBuilder, x: TensorInfo, repeats: TensorInfo) -> TensorInfo:
 
 @maps("ConstantOfShape")
 def constant_of_shape(b: LayerBuilder, target: TensorInfo, *, value: Constant | None = None) -> TensorInfo:
-    return b.Expand(b.constant(0.0 if value is None else value.reshaped(())), target)
+    return expand(b, b.constant(0.0 if value is None else value.reshaped(())), target)
 
 
 @maps("Range")

@@ -20,16 +20,6 @@ def empty_results(b: Builder, op: OperationInfo) -> Replacement:
     return [b.constant(np.empty(y.sizes, y.dtype)) for y in op.outputs] if is_empty and op.domain != DOMAIN else None
 
 
-@on_operators()
-def infinite_double(b: Builder, op: OperationInfo) -> Replacement:
-    """An infinity in a float64 constant becomes the largest float32."""
-    doubles = [x for x in op.reads() if x.dtype == dtypes.FLOAT64]
-    if op.domain == DOMAIN or op.subgraphs or not any(x.constant and np.isinf(x.value).any() for x in doubles):
-        return None
-    singles = [b.cast(x, dtypes.FLOAT32) if x and x in doubles else x for x in op.inputs]
-    return [b.cast(y, old.dtype) for y, old in zip(b.repeat(op, singles), op.outputs)]
-
-
 @on_operators("HardSigmoid", "Selu")
 def zero_parameter(b: Builder, op: OperationInfo) -> Replacement:
     """An activation's parameter of 0 is replaced by its default."""
