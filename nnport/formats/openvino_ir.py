@@ -1,7 +1,10 @@
-"""OpenVINO's names for element types, and the version in which each layer is written."""
+"""The vocabulary of OpenVINO IR: its names for element types and layers, and the opsets of those."""
 
 from nnport.errors import Unsupported
 from nnport.ir import TensorInfo, dtypes
+
+DOMAIN = "openvino"
+NEWEST_OPSET = 17  # The last whose layers are known to mean what nnport takes them for.
 
 # By numpy's name: how an attribute spells the type, and how a port does.
 ELEMENT_TYPES = {
@@ -26,6 +29,11 @@ ELEMENT_TYPES = {
     "uint64": ("u64", "U64"),
     "object_": ("string", "STRING"),
 }
+
+_SAME_NAME = "Abs Acos Acosh Asin Asinh Atan Atanh Cos Cosh Erf Exp Log Mish Sigmoid Sign Sin Sinh Sqrt Tan Tanh"
+# The core operators of one input, each with the layer that means the same.
+ONE_TO_ONE = {name: name for name in _SAME_NAME.split()}
+ONE_TO_ONE |= {"HardSwish": "HSwish", "Softplus": "SoftPlus", "Softsign": "SoftSign"}
 
 _LAYERS_BY_OPSET = {
     1: """

@@ -41,7 +41,7 @@ class Parser:
         raise NnportError(f"The {self.name} frontend reads only files.")
 
 
-LIBRARIES = ("onnx", "pytorch", "tensorflow", "tflite")  # The built-in formats that have operators of their own.
+LIBRARIES = ("onnx", "openvino", "pytorch", "tensorflow", "tflite")  # The built-in formats with their own operators.
 INFER_THEIR_INPUTS = ("tensorflow",)  # Their files declare none, so the parser takes each placeholder for one.
 # A format's package registers it and imports the rest on use, so that one format does not pay for the others.
 _FORMATS = [f"nnport.frontends.{name}" for name in (*LIBRARIES, "pickle", "txt")]

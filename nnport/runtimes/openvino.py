@@ -2,8 +2,9 @@
 
 import json
 import sys
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from nnport.formats.openvino_state import BEAM_INPUT, CACHES_KEY
 from nnport.runtimes.runtime import Feed, Interface, Port, Runtime
@@ -14,6 +15,9 @@ _UNOPTIMIZED = {"LP_TRANSFORMS_MODE": False, "SNIPPETS_MODE": "DISABLE"}
 class OpenVino(Runtime):
     title, module, package = "OpenVINO", "openvino", "openvino"
 
+    # Left alone, the plugin computes every model in bfloat16 where the processor can.
+    settings: ClassVar[Mapping[str, Any]] = {"INFERENCE_PRECISION_HINT": "f32"}
+
     def load(self, path: Path) -> None:
         sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
         import openvino as ov
@@ -21,6 +25,9 @@ class OpenVino(Runtime):
         self._core = ov.Core()
         self._model = self._core.read_model(path)
         self._requests: dict[tuple[int, ...], Any] = {}  # By the inputs' ranks, which the plugin has to know.
+        self._find_ports()
+
+    def _find_ports(self) -> None:
         self._inputs, self._outputs = _ports(self._model.inputs), _ports(self._model.outputs)
         place = ["nnport", CACHES_KEY]
         has_caches = self._model.has_rt_info(place)
@@ -53,8 +60,11 @@ class OpenVino(Runtime):
                 for each in () if kind in ("Assign", "Parameter", "ReadValue", "Result") else layer.outputs():
                     readers = {reader.get_node().get_type_name() for reader in each.get_target_inputs()}
                     if readers and not readers & {"Assign", "Result"} and _can_be_a_port(each):
-                        found[min(each.get_names(), default=f"#{place}:{each.get_index()}")] = each
+                        found[self._name(each, place)] = each
         return found
+
+    def _name(self, tensor: Any, place: int) -> str:
+        return min(tensor.get_names(), default=f"#{place}:{tensor.get_index()}")
 
     def compile(self, ranks: tuple[int, ...] = ()) -> Any:
         import openvino as ov
@@ -63,9 +73,7 @@ class OpenVino(Runtime):
         for each, rank in zip(ranked.inputs, ranks):
             if each.partial_shape.rank.is_dynamic:
                 ranked.reshape({each: ov.PartialShape([-1] * rank)})
-        # Left alone, the plugin computes every model in bfloat16 where the processor can.
-        settings = {"INFERENCE_PRECISION_HINT": "f32"} | (_UNOPTIMIZED if self.job.is_plain else {})
-        return self._core.compile_model(ranked, "CPU", settings)
+        return self._core.compile_model(ranked, "CPU", {**self.settings, **(_UNOPTIMIZED if self.job.is_plain else {})})
 
     def run(self, feed: Feed) -> Feed:
         """A cache that is kept as state may be fed as in the source, and is then given back as there."""

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 from nnport.backends.openvino.tables import MAPPINGS, WORKAROUNDS
 from nnport.backends.target import Destination, Option, Target
-from nnport.errors import NnportError
 from nnport.runtimes.openvino import OpenVino
 
 if TYPE_CHECKING:
@@ -47,16 +46,6 @@ def _write(graph: UGraph, path: Path) -> None:
     write_document(graph, path)
 
 
-def _read_metadata(path: Path) -> dict[str, str]:
-    from xml.etree import ElementTree
-
-    try:
-        entries = ElementTree.parse(path).iterfind("rt_info/nnport/*")
-    except ElementTree.ParseError as failure:
-        raise NnportError(f"{path} is not well-formed XML: {failure}.") from None
-    return {entry.get("name", entry.tag): entry.get("value", "") for entry in entries}
-
-
 TARGET = Target(
     "openvino",
     (".xml",),
@@ -69,7 +58,6 @@ TARGET = Target(
     workarounds=WORKAROUNDS,
     runtime=OpenVino,
     owns=_owns,
-    read_metadata=_read_metadata,
     edit=_edit,
     lower=_lower,
 )

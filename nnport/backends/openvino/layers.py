@@ -13,7 +13,6 @@ from nnport.errors import Unsupported
 from nnport.formats import openvino_ir
 from nnport.ir import Builder, Operand, OperationInfo, TensorInfo, TensorType, dtypes
 
-DOMAIN = "openvino"
 maps = MAPPINGS.register
 
 
@@ -43,7 +42,7 @@ def add_layer(
     b: Builder, kind: str, inputs: Sequence[Operand], types: Sequence[TensorType], attrs: dict[str, Any]
 ) -> list[TensorInfo]:
     tensors = [each if isinstance(each, TensorInfo) else b.constant(each) for each in inputs if each is not None]
-    results = b.opaque(kind, DOMAIN, tensors, attrs, types)
+    results = b.opaque(kind, openvino_ir.DOMAIN, tensors, attrs, types)
     for tensor in (*tensors, *results):
         openvino_ir.check_type(tensor)
         if tensor.dtype == dtypes.STRING and kind not in openvino_ir.ON_STRINGS:

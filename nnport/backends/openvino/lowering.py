@@ -1,7 +1,7 @@
 """The steps that turn a core graph, in place, into a graph of OpenVINO's layers."""
 
 from nnport.backends.lowering import UNTYPED, Lowering, Way, check_interface, refusal, stay, step_aside, work_around
-from nnport.backends.openvino.layers import DOMAIN, LayerBuilder
+from nnport.backends.openvino.layers import LayerBuilder
 from nnport.backends.openvino.mappings.weights import halve_block_scales
 from nnport.backends.openvino.narrowing import refuse_lossy_inputs, unbounded_inputs
 from nnport.backends.openvino.outputs import separate_outputs
@@ -54,7 +54,7 @@ class _ToLayers(Lowering):
     def ways(self, op: OperationInfo) -> list[Way]:
         if op.kind == "Identity":
             return [step_aside]
-        if op.domain == DOMAIN:
+        if op.domain == openvino_ir.DOMAIN:
             return [self.work_around, stay]
         ways = super().ways(op)
         if len(ways) > 1 and any(tensor.dtype == dtypes.UNKNOWN for tensor in op.reads()):

@@ -3,17 +3,7 @@
 from nnport.backends.openvino.layers import LayerBuilder, map_directly, maps
 from nnport.ir import TensorInfo, dtypes
 
-map_directly({
-    "Elu": "Elu",
-    "HardSwish": "HSwish",
-    "LogSoftmax": "LogSoftmax",
-    "Mish": "Mish",
-    "Sigmoid": "Sigmoid",
-    "Softmax": "SoftMax",
-    "Softplus": "SoftPlus",
-    "Softsign": "SoftSign",
-    "Tanh": "Tanh",
-})  # fmt: skip
+map_directly({"Elu": "Elu", "LogSoftmax": "LogSoftmax", "Softmax": "SoftMax"})
 
 
 @maps("Relu")

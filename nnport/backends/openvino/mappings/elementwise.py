@@ -4,14 +4,12 @@ import numpy as np
 
 from nnport.backends.openvino.layers import LayerBuilder, map_directly, maps, scalar_value
 from nnport.errors import Unsupported
+from nnport.formats.openvino_ir import ONE_TO_ONE
 from nnport.ir import DType, TensorInfo, dtypes
 from nnport.ir.analysis.operands import sole_producer
 from nnport.ir.ops.registry import expand
 
-_SAME_NAME = """
-    Abs Acos Acosh Asin Asinh Atan Atanh BitwiseNot Cos Cosh Equal Erf Exp Floor Less Log Sign Sin Sinh Sqrt Tan
-"""
-map_directly({name: name for name in _SAME_NAME.split()})
+map_directly(ONE_TO_ONE | {name: name for name in ("BitwiseNot", "Equal", "Floor", "Less")})
 map_directly({
     "And": "LogicalAnd",
     "Ceil": "Ceiling",

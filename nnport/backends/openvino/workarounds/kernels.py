@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from nnport.backends.openvino.layers import DOMAIN, LayerBuilder, scalar_value
+from nnport.backends.openvino.layers import LayerBuilder, scalar_value
 from nnport.backends.openvino.mappings.arithmetic import modulo
 from nnport.backends.openvino.workarounds.remedies import on_layers, on_operators
+from nnport.formats.openvino_ir import DOMAIN
 from nnport.ir import Builder, OperationInfo, TensorInfo, UGraph, dtypes, shapes
 from nnport.ir.ops.registry import expand_operation
 from nnport.ir.ops.steps import END

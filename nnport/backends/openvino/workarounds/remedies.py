@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from nnport.backends.openvino.layers import DOMAIN, add_layer
+from nnport.backends.openvino.layers import add_layer
 from nnport.backends.openvino.tables import WORKAROUNDS
 from nnport.backends.workarounds import F
+from nnport.formats.openvino_ir import DOMAIN
 from nnport.ir import Builder, OperationInfo, TensorInfo
 
 on_operators = WORKAROUNDS.record  # For core operators, before they are mapped.

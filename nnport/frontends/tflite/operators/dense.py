@@ -3,9 +3,10 @@
 import numpy as np
 
 from nnport.errors import Unsupported
+from nnport.frontends.lowering.borrowing import tensorflow
 from nnport.frontends.lowering.convolution import flat_bias
 from nnport.frontends.tflite import quantization
-from nnport.frontends.tflite.operators.shared import lowers, tensorflow
+from nnport.frontends.tflite.operators.shared import lowers
 from nnport.frontends.tflite.weights import of_embedding
 from nnport.ir import Builder, OperationInfo, TensorInfo, dtypes, shapes
 from nnport.ir.analysis.quantization import QuantParams

@@ -3,8 +3,9 @@
 from collections.abc import Callable
 
 from nnport.errors import InvalidOperation
+from nnport.frontends.lowering.borrowing import tensorflow
 from nnport.frontends.tflite.activations import RANGES, activate
-from nnport.frontends.tflite.operators.shared import lowers, tensorflow
+from nnport.frontends.tflite.operators.shared import lowers
 from nnport.ir import Builder, OperationInfo, TensorInfo, dtypes
 
 

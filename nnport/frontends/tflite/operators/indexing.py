@@ -2,9 +2,10 @@
 
 from typing import Any
 
+from nnport.frontends.lowering.borrowing import tensorflow
 from nnport.frontends.lowering.vectors import entries
 from nnport.frontends.tflite import quantization
-from nnport.frontends.tflite.operators.shared import lowers, tensorflow
+from nnport.frontends.tflite.operators.shared import lowers
 from nnport.ir import Builder, OperationInfo, TensorInfo, dtypes, shapes
 from nnport.ir.ops.steps import count_to, scalar, trailing
 

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 from nnport.errors import InvalidOperation
+from nnport.frontends.lowering.borrowing import tensorflow
 from nnport.frontends.registry import lowerings
 from nnport.ir import Builder, OperationInfo, dtypes
-from nnport.ir.calling import keywords_for
 
 lowers = lowerings("tflite").register
 
@@ -54,12 +54,6 @@ _TYPED_BY_OPTION = {
     "ARG_MIN": ("ArgMin", "output_type"),
     "SHAPE": ("Shape", "out_type"),
 }
-
-
-def tensorflow(b: Builder, op_type: str, /, *inputs: Any, **attrs: Any) -> Any:
-    """Lower as TensorFlow's operator, which takes the attributes that it knows."""
-    function = lowerings("tensorflow")[op_type]
-    return function(b, *inputs, **keywords_for(function, attrs))
 
 
 def _like(op_type: str, type_attribute: str | None = None) -> Callable[..., Any]:

@@ -7,9 +7,10 @@ one sizes its result and copies into it by separate rules, and where they disagr
 from typing import Any, NamedTuple
 
 from nnport.errors import InvalidOperation, Unsupported
+from nnport.frontends.lowering.borrowing import tensorflow
 from nnport.frontends.lowering.vectors import Entry, entries
 from nnport.frontends.tflite import quantization
-from nnport.frontends.tflite.operators.shared import lowers, tensorflow
+from nnport.frontends.tflite.operators.shared import lowers
 from nnport.ir import Builder, OperationInfo, TensorInfo, dtypes
 
 _MASKS = ("begin", "end", "ellipsis", "new_axis", "shrink_axis")

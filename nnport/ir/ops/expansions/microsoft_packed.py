@@ -14,7 +14,7 @@ from nnport.ir.ops.steps import part, plus, refuse, trailing
 
 # What the 16 codes of bitsandbytes stand for: a 4-bit float, and quantiles of the normal distribution.
 _FP4 = [sign * each / 12 for sign in (1, -1) for each in (0, 1 / 16, 8, 12, 4, 6, 2, 3)]
-_NF4 = [
+NORMAL_FLOATS = [
     -1.0, -0.6961928, -0.52507305, -0.39491749, -0.28444138, -0.18477343, -0.09105004, 0.0,
     0.0795803, 0.1609302, 0.2461123, 0.33791524, 0.44070983, 0.562617, 0.72295684, 1.0,
 ]  # fmt: skip
@@ -92,7 +92,7 @@ def matmul_by_codes(
     training_mode: int = 0,  # It only concerns gradients.
 ) -> TensorInfo:
     """Each byte looks up two weights, the one in its high bits first. The blocks run on from row to row."""
-    values = {0: _FP4, 1: _NF4}[quant_type]
+    values = {0: _FP4, 1: NORMAL_FLOATS}[quant_type]
     pairs = b.constant([[high, low] for high in values for low in values], x.dtype)
     weights = b.reshape(b.Gather(pairs, b.cast(packed, dtypes.INT32)), -1)
     if missing := scales.size(0) * block_size - weights.size(0):
