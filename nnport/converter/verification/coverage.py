@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator
 
 from nnport.ir import OperationInfo, TensorInfo, UGraph, dtypes
-from nnport.ir.analysis.quantization import nearest_qparams
+from nnport.ir.analysis.quantization import as_stored, nearest_qparams
 from nnport.ir.analysis.traversal import upstream, uses_through
 from nnport.ir.ops import families
 from nnport.ir.search import reachable
@@ -89,13 +89,19 @@ def _ends_a_stretch(tensor: TensorInfo) -> bool:
 
 
 def _holds_new_numbers(tensor: TensorInfo) -> bool:
-    if tensor.container or tensor.made_by("DequantizeLinear", "Identity", *families.RESHAPES, *families.RANDOM):
+    if dequantize := tensor.made_by("DequantizeLinear"):  # Where the source has one operator for both steps.
+        return dequantize.input(0).made_by("QuantizeLinear") is not None and not dequantize.input(0).name
+    if tensor.container or tensor.made_by("Identity", *families.RESHAPES, *families.RANDOM):
         return False
     return not _is_about_to_be_quantized(tensor) if dtypes.is_float(tensor.dtype) else bool(nearest_qparams(tensor))
 
 
 def _is_about_to_be_quantized(tensor: TensorInfo) -> bool:
-    return all(
-        user.kind == "QuantizeLinear" or (user.kind in ("Clip", "Relu") and _is_about_to_be_quantized(user.output))
-        for user in tensor.consumers
-    )
+    """An integer kernel takes in a bias and a clamp, so a runtime may have no such tensor."""
+
+    def is_taken_in(user: OperationInfo) -> bool:
+        is_bias = user.kind == "Add" and is_layer_result and any(as_stored(each).constant for each in user.reads())
+        return (is_bias or user.kind in ("Clip", "Relu")) and _is_about_to_be_quantized(user.output)
+
+    is_layer_result = tensor.made_by(*families.PRODUCTS) is not None
+    return all(user.kind == "QuantizeLinear" or is_taken_in(user) for user in tensor.consumers)
