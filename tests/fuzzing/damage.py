@@ -8,6 +8,7 @@ import pickle
 import re
 import shutil
 import zipfile
+from xml.etree import ElementTree
 
 import flatbuffers
 import numpy as np
@@ -28,6 +29,8 @@ def damaged_copy(model, folder, random):
     copy = folder / model.name
     (shutil.copytree if model.is_dir() else shutil.copyfile)(model, copy)
     files = [copy / "saved_model.pb"] * 2 + sorted(copy.glob("variables/*")) if model.is_dir() else [copy]
+    if model.suffix == ".xml":
+        files = [copy] * 9 + [shutil.copyfile(model.with_suffix(".bin"), copy.with_suffix(".bin"))]
     file = random.choice(files)
     by_structure = BY_STRUCTURE.get(file.name) or BY_STRUCTURE.get(file.suffix)
     damage = by_structure if by_structure and random.random() < 0.75 else _bytes
@@ -118,6 +121,19 @@ def _flatbuffer(data, random):
     return bytes(builder.Output())
 
 
+def _layers(data, random):
+    net = ElementTree.fromstring(data)
+    places = [(element, name) for element in net.iter() for name in element.attrib]
+    for element, name in random.sample(places, random.randint(1, 3)):
+        others = [other.get(name) for other, key in places if key == name and key in other.attrib]
+        items = element.get(name).split(",")
+        items[random.randrange(len(items))] = str(random.choice(NUMBERS + FLOATS))
+        element.set(name, random.choice([random.choice(others), ",".join(items), ",".join(items[1:])]))
+        if random.random() < 0.1:
+            del element.attrib[name]
+    return ElementTree.tostring(net)
+
+
 class _Stored:
     """Pickles as a graph with this data does."""
 
@@ -166,6 +182,7 @@ BY_STRUCTURE = {
     ".pb": functools.partial(_proto, GraphDef),
     ".onnx": functools.partial(_proto, onnx.ModelProto),
     ".tflite": _flatbuffer,
+    ".xml": _layers,
     ".pt2": _program,
     ".pkl": _stored_graph,
     **dict.fromkeys([".pbtxt", ".onnxtxt", ".txt"], _words),

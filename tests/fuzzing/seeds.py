@@ -9,7 +9,7 @@ import nnport
 from tests.frontends.pytorch.exports import Calling, archive
 from tests.harness import floats, onnx_model, tf_graph
 
-PARSERS = ("graphdef", "pbtxt", "saved_model", "tflite", "onnx", "pt2", "pickle", "txt")
+PARSERS = ("graphdef", "pbtxt", "saved_model", "tflite", "onnx", "openvino", "pt2", "pickle", "txt")
 ONNX = {
     "layers": """g (float[N,2,6,6] x) => (float[N,3] y) {
         c = Conv<pads=[1,1,1,1], group=2, dilations=[1,1]>(x, w, bias) n = BatchNormalization(c, one, bias, bias, one)
@@ -118,6 +118,9 @@ def write_all(folder):
         "txt": written(".txt", ["# Weights\nw [[1, 2.5], [-3, 4e2]]\nflag True\nnames ('a', 'b')\nn 7\n"]),
     }
     found["onnx"] += written(".onnxtxt", list(map(onnx.printer.to_text, models)))
+    found["openvino"] = [folder / f"{number}.xml" for number in range(4)]
+    for source, path in zip([*found["onnx"][:2], found["tflite"][1], *found["saved_model"]], found["openvino"]):
+        nnport.convert(source, path)
     graphs = [
         read(found[name][1]) for name in ("graphdef", "tflite", "onnx") for read in (nnport.parse, nnport.legalize)
     ]

@@ -40,7 +40,8 @@ class Probe:
         outputs = self._model.outputs.keys()
         ours = _columns(self.expected, [*outputs, *tensors])
         floats = {name for name, values in ours.items() if dtypes.is_float(values[0].dtype)}
-        qparams = {name: each for name in ours.keys() - floats if (each := nearest_qparams(tensors[name]))}
+        stepped = [name for name in ours if name not in floats or tensors[name].made_by("DequantizeLinear")]
+        qparams = {name: each for name in stepped if (each := nearest_qparams(tensors[name]))}
         numbers = {name: values for name, values in ours.items() if name in floats or name in qparams}
         pairs = twins.find(numbers, qparams, _columns(self.found, [*outputs, *self._model.inner]))
         self.twins = {twin.source: twin for twin in pairs if twin.source not in outputs and twin.name not in outputs}

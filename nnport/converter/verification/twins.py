@@ -74,11 +74,13 @@ def find(
 
     nearest: dict[str, tuple[float, Twin]] = {}  # By the converted model's name.
     for source, values in sources.items():
-        own, found = qparams.get(source), []
+        grid, found = qparams.get(source), []
+        own = None if dtypes.is_float(values[0].dtype) else grid
         for key in (key for key in groups if key[0] == _sizes(values)):
             if own or dtypes.is_float(samples[key].dtype):
                 theirs = _in_units(samples[key], values[0].dtype, own).astype(np.float64)
-                penalties = _OFF_THE_GRID * (np.abs(theirs - np.rint(theirs)).max(1) > 0.05) if own else 0
+                steps = theirs / grid.scalars[0] if grid and not own else theirs
+                penalties = _OFF_THE_GRID * (np.abs(steps - np.rint(steps)).max(1) > 0.05) if grid else 0
                 for perm in _layouts(values, key[2]):
                     distances = _distances(theirs, _sample([v if perm is None else v.transpose(perm) for v in values]))
                     distances = np.where(distances < _FARTHEST, distances + penalties, np.inf)

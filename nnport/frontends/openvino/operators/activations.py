@@ -44,8 +44,9 @@ def hard_sigmoid(b: Builder, x: TensorInfo, alpha: TensorInfo, beta: TensorInfo)
 def prelu(b: Builder, x: TensorInfo, slope: TensorInfo) -> TensorInfo:
     if slope.constant is not None and slope.constant.size == 1 and dtypes.is_float(x.dtype):
         return b.LeakyRelu(x, alpha=slope.value.item())
-    if slope.rank == 1 and x.rank > 1 and (x.dims[1] == slope.dims[0] or not isinstance(x.dims[1], int)):
-        slope = along(b, slope, 1, x)  # A vector that fits the channels is for those.
+    if slope.rank == 1 and x.rank > 2:  # A vector is for the channels if it fits them, and else for the last axis.
+        fits_last = not isinstance(x.dims[-1], int) or x.dims[-1] == slope.size(0)
+        slope = slope if fits_last and x.size(1) != slope.size(0) else along(b, slope, 1, x)
     return b.PRelu(x, slope)
 
 

@@ -16,6 +16,8 @@ def convert(b: Builder, x: TensorInfo, *, destination_type: DType) -> TensorInfo
         return codes
     if destination_type == ml_dtypes.bfloat16:  # The CPU plugin does round to this, though not to float16.
         x = b.cast(x, destination_type)
+    if dtypes.is_float(x.dtype) and dtypes.is_integer(destination_type) and destination_type.itemsize < 4:
+        x = b.Clip(x, *dtypes.limits(destination_type))  # No value is defined beyond, and OpenVINO's kernels saturate.
     return converted(b, x, computed_as(destination_type))
 
 

@@ -3,7 +3,6 @@
 from typing import Any, Literal, NamedTuple
 
 from nnport.errors import Unsupported
-from nnport.frontends.lowering.convolution import Padding, convolve_transposed
 from nnport.frontends.openvino.attributes import Ints
 from nnport.frontends.openvino.legalizer import lowers
 from nnport.ir import Builder, OperationInfo, TensorInfo
@@ -76,23 +75,17 @@ def transposed_convolution(
     extra = output_padding or (0,) * len(window.strides)
     if sizes is None:
         return b.ConvTranspose(x, weights, group=group, pads=window.pads, output_padding=extra, **window.steps)
-    padding: Padding = "SAME" if window.is_same else window.pads
-    if window.auto_pad == "same_lower" or (window.is_same and any(extra)):
-        extents = windows.extents(window.steps | {"kernel_shape": weights.sizes[2:]})
-        whole = [(x.size(2 + i) - 1) * stride + extents[i] + extra[i] for i, stride in enumerate(window.strides)]
-        totals = [max(size - wanted, 0) for size, wanted in zip(whole, sizes.ints, strict=True)]
-        padding = tuple([(total + (window.auto_pad == "same_lower")) // 2 for total in totals]) * 2
-    sizes = b.reshape(sizes, len(window.strides))
-    return convolve_transposed(b, x, weights, sizes, padding=padding, group=group, channels_last=False, **window.steps)
-
-
-@lowers("BinaryConvolution")
-def binary_convolution(
-    b: Builder, x: TensorInfo, weights: TensorInfo, *, window: Window, pad_value: float
-) -> TensorInfo:
-    """Data and weights are bits, which stand for -1 and 1."""
-    signs = [b.Where(b.Greater(each, 0), b.constant(1, x.dtype), -1) for each in (x, b.cast(weights, x.dtype))]
-    return b.Conv(b.Pad(signs[0], window.padding(b, x, weights.sizes[2:]), pad_value), signs[1], **window.steps)
+    extents = windows.extents(window.steps | {"kernel_shape": weights.sizes[2:]})
+    whole = b.Add(b.Mul(b.Sub(b.Shape(x, start=2), 1), window.strides), extents)
+    surplus, before = b.Sub(whole, b.reshape(b.vector(sizes), len(extra))), b.vector(*window.pads[: len(extra)])
+    if window.is_same:  # Here "upper" cuts more from the start.
+        before = b.Div(b.Add(b.Max(b.Add(surplus, extra), 0), int(window.auto_pad == "same_upper")), 2)
+    after = b.Sub(surplus, before)
+    if after.constant is not None and before.constant is not None and (after.value + window.strides > 0).all():
+        pads, extra = before.ints + b.Max(after, 0).ints, tuple(b.Max(b.Neg(after), 0).ints)
+        return b.ConvTranspose(x, weights, group=group, pads=pads, output_padding=extra, **window.steps)
+    y = b.ConvTranspose(x, weights, group=group, **window.steps)
+    return b.Pad(y, b.Neg(b.vector(0, 0, before, 0, 0, after)))
 
 
 @lowers("DeformableConvolution")

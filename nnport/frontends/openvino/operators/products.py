@@ -26,8 +26,7 @@ def einsum(b: Builder, *inputs: TensorInfo, equation: str) -> TensorInfo:
 
 @lowers("Inverse")
 def inverse(b: Builder, x: TensorInfo, *, adjoint: bool = False) -> TensorInfo:
-    """The adjoint is the adjugate here: the inverse times the determinant."""
-    return b.Mul(equations.inverse(b, x), trailing(b, b.Det(x), 2)) if adjoint else equations.inverse(b, x)
+    return equations.inverse(b, x, adjoint=adjoint)
 
 
 @lowers("ScaledDotProductAttention")

@@ -1,5 +1,7 @@
 """Random layers. The distribution is the source's; the numbers drawn are the target's own."""
 
+import math
+
 from nnport.errors import Unsupported
 from nnport.frontends.openvino.legalizer import computed_as, lowers
 from nnport.ir import Builder, DType, TensorInfo, dtypes
@@ -9,7 +11,10 @@ from nnport.ir.ops.steps import scalar
 @lowers("RandomUniform")
 def random_uniform(b: Builder, shape: TensorInfo, *bounds: TensorInfo, output_type: DType) -> TensorInfo:
     low, high = (scalar(b, each, dtypes.FLOAT32) for each in bounds)
-    y = b.Add(b.Mul(b.RandomUniformLike(b.full(b.vector(shape), 0, dtypes.FLOAT32)), b.Sub(high, low)), low)
+    span = b.Sub(high, low)
+    y = b.RandomUniformLike(b.full(b.vector(shape), 0, dtypes.FLOAT32))
+    is_unit = span.constant is not None and math.isclose(span.value, 1, rel_tol=1e-6)  # As dropout's, shifted.
+    y = b.Add(y if is_unit else b.Mul(y, span), low)
     return b.cast(y if dtypes.is_float(output_type) else b.Min(b.Floor(y), b.Sub(high, 1)), computed_as(output_type))
 
 

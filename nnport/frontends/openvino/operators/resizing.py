@@ -32,7 +32,11 @@ class Interpolation(NamedTuple):
         attrs |= {"mode": "linear"} if "linear" in self.mode else {"mode": "cubic", "cubic_coeff_a": self.cube_coeff}
         if self.mode.endswith("pillow"):
             return attrs | {"coordinate_transformation_mode": "half_pixel", "antialias": 1, "exclude_outside": 1}
-        return attrs | ({"antialias": 1, "exclude_outside": 1} if self.antialias and self.mode == "linear" else {})
+        if self.antialias and self.mode == "linear":
+            raise Unsupported(
+                "OpenVINO's definition filters a linear resize with antialias, and its CPU plugin does not"
+            )
+        return attrs
 
 
 @lowers("Interpolate")
@@ -60,12 +64,12 @@ def interpolate(
         x = b.Pad(x, [pad for side in (pads_begin, pads_end) for pad in (*side, *[0] * (x.rank - len(side)))])
     axes = tuple([shapes.positive_axis(axis, x.rank) for axis in axes])
     amounts = b.reshape(b.vector(amounts) if by_sizes else b.cast(amounts, dtypes.FLOAT32), len(axes))
-    amounts = amounts if by_sizes else _scales_for_the_same_sizes(b, x, axes, amounts)
+    given, amounts = amounts, amounts if by_sizes else _scales_for_the_same_sizes(b, x, axes, amounts)
     if how.mode != "nearest" or how.nearest_mode != "simple":
         return _resized(b, x, axes, amounts, how.attrs)
     # It rounds up where it shrinks an axis, and down elsewhere.
     lengths = b.Gather(b.Shape(x), axes) if by_sizes else b.constant(1.0)
-    shrinks = b.Less(amounts, lengths).value
+    shrinks = b.Less(given, lengths).value
     for rounding, chosen in (("ceil", np.flatnonzero(shrinks)), ("floor", np.flatnonzero(~shrinks))):
         if chosen.size:
             attrs = how.attrs | {"nearest_mode": rounding}
@@ -77,8 +81,9 @@ def _scales_for_the_same_sizes(b: Builder, x: TensorInfo, axes: Ints, scales: Te
     """A size that falls short of a whole number by a rounding error is that number."""
     if scales.constant is not None and not (scales.value * 256 % 1).any():
         return scales
-    lengths, larger = b.cast(b.Gather(b.Shape(x), axes), dtypes.FLOAT32), b.Add(scales, _SLACK)
-    return b.Where(b.Equal(b.Floor(b.Mul(lengths, scales)), b.Floor(b.Mul(lengths, larger))), scales, larger)
+    lengths = b.cast(b.Gather(b.Shape(x), axes), dtypes.FLOAT32)
+    sizes = b.Floor(b.Mul(lengths, b.Add(scales, _SLACK)))
+    return b.Where(b.Less(b.Mul(lengths, scales), sizes), b.Mul(b.Div(sizes, lengths), 1 + 2**-23), scales)
 
 
 def _resized(b: Builder, x: TensorInfo, axes: Ints, amounts: TensorInfo, attrs: dict[str, Any]) -> TensorInfo:

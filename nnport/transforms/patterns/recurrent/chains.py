@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from nnport.errors import NotKnown
-from nnport.ir import Builder, TensorInfo, UGraph
+from nnport.ir import Builder, TensorInfo, UGraph, shapes
 from nnport.ir.analysis.values import filling
 from nnport.ir.rewriting import replace
 from nnport.transforms.patterns.recurrent.cells import GATES, Cell, cell_at
@@ -105,8 +105,11 @@ class _Fuser:
             return
         b, dtype = Builder(root.graph, root.origin), root.output.dtype
         weights = Weights.side_by_side(b, [last.products[x] for x in _inputs(last)])
-        steps = [b.Unsqueeze(_joined(b, [self.current(x) for x in _inputs(cell)], 1), [0]) for cell in chain]
-        initial = [b.Unsqueeze(self.current(t), [0]) if t and filling(t) != 0 else None for t in chain[0].before]
+        inputs = [[self.current(x) for x in _inputs(cell)] for cell in chain]
+        states = [self.current(t) if t and filling(t) != 0 else None for t in chain[0].before]
+        spread = _to_one_batch(b, [*itertools.chain(*inputs), *filter(None, states)])
+        steps = [b.Unsqueeze(_joined(b, [spread[x] for x in each], 1), [0]) for each in inputs]
+        initial = [state and b.Unsqueeze(spread[state], [0]) for state in states]
         bias = last.bias[None].astype(dtype) if last.bias.any() else None
         peepholes = [] if last.peepholes is None else [last.peepholes[None].astype(dtype)]
         operands = [_joined(b, steps, 0), weights.operand(b), last.products[h].operand(b), bias, None]
@@ -127,6 +130,16 @@ class _Fuser:
         assert old.producer is not None
         self.replaced[old] = new
         replace(old.producer, new)
+
+
+def _to_one_batch(b: Builder, tensors: list[TensorInfo]) -> dict[TensorInfo, TensorInfo]:
+    """Sums broadcast an open batch that turns out to be 1, and the fused operator does not."""
+    kinds = {shapes.nominal(x.dims[0]): x for x in tensors}
+    is_in_a_loop = b.graph.parent is not None and b.graph.parent.kind != "If"  # That is to be fused too.
+    if len(kinds) == 1 or is_in_a_loop:
+        return {x: x for x in tensors}
+    batch = b.vector(b.Max(*[b.dim(x, 0) for x in kinds.values()]), 1)
+    return {x: b.Expand(x, batch) for x in tensors}
 
 
 def _joined(b: Builder, parts: list[TensorInfo], axis: int) -> TensorInfo:
