@@ -13,6 +13,7 @@ from nnport.backends.target import Destination
 from nnport.errors import Failures, NnportError, Unsupported, UnsupportedOperators
 from nnport.ir import Builder, OperationInfo, TensorInfo, UGraph, shapes
 from nnport.ir.calling import as_list, keywords_for
+from nnport.ir.inheritance import pass_on
 from nnport.ir.ops.expansions import channels_last
 from nnport.ir.ops.registry import EXPANSIONS, expand_operation
 from nnport.ir.rewriting import bypass, replace
@@ -154,6 +155,7 @@ class Lowering:
             b = Builder(op.graph, (*(op.origin or [op.label]), _mark(op)))
             if (results := mapped(self._plugins[op.kind], b, op)) is not None:
                 replace(op, as_list(results))
+                pass_on(op, b.created, as_list(results))
                 return b.created
         if not chosen(op):
             return None
@@ -165,6 +167,7 @@ class Lowering:
                     return None
                 if results is not None:
                     self._take_over(op, as_list(results))
+                    pass_on(op, b.created, as_list(results))
                     return b.created
             except Unsupported as reason:
                 refusals.append(reason)

@@ -13,6 +13,7 @@ from typing import Any
 from nnport.errors import NnportError, Unsupported, UnsupportedOperators
 from nnport.ir import Builder, OperationInfo, TensorInfo, UGraph
 from nnport.ir.calling import as_list, keywords_for
+from nnport.ir.inheritance import described_like, pass_on
 from nnport.ir.precision import HALF_WEIGHTS, has_half_weights
 
 _MISSING = object()  # Stands for the result of an operation that could not be lowered.
@@ -46,7 +47,7 @@ class Legalization:
             }
             advice = "Cut them off with --inputs or --outputs, or add a lowering with --plugin."
             raise UnsupportedOperators("These operators cannot be converted:", names, advice)
-        return self.finish(b, source, results)
+        return described_like(source, self.finish(b, source, results))
 
     def has_effect(self, op: OperationInfo) -> bool:
         """Whether an operation matters even if nothing reads its results, as an assignment to a variable does."""
@@ -60,7 +61,7 @@ class Legalization:
         """What stands for a source tensor that nothing produces."""
         if tensor.constant is None:
             raise NnportError(f"nothing produces {tensor.label}")
-        return b.constant(tensor.constant, name=tensor.name)
+        return TensorInfo(tensor.name, constant=tensor.constant, description=tensor.description)
 
     def finish(self, b: Builder, source: UGraph, results: list[Any]) -> UGraph:
         """Give the core graph its outputs."""
@@ -82,12 +83,13 @@ class Legalization:
         self.values.update(zip(graph.inputs, arguments))
         origin = b.origin
         for op in graph.topological_order():
-            b.origin = (op.label,)
+            b.origin, start = (op.label,), len(b.created)
             results = self._attempt(b, op)
+            pass_on(op, [each for each in b.created[start:] if each.origin is b.origin], results)
             for index, tensor in enumerate(op.outputs):
                 value = self.values[tensor] = results[index] if index < len(results) else _MISSING
                 if type(value) is TensorInfo and not value.name:
-                    value.name = tensor.name
+                    value.inherit(tensor)
                 elif value is _MISSING and tensor.uses and (results or not self._failures):
                     self._failures[op.op_type, f"its output {index} is not supported"][op] = None
         b.origin = origin

@@ -12,6 +12,7 @@ from nnport.ir import dtypes, shapes
 from nnport.ir.constants import Constant
 from nnport.ir.dtypes import Array, DType
 from nnport.ir.graph import CORE, OperationInfo, TensorInfo, TensorType, UGraph
+from nnport.ir.inheritance import described_like, pass_on
 from nnport.ir.ops import canonical, families, folding, inference, schemas
 from nnport.ir.ops.registry import EXPANSIONS, expand
 from nnport.ir.shapes import Dim
@@ -119,11 +120,14 @@ class Builder:
     ) -> list[TensorInfo]:
         """An operation once more, with other inputs or some attributes changed. Not for those with subgraphs."""
         inputs = operation.inputs if inputs is None else inputs
-        attrs = operation.attrs | changed
+        attrs, start = operation.attrs | changed, len(self.created)
         if operation.domain in ("", CORE):
-            return self.apply(operation.op_type, inputs, attrs, len(operation.outputs))
-        types = [t.type._replace(shape=t.shape and shapes.anonymous(t.shape)) for t in operation.outputs]
-        return self.opaque(operation.op_type, operation.domain, self._operands(None, inputs), attrs, types)
+            results = self.apply(operation.op_type, inputs, attrs, len(operation.outputs))
+        else:
+            types = [t.type._replace(shape=t.shape and shapes.anonymous(t.shape)) for t in operation.outputs]
+            results = self.opaque(operation.op_type, operation.domain, self._operands(None, inputs), attrs, types)
+        pass_on(operation, self.created[start:])
+        return results
 
     # Shorthands
 
@@ -223,7 +227,7 @@ class Builder:
         for operation in graph.topological_order():
             self.origin = operation.origin or origin
             for old, new in zip(operation.outputs, self.rebuild(operation, values)):
-                new.name = new.name or old.name
+                new.inherit(old)
                 values[old] = new
         self.origin = origin
         return [values.get(tensor, tensor) for tensor in graph.outputs]
@@ -239,7 +243,10 @@ class Builder:
 
         graphs = {key: value for key, value in operation.attrs.items() if isinstance(value, UGraph)}
         if operation.kind in families.CONTROL_FLOW:
-            return self.control(operation.kind, inputs, operation.attrs | {key: again(g) for key, g in graphs.items()})
+            start, bodies = len(self.created), {key: again(graph) for key, graph in graphs.items()}
+            results = self.control(operation.kind, inputs, operation.attrs | bodies)
+            pass_on(operation, [each for each in self.created[start:] if each.origin is self.origin])
+            return results
         copies = {key: self.subgraph([x.type for x in graph.inputs], again(graph)) for key, graph in graphs.items()}
         return self.repeat(operation, inputs, **copies)
 
@@ -248,7 +255,7 @@ def rebuilt(graph: UGraph, type_of: Callable[[TensorInfo], TensorType] = lambda 
     """A core graph built anew, so that every type follows from those of its inputs."""
     b = Builder(graph.empty_like())
     results = b.inline(graph, [b.input(tensor.name, *type_of(tensor)) for tensor in graph.inputs])
-    return b.finish(*results, names=[tensor.name for tensor in graph.outputs])
+    return described_like(graph, b.finish(*results, names=[tensor.name for tensor in graph.outputs]))
 
 
 def expansion_types(

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from nnport.errors import NnportError, NotKnown
 from nnport.ir import dtypes, shapes
 from nnport.ir.constants import Constant
+from nnport.ir.description import UNDESCRIBED, Description
 from nnport.ir.dtypes import Array, DType
 from nnport.ir.growth import Growth
 from nnport.ir.search import postorder, reachable
@@ -40,10 +41,11 @@ class TensorInfo:
     """A graph input, a constant or an operation's result.
 
     A name only labels, and may be empty. A tensor that bears a source tensor's name holds that tensor's value.
+    The description goes with the name, and means nothing without one.
     A constant belongs to no graph, so a graph and its subgraphs share it.
     """
 
-    __slots__ = ("constant", "container", "dtype", "elements", "name", "producer", "shape", "uses")
+    __slots__ = ("constant", "container", "description", "dtype", "elements", "name", "producer", "shape", "uses")
 
     def __init__(
         self,
@@ -53,8 +55,9 @@ class TensorInfo:
         container: tuple[str, ...] = (),
         *,
         constant: Constant | None = None,
+        description: Description = UNDESCRIBED,
     ) -> None:
-        self.name = name
+        self.name, self.description = name, description
         self.dtype = dtype if constant is None else constant.dtype
         self.shape: Shape | None = shape if constant is None else constant.shape
         self.container = container
@@ -124,9 +127,14 @@ class TensorInfo:
             return repr(self.name)
         return f"the result of {self.producer.label}" if self.producer else "an unnamed tensor"
 
+    def inherit(self, old: TensorInfo) -> None:
+        """Take the name and the description of a tensor with the same value, unless this one has a name."""
+        if not self.name:
+            self.name, self.description = old.name, old.description
+
     def unlinked(self) -> TensorInfo:
         """A copy that has no producer and no uses."""
-        copy = TensorInfo(self.name, self.dtype, self.shape, self.container, constant=self.constant)
+        copy = TensorInfo(self.name, *self.type, constant=self.constant, description=self.description)
         copy.elements = self.elements
         return copy
 
@@ -137,7 +145,9 @@ class TensorInfo:
 class OperationInfo:
     """One use of an operator. `UGraph.add` makes it; an omitted optional input is None."""
 
-    __slots__ = ("attrs", "domain", "graph", "inputs", "kind", "name", "op_type", "origin", "outputs", "subgraphs")
+    __slots__ = (
+        "attrs", "description", "domain", "graph", "inputs", "kind", "name", "op_type", "origin", "outputs", "subgraphs"
+    )  # fmt: skip
 
     def __init__(
         self, graph: UGraph, op_type: str, domain: str, attrs: dict[str, Any], name: str, origin: tuple[str, ...]
@@ -148,7 +158,7 @@ class OperationInfo:
         # What to dispatch on: unlike `op_type`, it cannot mistake another domain's operator for a core one.
         self.kind = op_type if domain in ("", CORE) else f"{domain}.{op_type}"
         self.attrs = attrs
-        self.name = name
+        self.name, self.description = name, UNDESCRIBED
         self.origin = origin  # The source operations that this one came from, as their labels.
         self.inputs: tuple[TensorInfo | None, ...] = ()
         self.outputs: tuple[TensorInfo, ...] = ()
@@ -226,7 +236,7 @@ class UGraph:
     """A model, or the body of a control-flow operator. `lib_name` says whose operators it holds."""
 
     def __init__(self, name: str = "", lib_name: str = CORE) -> None:
-        self.name = name
+        self.name, self.description = name, UNDESCRIBED
         self.lib_name = lib_name
         self.metadata: dict[str, str] = {}  # Written to the converted file.
         self.opsets: dict[str, int] = {}  # An ONNX source's version of each domain.
@@ -258,14 +268,14 @@ class UGraph:
         self.sink.set_inputs([])
         for index, (tensor, name) in enumerate(zip(tensors, names, strict=True)):
             self.sink.inputs += (None,)
-            self._set_output(index, tensor, name)
+            self._set_output(index, tensor, name, tensor.description)
 
-    def _set_output(self, index: int, tensor: TensorInfo, name: str) -> None:
+    def _set_output(self, index: int, tensor: TensorInfo, name: str, description: Description) -> None:
         if self.lib_name == CORE and not self.can_output(tensor):
             copy = TensorInfo(name, *tensor.type)
             self.add("Identity", [tensor], [copy])
             tensor = copy
-        tensor.name = name
+        tensor.name, tensor.description = name, description
         self.sink.set_input(index, tensor)
 
     def can_output(self, tensor: TensorInfo) -> bool:
@@ -318,13 +328,13 @@ class UGraph:
             return
         for user, index in list(old.uses):
             if user.is_sink:
-                user.graph._set_output(index, new, old.name)
+                user.graph._set_output(index, new, old.name, old.description)
             elif user not in spare:
                 user.set_input(index, new)
 
     def substitute(self, old: TensorInfo, new: TensorInfo, keeps_sizes: bool = True) -> None:
         """Redirect to a tensor of the same value. Inference often tells less of it, so it takes over the old shape."""
-        new.name = new.name or old.name
+        new.inherit(old)
         if new.shape is None or (keeps_sizes and new.producer and old.shape and not shapes.is_static(new.shape)):
             new.shape = old.shape
         self.redirect(old, new)
@@ -400,7 +410,7 @@ class UGraph:
         graph = UGraph(self.name)
         graph.metadata, graph.opsets, graph.files = dict(self.metadata), dict(self.opsets), self.files
         graph.initial_states, graph.defaults = list(self.initial_states), dict(self.defaults)
-        graph.growth = self.growth
+        graph.growth, graph.description = self.growth, self.description
         return graph
 
     def new_subgraph(self) -> UGraph:
@@ -423,7 +433,8 @@ class UGraph:
         for op in self.operations:
             attrs = {key: copied(value) for key, value in op.attrs.items()} if op.subgraphs else dict(op.attrs)
             inputs, outputs = [tensor and twin(tensor) for tensor in op.inputs], map(twin, op.outputs)
-            graph.add(op.op_type, inputs, outputs, attrs, domain=op.domain, name=op.name, origin=op.origin)
+            added = graph.add(op.op_type, inputs, outputs, attrs, domain=op.domain, name=op.name, origin=op.origin)
+            added.description = op.description
         graph.sink.set_inputs(map(twin, self.outputs))
         return graph
 

@@ -51,7 +51,8 @@ def store_as_half(constant: Constant, uses: Iterable[tuple[OperationInfo, int]],
     for reader, index in uses:
         if reader.graph not in widened:
             b = Builder(reader.graph, reader.origin)
-            widened[reader.graph] = widen(b, b.constant(halved, name=reader.input(index).name))
+            (half := b.constant(halved)).inherit(reader.input(index))
+            widened[reader.graph] = widen(b, half)
         reader.set_input(index, widened[reader.graph])
 
 

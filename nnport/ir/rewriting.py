@@ -11,6 +11,7 @@ from nnport.errors import InvalidOperation, NnportError, NotKnown
 from nnport.ir import dtypes
 from nnport.ir.builder import Builder
 from nnport.ir.graph import OperationInfo, TensorInfo, UGraph
+from nnport.ir.inheritance import pass_on
 from nnport.ir.ops import canonical, folding, inference, schemas
 from nnport.ir.patterns import Bindings, Pattern
 from nnport.ir.shapes import Shape
@@ -53,6 +54,8 @@ class Rule:
                 origin = joined_origins(reversed(matched))
                 for operation in b.created:
                     operation.origin = origin if operation.origin is root.origin else operation.origin
+                for operation in (each for each in matched if each.is_erased):
+                    pass_on(operation, b.created)
                 return b.created + affected
         return None
 
@@ -98,7 +101,7 @@ def replace(
         if old.shape is not None:
             gains_a_rank, new.shape = new.shape is None, _merged(new.shape, old.shape)
             affected += _infer_again(new.consumers) if gains_a_rank else []
-        new.name = new.name or old.name
+        new.inherit(old)
         graph.redirect(old, new, spare)
         affected += users + (_infer_again(users) if sharper else [])
     graph.erase(root)

@@ -14,12 +14,13 @@ import numpy as np
 from nnport.errors import NnportError
 from nnport.ir import dtypes, shapes
 from nnport.ir.constants import Constant, MappedFile
+from nnport.ir.description import UNDESCRIBED, Description
 from nnport.ir.graph import CORE, TensorInfo, TensorType, UGraph
 from nnport.ir.growth import Growth
 from nnport.ir.ops import protos, schemas
 
-VERSION = 2
-_FIELDS = ("name", "lib_name", "metadata", "opsets", "initial_states", "defaults")
+VERSION = 3
+_FIELDS = ("name", "lib_name", "metadata", "opsets", "initial_states", "defaults", "description")
 _SCALARS = (type(None), bool, int, float, str, bytes)
 
 
@@ -46,7 +47,16 @@ def store(model: UGraph) -> dict[str, Any]:
         row = {name: getattr(graph, name) for name in _FIELDS}
         row |= {"inputs": numbers(graph.inputs), "outputs": numbers(graph.outputs)}
         row["operations"] = [
-            (op.op_type, op.domain, op.name, op.origin, numbers(op.inputs), numbers(op.outputs), op.attrs)
+            (
+                op.op_type,
+                op.domain,
+                op.name,
+                op.origin,
+                numbers(op.inputs),
+                numbers(op.outputs),
+                op.attrs,
+                op.description,
+            )
             for op in graph.operations
         ]
         graphs.append(plain(row))
@@ -60,6 +70,8 @@ def store(model: UGraph) -> dict[str, Any]:
                 return {"graph": add(value)}
             case TensorType(dtype, shape, container):
                 return {"type": (plain(dtype), dims(shape), plain(container))}
+            case Description():
+                return {"description": plain(tuple(value)) if value else ()}
             case np.dtype():
                 return {"dtype": protos.code_of(value)}
             case Constant():
@@ -75,7 +87,7 @@ def store(model: UGraph) -> dict[str, Any]:
         return value
 
     add(model)
-    rows = [(tensor.name, plain(tensor.type), plain(tensor.constant), dims(tensor.elements)) for tensor in tensors]
+    rows = [(t.name, plain(t.type), plain(t.constant), dims(t.elements), plain(t.description)) for t in tensors]
     values = [(protos.code_of(each.dtype), plain(each.shape), _data_of(each)) for _, each in constants.values()]
     return {"version": VERSION, "opset": schemas.CORE_OPSET, "tensors": rows, "graphs": graphs, "constants": values}
 
@@ -107,17 +119,25 @@ def restore(data: dict[str, Any]) -> UGraph:
                 return graphs.pop(number)
             case {"type": parts}:
                 return TensorType(*rich(parts))
+            case {"description": parts}:
+                return Description(*rich(parts))
             case {"dtype": code}:
                 return protos.dtype_of(code)
             case {"constant": number}:
                 return constants[number]
         return dict(rich(value["dict"]))
 
-    for name, kind, constant, elements in rich(data["tensors"]):
-        tensors.append(TensorInfo(name, *kind, constant=constant))
+    rows = rich(data["tensors"])
+    if data["version"] < 3:  # Format 2 had no descriptions.
+        rows = [(*row, UNDESCRIBED) for row in rows]
+    for name, kind, constant, elements, description in rows:
+        tensors.append(TensorInfo(name, *kind, constant=constant, description=description))
         tensors[-1].elements = elements
-    for number, row in enumerate(data["graphs"]):
-        row = rich(row) | ({"defaults": {}} if data["version"] < 2 else {})  # Format 1 had no optional inputs.
+    for number, row in enumerate(map(rich, data["graphs"])):
+        if data["version"] < 2:  # Format 1 had no optional inputs.
+            row["defaults"] = {}
+        if data["version"] < 3:
+            row |= {"description": UNDESCRIBED, "operations": [(*each, UNDESCRIBED) for each in row["operations"]]}
         graphs[number] = _linked(row, tensors, growth)
     graph = graphs.popitem()[1]
     if not _is_well_typed(graph):
@@ -139,9 +159,10 @@ def _linked(row: dict[str, Any], tensors: list[TensorInfo], growth: Growth) -> U
     graph = UGraph()
     vars(graph).update({name: row[name] for name in _FIELDS}, growth=growth)
     graph.inputs = [tensors[number] for number in row["inputs"]]
-    for op_type, domain, name, origin, inputs, outputs, attrs in row["operations"]:
+    for op_type, domain, name, origin, inputs, outputs, attrs, description in row["operations"]:
         inputs, outputs = [None if n is None else tensors[n] for n in inputs], [tensors[n] for n in outputs]
-        graph.add(op_type, inputs, outputs, dict(attrs), domain=domain, name=name, origin=origin)
+        operation = graph.add(op_type, inputs, outputs, dict(attrs), domain=domain, name=name, origin=origin)
+        operation.description = description
     graph.sink.set_inputs([tensors[number] for number in row["outputs"]])
     return graph
 
@@ -163,7 +184,16 @@ def _is_well_typed(model: UGraph) -> bool:
         dims = [*(tensor.shape or ()), *(tensor.elements or ())]
         expected += [(str, [tensor.name, *tensor.container]), (np.dtype, [tensor.dtype]), (int | str | None, dims)]
         expected += [(tuple | None, [tensor.shape, tensor.elements]), (tuple, [tensor.container])]
+    for described in (graphs, operations, tensors):
+        expected += [part for each in described for part in _parts_of(each.description)]
     return all(isinstance(value, kind) for kind, values in expected for value in values)
+
+
+def _parts_of(description: Description) -> list[tuple[Any, Sequence[object]]]:
+    text, metadata, denotations, axes, of_initializer, aliases = description
+    texts = [text, *[each for key, value in metadata for each in (key, value)], *denotations, *axes, *aliases]
+    inner = [] if of_initializer is None else _parts_of(of_initializer)
+    return [(Description, [description]), (str, texts), *inner]
 
 
 def _constant(dtype: dtypes.DType, shape: tuple[int, ...], held: Any) -> Constant:

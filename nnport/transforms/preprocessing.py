@@ -213,6 +213,7 @@ def _float_inputs(graph: UGraph) -> None:
         casts = [user for user in x.consumers if user.kind != "Shape"]
         types = {user.attrs["to"] if user.kind == "Cast" else x.dtype for user in casts}
         if dtypes.is_integer(x.dtype) and len(types) == 1 and dtypes.is_float(dtype := types.pop()):
-            floating = graph.inputs[graph.inputs.index(x)] = TensorInfo(x.name, dtype, x.shape)
+            floating = TensorInfo(x.name, dtype, x.shape, description=x.description)
+            graph.inputs[graph.inputs.index(x)] = floating
             for tensor in (*[cast.output for cast in casts], x):
                 graph.redirect(tensor, floating)

@@ -3,6 +3,7 @@ import pickle
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 
 import nnport
@@ -13,6 +14,7 @@ from tests.harness import check, floats, load, ops, transformed
 # The graph of `stateful_loop` in format 1. It must open for ever: never write it anew.
 VERSION_1 = Path(__file__).with_name("version_1.pkl")
 VERSION_2 = Path(__file__).with_name("version_2.pkl")  # y = 2 * x * gain + 1, where gain is optional and 3.
+VERSION_3 = Path(__file__).with_name("version_3.pkl")  # y = x + w, in which each part is described.
 
 
 def stateful_loop():
@@ -37,6 +39,15 @@ def test_the_second_format_opens_whole():
     x = np.float32([1, 2])
     feeds = {"x": x}, {"x": x, "gain": np.float32([5])}
     check(VERSION_2, *feeds, want=[[6 * x + 1], [10 * x + 1]], targets=["onnx"])
+
+
+def test_the_third_format_opens_whole(tmp_path):
+    check(VERSION_3, [np.float32([1, 2])], want=[[np.float32([2, 5])]], targets=["onnx"])
+    graph = onnx.load(nnport.convert(VERSION_3, tmp_path / "m.onnx").files[0]).graph
+    parts = [graph, graph.input[0], graph.initializer[0], graph.node[0], graph.output[0]]
+    assert [each.doc_string for each in parts] == ["graph", "x", "w", "add", "y"]
+    assert [each.metadata_props[0].value for each in parts] == ["graph", "x", "w", "add", "y"]
+    assert graph.input[0].type.tensor_type.shape.dim[0].denotation == "DATA_TIME"
 
 
 def stored_at(opset, graph, path):
@@ -137,6 +148,7 @@ def test_other_pickles_are_refused(tmp_path, content, message):
         (lambda graph, loop: loop.attrs.update(block=loop.attrs.pop("body")), "has no body"),
         (lambda graph, loop: graph.find("ReduceMax")[0].attrs.update(keepdims=(0,)), "keepdims is not of type INT"),
         (lambda graph, loop: loop.attrs["body"].inputs.__setitem__(0, graph.inputs[0]), "an input twice"),
+        (lambda graph, loop: setattr(loop, "description", loop.description._replace(text=5)), "is damaged"),
     ],
 )
 def test_a_damaged_graph_is_refused(tmp_path, damage, message):

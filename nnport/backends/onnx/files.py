@@ -1,7 +1,8 @@
 """Writing a model and its weights, which are never all in memory."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import onnx
 
@@ -16,15 +17,22 @@ _INITIALIZER = onnx.GraphProto.INITIALIZER_FIELD_NUMBER
 _RAW_DATA = onnx.TensorProto.RAW_DATA_FIELD_NUMBER
 
 
-def write(model: onnx.ModelProto, weights: Mapping[str, Constant], path: Path, external_data: bool) -> None:
-    headers = {name: _initializer_header(name, constant) for name, constant in weights.items()}
-    bulk = sum(len(headers[name]) + constant.nbytes for name, constant in weights.items())
+class Weights(NamedTuple):
+    """An initializer's message, which lacks the data, and that data."""
+
+    tensor: onnx.TensorProto
+    constant: Constant
+
+
+def write(model: onnx.ModelProto, weights: Sequence[Weights], path: Path, external_data: bool) -> None:
+    headers = [_initializer_header(*each) for each in weights]
+    bulk = sum(map(len, headers)) + sum(each.constant.nbytes for each in weights)
     if weights and (external_data or model.ByteSize() + bulk > MOST_MESSAGE_BYTES):
         data = path.with_name(path.name + ".data")
         if not external_data:
             log.warning(f"The model is over 2 GB, so its weights are in {data.name}; keep the two files together.")
         _write_external(model, weights, data)
-        weights, bulk = {}, 0
+        weights, bulk = [], 0
     if model.ByteSize() > MOST_MESSAGE_BYTES:
         raise NnportError("The model is over 2 GB even without its weights, which is more than an ONNX file holds.")
     graph = model.graph.SerializeToString(deterministic=True)
@@ -33,8 +41,8 @@ def write(model: onnx.ModelProto, weights: Mapping[str, Constant], path: Path, e
         file.write(model.SerializeToString(deterministic=True))
         file.write(protos.field_header(_GRAPH, len(graph) + bulk))
         file.write(graph)
-        for name, constant in weights.items():
-            file.write(headers[name])
+        for header, (_, constant) in zip(headers, weights):
+            file.write(header)
             file.writelines(constant.chunks())
 
 
@@ -44,21 +52,16 @@ def refers_to(model: Path, data: Path) -> bool:
     return MappedFile(model).data.find(entry) >= 0
 
 
-def _described(name: str, constant: Constant) -> onnx.TensorProto:
-    return onnx.TensorProto(name=name, data_type=protos.code_of(constant.dtype), dims=constant.shape)
-
-
-def _initializer_header(name: str, constant: Constant) -> bytes:
+def _initializer_header(tensor: onnx.TensorProto, constant: Constant) -> bytes:
     """Everything of a graph's initializer field that comes before the data."""
-    fields = _described(name, constant).SerializeToString() + protos.field_header(_RAW_DATA, constant.nbytes)
+    fields = tensor.SerializeToString() + protos.field_header(_RAW_DATA, constant.nbytes)
     return protos.field_header(_INITIALIZER, len(fields) + constant.nbytes) + fields
 
 
-def _write_external(model: onnx.ModelProto, weights: Mapping[str, Constant], path: Path) -> None:
+def _write_external(model: onnx.ModelProto, weights: Sequence[Weights], path: Path) -> None:
     with path.open("wb") as file:
-        for name, constant in weights.items():
+        for tensor, constant in weights:
             file.write(bytes(-file.tell() % _ALIGNMENT))
-            tensor = _described(name, constant)
             tensor.data_location = onnx.TensorProto.EXTERNAL
             for key, value in (("location", path.name), ("offset", file.tell()), ("length", constant.nbytes)):
                 tensor.external_data.add(key=key, value=str(value))

@@ -7,9 +7,11 @@ from typing import Any
 import onnx
 
 from nnport.backends.names import Namespace, TensorNames
+from nnport.backends.onnx.files import Weights
 from nnport.errors import NnportError, log
-from nnport.formats import onnx_metadata
-from nnport.ir import Constant, Dim, OperationInfo, TensorInfo, UGraph, dtypes
+from nnport.formats import onnx_descriptions, onnx_metadata
+from nnport.ir import Constant, Dim, OperationInfo, TensorInfo, TensorType, UGraph, dtypes
+from nnport.ir.description import UNDESCRIBED, Description
 from nnport.ir.graph import CORE
 from nnport.ir.ops import protos, schemas, versions
 from nnport.version import __version__
@@ -24,15 +26,15 @@ _IR_VERSION_OF_FUNCTIONS = 8
 _IR_VERSION_BY_FIRST_TYPE = {17: 9, 21: 10, 23: 11, 24: 12, 25: 13, 27: 14}
 
 
-def to_model(graph: UGraph) -> tuple[onnx.ModelProto, dict[str, Constant]]:
+def to_model(graph: UGraph) -> tuple[onnx.ModelProto, list[Weights]]:
     """The model, and the initializers that it still lacks."""
     model = onnx.ModelProto(producer_name="nnport", producer_version=__version__)
     writer = _Writer(graph, graph.opsets[""], model)
     writer.graph(graph, model.graph)
     for tensor in graph.optional_inputs:
-        writer.initializer(model.graph, writer.names.of(tensor), graph.defaults[tensor.name])
+        writer.initializer(model.graph, tensor, writer.names.of(tensor), graph.defaults[tensor.name])
     for state in graph.states:
-        writer.initializer(model.graph, writer.names.of(state.input), state.initial)
+        writer.initializer(model.graph, state.input, writer.names.of(state.input), state.initial)
     for domain in sorted(writer.domains):
         model.opset_import.add(domain=domain, version=graph.opsets.get(domain, 1))
     model.ir_version = _lowest_ir_version(model, writer.weights)
@@ -46,9 +48,9 @@ def to_model(graph: UGraph) -> tuple[onnx.ModelProto, dict[str, Constant]]:
     return model, writer.weights
 
 
-def _lowest_ir_version(model: onnx.ModelProto, weights: dict[str, Constant]) -> int:
-    codes = [tensor.data_type for tensor in model.graph.initializer]
-    codes += [protos.code_of(constant.dtype) for constant in weights.values()]
+def _lowest_ir_version(model: onnx.ModelProto, weights: list[Weights]) -> int:
+    """Version 10 brought metadata beyond the model's own, but older runtimes skip that, and refuse a newer version."""
+    codes = [tensor.data_type for tensor in (*model.graph.initializer, *[each.tensor for each in weights])]
     codes += [port.type.tensor_type.elem_type for port in (*model.graph.input, *model.graph.output)]
     newest = max(codes, default=0)
     return max(
@@ -104,13 +106,14 @@ class _Writer:
         self.model = model
         self.names = TensorNames(graph)
         self.domains = {""}
-        self.weights: dict[str, Constant] = {}
+        self.weights: list[Weights] = []
         self._node_names = Namespace()
         self._weight_names: dict[int, str] = {}
         self._functions: dict[bytes, str] = {}
 
     def graph(self, graph: UGraph, proto: onnx.GraphProto) -> onnx.GraphProto:
         proto.name = graph.name or ("model" if graph.parent is None else "body")
+        onnx_descriptions.write(graph.description, proto)
         proto.input.extend(map(self._annotation, graph.inputs))
         inline: dict[Constant, str] = {}
         for op in graph.topological_order():
@@ -119,16 +122,17 @@ class _Writer:
         proto.output.extend(map(self._annotation, graph.outputs))
         return proto
 
-    def initializer(self, proto: onnx.GraphProto, name: str, constant: Constant) -> None:
+    def initializer(self, graph: onnx.GraphProto, tensor: TensorInfo, name: str, constant: Constant) -> None:
         if _is_inline(constant):
-            proto.initializer.append(protos.to_tensor_proto(constant, name))
+            graph.initializer.append(protos.to_tensor_proto(constant, name))
+            proto = graph.initializer[-1]
         else:
-            self.weights[name] = constant
+            proto = onnx.TensorProto(name=name, data_type=protos.code_of(constant.dtype), dims=constant.shape)
+            self.weights.append(Weights(proto, constant))
+        onnx_descriptions.write(_description(tensor).of_initializer or UNDESCRIBED, proto)
 
     def _annotation(self, tensor: TensorInfo) -> onnx.ValueInfoProto:
-        if tensor.dtype == dtypes.UNKNOWN:
-            return onnx.ValueInfoProto(name=self.names.of(tensor))
-        return onnx.ValueInfoProto(name=self.names.of(tensor), type=protos.to_type_proto(tensor.type))
+        return _value_info(self.names.of(tensor), tensor.type, _description(tensor))
 
     def _node(self, op: OperationInfo, graph: onnx.GraphProto, inline: dict[Constant, str]) -> None:
         if op.domain == CORE:
@@ -143,11 +147,15 @@ class _Writer:
             outputs.pop()
         name = self._node_names.claim(op.name or op.output.name, op.op_type)
         node = graph.node.add(op_type=spelling.op_type, name=name, input=inputs, output=outputs)
+        onnx_descriptions.write(op.description, node)
         if op.domain:
             node.domain = op.domain
             self.domains.add(op.domain)
-            known = (each for each in op.outputs if each.uses and not each.is_output and each.dtype != dtypes.UNKNOWN)
-            graph.value_info.extend(map(self._annotation, known))
+        for tensor in op.outputs:
+            if op.domain and tensor.uses and not tensor.is_output and tensor.dtype != dtypes.UNKNOWN:
+                graph.value_info.append(self._annotation(tensor))
+            elif tensor.description and not tensor.is_output:
+                _describe_inner(tensor, self.names.of(tensor), graph)
         declared = _attribute_types(op.op_type, op.domain, self.opset)
         for key, value in sorted(spelling.attrs.items()):
             if declared.get(key) in _SHARED_ATTRIBUTES:
@@ -167,7 +175,8 @@ class _Writer:
         key = constant if _is_inline(constant) else id(constant)  # Comparing weights would mean reading them.
         if key not in names:
             names[key] = self.names.fresh(tensor)
-            self.initializer(graph, names[key], constant)
+            self.initializer(graph, tensor, names[key], constant)
+            _describe_inner(tensor, names[key], graph if _is_inline(constant) else self.model.graph)
         return names[key]
 
     def _function(self, op: OperationInfo) -> str:
@@ -175,7 +184,7 @@ class _Writer:
         body = op.attrs["function"]
         inner = _Writer(body, self.opset, self.model)
         proto = inner.graph(body, onnx.GraphProto())
-        stored = [*proto.initializer, *[protos.to_tensor_proto(each, name) for name, each in inner.weights.items()]]
+        stored = [*proto.initializer, *[protos.to_tensor_proto(value, each.name) for each, value in inner.weights]]
         function = onnx.helper.make_function(
             CORE,
             op.op_type,
@@ -189,6 +198,23 @@ class _Writer:
             self._functions[key] = function.name
             self.model.functions.append(function)
         return self._functions[key]
+
+
+def _description(tensor: TensorInfo) -> Description:
+    return tensor.description if tensor.name else UNDESCRIBED
+
+
+def _value_info(name: str, kind: TensorType, description: Description) -> onnx.ValueInfoProto:
+    proto = onnx.ValueInfoProto(name=name, type=None if kind.dtype == dtypes.UNKNOWN else protos.to_type_proto(kind))
+    onnx_descriptions.write(description, proto)
+    return proto
+
+
+def _describe_inner(tensor: TensorInfo, name: str, graph: onnx.GraphProto) -> None:
+    """Without its sizes, which runtimes infer themselves, and would act on."""
+    if description := _description(tensor)._replace(of_initializer=None, aliases=()):
+        shape = (None,) * tensor.rank if description.axes and tensor.shape else None
+        graph.value_info.append(_value_info(name, tensor.type._replace(shape=shape), description))
 
 
 def _is_inline(constant: Constant) -> bool:

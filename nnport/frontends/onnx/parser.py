@@ -11,10 +11,12 @@ from typing import Any
 import onnx
 
 from nnport.errors import NnportError
-from nnport.formats import onnx_metadata
+from nnport.formats import onnx_descriptions, onnx_metadata
+from nnport.formats.onnx_descriptions import text_of
 from nnport.frontends.onnx import functions
 from nnport.frontends.onnx.tensors import Storage
 from nnport.ir import TensorInfo, TensorType, UGraph
+from nnport.ir.description import Description
 from nnport.ir.ops import protos
 
 STANDARD = "ai.onnx"  # The domain of a source graph's standard operators; the empty one means core operators.
@@ -29,18 +31,19 @@ def parse(model: onnx.ModelProto, storage: Storage, name: str | None = None) -> 
     if not model.graph.output:
         raise NnportError("The ONNX model has no graph, or its graph has no outputs.")
     reader = _Reader(model, storage)
-    metadata = {_text(entry.key): _text(entry.value) for entry in model.metadata_props}
+    metadata = {text_of(entry.key): text_of(entry.value) for entry in model.metadata_props}
     states = _recorded_states(metadata.pop(onnx_metadata.STATES_KEY, "[]"), model.graph)
     optional = _optional_inputs(model, states)
     graph = reader.graph(model.graph, _Scope(ChainMap(), reader.opsets.get("", 1)), variables=[*optional, *states])
     graph.name = graph.name or name or ""
     graph.opsets = reader.opsets
     described = {key: getattr(model, field) for key, field in onnx_metadata.DESCRIPTIONS.items()}
-    described[onnx_metadata.GRAPH_DESCRIPTION] = model.graph.doc_string
-    graph.metadata = metadata | {key: _text(value) for key, value in described.items() if value}
+    described[onnx_metadata.GRAPH_DESCRIPTION] = graph.description.text
+    graph.description = graph.description._replace(text="")  # In the metadata, it reaches every target.
+    graph.metadata = metadata | {key: text_of(value) for key, value in described.items() if value}
     initial = _initializers(model.graph)
     graph.initial_states = [storage.constant(initial[name]) for name in states]
-    graph.defaults = {_text(name): storage.constant(initial[name]) for name in optional}
+    graph.defaults = {text_of(name): storage.constant(initial[name]) for name in optional}
     graph.files = storage.data_files
     return graph
 
@@ -81,12 +84,18 @@ class _Scope:
     prefix: str = ""  # Keeps the names from different calls apart.
 
     def label(self, name: str) -> str:
-        return name and self.prefix + _text(name)
+        return name and self.prefix + text_of(name)
 
     def define(self, name: str, tensor: TensorInfo) -> None:
         if name in self.tensors.maps[0]:
             raise NnportError(f"The ONNX model defines the tensor {name!r} twice.")
         self.tensors[name] = tensor
+
+    def describe(self, annotations: Iterable[onnx.ValueInfoProto]) -> None:
+        """Only the tensors that are defined here."""
+        for each in annotations:
+            if (description := onnx_descriptions.read(each)) and (tensor := self.tensors.maps[0].get(each.name)):
+                tensor.description = description._replace(of_initializer=tensor.description.of_initializer)
 
     def find(self, name: str, reader: str) -> TensorInfo | None:
         try:
@@ -106,7 +115,8 @@ class _Reader:
 
     def graph(self, proto: onnx.GraphProto, outer: _Scope, variables: Sequence[str] | None = None) -> UGraph:
         """`variables` are the inputs that stay inputs although they have an initializer."""
-        graph = UGraph(_text(proto.name), "onnx")
+        graph = UGraph(text_of(proto.name), "onnx")
+        graph.description = onnx_descriptions.read(proto)
         scope = replace(outer, tensors=outer.tensors.new_child())
         stored: list[tuple[str, Any]] = [(tensor.name, tensor) for tensor in proto.initializer]
         stored += [(tensor.values.name, tensor) for tensor in proto.sparse_initializer]
@@ -119,10 +129,11 @@ class _Reader:
                 graph.inputs.append(TensorInfo(scope.label(port.name), *_declared_type(port)))
                 scope.define(port.name, graph.inputs[-1])
         self._nodes(graph, proto.node, scope, [*proto.value_info, *proto.output])
-        outputs = [scope.find(port.name, "the graph's output") for port in proto.output]
-        if None in outputs:
-            raise NnportError(f"An output of the graph {proto.name!r} has no name or no value.")
-        graph.set_outputs(filter(None, outputs))
+        scope.describe([*proto.value_info, *proto.input])
+        for name, tensor in stored:
+            dense = tensor.values if isinstance(tensor, onnx.SparseTensorProto) else tensor
+            _describe_initializer(scope.tensors[name], onnx_descriptions.read(dense))
+        graph.set_outputs([_output(graph, port, scope) for port in proto.output])
         return graph
 
     def _nodes(
@@ -143,15 +154,18 @@ class _Reader:
         label = f"{node.op_type} {node.name!r}" if node.name else f"a {node.op_type} node"
         inputs = [scope.find(name, label) for name in node.input]
         attrs = self._attributes(node.attribute, scope)
-        name = scope.label(node.name)
+        name, description = scope.label(node.name), onnx_descriptions.read(node)
         if not self.functions or (function := self.functions.get(functions.key(node))) is None:
             attrs |= self._own_opset(scope.opset)
-            graph.add(_text(node.op_type), inputs, outputs, attrs, domain=_text(node.domain) or STANDARD, name=name)
+            domain = text_of(node.domain) or STANDARD
+            graph.add(text_of(node.op_type), inputs, outputs, attrs, domain=domain, name=name).description = description
+            if (domain, node.op_type, len(outputs)) == (STANDARD, "Constant", 1):  # It is written as an initializer.
+                _describe_initializer(outputs[0], description)
         elif steps := functions.conv_pool_steps(
             function, lambda each: protos.from_attribute(each, self.storage.constant)
         ):
             attrs = {"steps": tuple(steps), **self._own_opset(self._opset_of(function))}
-            graph.add("ConvPool", inputs, outputs, attrs, domain=node.domain, name=name)
+            graph.add("ConvPool", inputs, outputs, attrs, domain=node.domain, name=name).description = description
         else:
             self._call(graph, function, inputs, outputs, attrs)
 
@@ -187,13 +201,25 @@ class _Reader:
         scope = _Scope(ChainMap(arguments), self._opset_of(function), prefix=f"{caller}/")
         scope = replace(scope, attributes=self._attributes(function.attribute_proto, scope) | attrs)
         self._nodes(graph, function.node, scope, function.value_info)
+        scope.describe(each for each in function.value_info if each.name not in function.input)
         for name, tensor in zip(function.output, outputs):
             graph.add("Identity", [scope.find(name, f"the function {function.name!r}")], [tensor], domain=STANDARD)
 
 
-def _text(field: object) -> str:
-    """protobuf hands over bytes for a string that is not UTF-8."""
-    return field.decode(errors="replace") if isinstance(field, bytes) else str(field)
+def _describe_initializer(tensor: TensorInfo | None, description: Description) -> None:
+    if tensor and description:
+        tensor.description = tensor.description._replace(of_initializer=description)
+
+
+def _output(graph: UGraph, port: onnx.ValueInfoProto, scope: _Scope) -> TensorInfo:
+    """An output that is also an input, or another graph's tensor, may have a description of its own."""
+    if (tensor := scope.find(port.name, "the graph's output")) is None:
+        raise NnportError(f"An output of the graph {graph.name!r} has no name or no value.")
+    if (description := onnx_descriptions.read(port)) and not graph.can_output(tensor):
+        copy = TensorInfo(tensor.name, *tensor.type, description=description)
+        return graph.add("Identity", [tensor], [copy], domain=STANDARD).output
+    scope.describe([port])
+    return tensor
 
 
 def _opsets(imports: Iterable[onnx.OperatorSetIdProto]) -> dict[str, int]:

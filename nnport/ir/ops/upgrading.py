@@ -7,6 +7,7 @@ import numpy as np
 
 from nnport.ir.builder import Builder
 from nnport.ir.graph import TensorInfo, UGraph
+from nnport.ir.inheritance import pass_on
 from nnport.ir.ops import protos, schemas, versions
 from nnport.ir.ops.expansions.conv_pool import fuse
 
@@ -25,6 +26,7 @@ def upgrade_graph(graph: UGraph, opset: int) -> None:
             results = [fuse(b, list(b.created))]
         elif signature and signature.schema.since_version > opset and not op.subgraphs:
             results = _upgraded(b, op.kind, opset, op.inputs, op.attrs, len(op.outputs))
+        pass_on(op, b.created, results)
         for old, new in zip(op.outputs, results):
             graph.substitute(old, new)
     graph.prune()

@@ -162,7 +162,8 @@ def _quantize_tensor(
         if user not in (*spared, *b.created):
             user.set_input(index, result)
     if kernel:
-        result.name, tensor.name = tensor.name, ""
+        result.inherit(tensor)
+        tensor.name = ""
 
 
 def _quantize_constants(operation: OperationInfo, dtype: str) -> None:

@@ -11,6 +11,7 @@ from nnport.converter.conversion.editing.plan import Plan
 from nnport.errors import InvalidOperation, NnportError, NotKnown, UsageError
 from nnport.ir import Builder, Dim, OperationInfo, TensorInfo, TensorType, UGraph, shapes
 from nnport.ir.builder import rebuilt
+from nnport.ir.inheritance import described_like, pass_on
 from nnport.ir.ops import families, shape_rules
 from nnport.ir.ops.registry import EXPANSIONS, expand_operation
 from nnport.ir.rewriting import apply_rules, rule
@@ -86,9 +87,10 @@ class _Rebatching:
             except (InvalidOperation, NotKnown) as failure:
                 raise NnportError(f"--batch: {operation.label} prevents it: {failure}.") from None
             for old, new in zip(operation.outputs, results):
-                new.name = new.name or old.name
+                new.inherit(old)
                 self.values[old] = new
-        return b.finish(*[self.values[t] for t in graph.outputs], names=[t.name for t in graph.outputs])
+        outputs = [self.values[tensor] for tensor in graph.outputs]
+        return described_like(graph, b.finish(*outputs, names=[tensor.name for tensor in graph.outputs]))
 
     def _axes(self, tensor: TensorInfo | None) -> list[int]:
         """The axes whose size is a multiple of the batch."""
@@ -105,6 +107,7 @@ class _Rebatching:
         samplewise.require(operation, {at: each for at, tensor in enumerate(inputs) for each in self._axes(tensor)})
         if x is inputs[0] and operation.kind in families.RESHAPES:
             results = [self._reshape(b, operation, x, axis)]
+            pass_on(operation, b.created[-1:], results)
         else:
             results = b.repeat(operation, self._mended(b, operation, inputs, x, axis))
         for new in (new for old, new in zip(operation.outputs, results) if old.uses):

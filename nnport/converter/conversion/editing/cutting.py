@@ -29,7 +29,8 @@ def freeze_defaults(graph: UGraph) -> None:
     """Replace each optional input with the constant that it defaults to."""
     for tensor in graph.optional_inputs:
         graph.inputs.remove(tensor)
-        graph.redirect(tensor, TensorInfo(tensor.name, constant=graph.defaults.pop(tensor.name)))
+        default = graph.defaults.pop(tensor.name)
+        graph.redirect(tensor, TensorInfo(tensor.name, constant=default, description=tensor.description))
 
 
 def _choose(graph: UGraph, options: Options, type_of: Callable[[TensorInfo], TensorType]) -> None:
@@ -50,6 +51,7 @@ def _choose(graph: UGraph, options: Options, type_of: Callable[[TensorInfo], Ten
     graph.inputs = [*declared, *[tensor for tensor in graph.inputs if tensor not in replaced]]
     for old, new in zip(replaced, declared + values):
         graph.defaults.pop(old.name, None)
+        new.description = old.description
         graph.redirect(old, new)
 
 

@@ -8,7 +8,8 @@ from nnport.ir import Builder, TensorInfo, UGraph, shapes
 def apply(graph: UGraph, plan: Plan) -> None:
     b = Builder(graph)
     outputs = [b.Transpose(port.tensor, perm=port.order) if port.order else port.tensor for port in plan.outputs]
-    for port in plan.outputs:
+    for port, output in zip(plan.outputs, outputs):
+        output.description = port.tensor.description.transposed(port.order)
         if port.order and port.name == port.source_name:
             port.tensor.name = ""
     if any(port.order for port in plan.outputs):  # Its names would land on the wrong axes.
@@ -21,6 +22,7 @@ def apply(graph: UGraph, plan: Plan) -> None:
             continue
         shape = port.shape and shapes.named(port.shape)
         given = graph.inputs[graph.inputs.index(own)] = TensorInfo(port.name, port.dtype, shape, own.container)
+        given.description = own.description.transposed(port.order)
         graph.redirect(own, _as_the_model_sees_it(b, given, port))
 
 

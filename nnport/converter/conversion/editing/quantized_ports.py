@@ -57,12 +57,13 @@ def retype(graph: UGraph, io_type: str) -> None:
         [ports[x].build(b, x, dtype) if x in ports else x for x in graph.outputs],
         [x.name for x in graph.outputs],
     )
-    for x in ports.keys() & graph.outputs:
-        x.name = ""
+    for own, given in zip(graph.outputs, outputs):
+        if own in ports:
+            given.description, own.name = own.description, ""
     graph.set_outputs(outputs, names)
     for index, own in enumerate(graph.inputs):
         if own in ports:
-            given = graph.inputs[index] = TensorInfo(own.name, dtype, own.shape)
+            given = graph.inputs[index] = TensorInfo(own.name, dtype, own.shape, description=own.description)
             graph.redirect(own, ports[own].build(b, given, own.dtype))
 
 
