@@ -21,19 +21,23 @@ class Namespace:
         return name
 
 
+def is_passed_through(op: OperationInfo) -> bool:
+    """Whether it is an Identity that makes one of the model's inputs or outputs an output, name and all."""
+    if op.kind != "Identity" or op.graph.parent is not None:
+        return False
+    x, y = op.input(0), op.output
+    return bool(y.name) and x.name == y.name and y.is_output and (x.is_output or x in op.graph.inputs)
+
+
 class TensorNames(Namespace):
     """The model's inputs and outputs choose first."""
 
     def __init__(self, graph: UGraph) -> None:
         super().__init__()
         self.given: dict[TensorInfo, str] = {}
-        self.passed_through: set[OperationInfo] = set()  # Identities whose output is their input, name and all.
         ports = [(tensor, "input") for tensor in graph.inputs] + [(tensor, "output") for tensor in graph.outputs]
         for tensor, role in sorted(ports, key=lambda port: not port[0].name):
-            identity = tensor.made_by("Identity")
-            if identity and self.given.get(identity.input(0)) == tensor.name:
-                self.given[tensor] = tensor.name
-                self.passed_through.add(identity)
+            if tensor.producer and is_passed_through(tensor.producer):
                 continue
             self.given[tensor] = self.claim(tensor.name, role)
             if tensor.name and self.given[tensor] != tensor.name:
@@ -41,6 +45,8 @@ class TensorNames(Namespace):
         self.reserved = {tensor.name for op in graph.walk() for tensor in op.outputs}
 
     def of(self, tensor: TensorInfo) -> str:
+        while tensor.producer and is_passed_through(tensor.producer):
+            tensor = tensor.producer.input(0)
         if tensor not in self.given:
             self.given[tensor] = self.fresh(tensor)
         return self.given[tensor]

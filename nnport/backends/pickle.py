@@ -14,4 +14,4 @@ def write(graph: object, path: Path) -> None:
         pickler.dump(graph)
 
 
-TARGET = Target("pickle", (".pkl", ".pickle"), write, has_defaults=True)
+TARGET = Target("pickle", (".pkl", ".pickle"), write, has_defaults=True, is_counted=lambda op: True)

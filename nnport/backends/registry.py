@@ -57,7 +57,8 @@ def register_backend(
         earlier = [each for each in TARGETS.values() if set(lowered) & set(each.suffixes)]
         kept = {key: getattr(each, key) for each in earlier for key in ("runtime", "read_metadata")}
         table = operators if operators is None or isinstance(operators, Mapping) else dict.fromkeys(operators)
-        TARGETS.add(name, Target(name, lowered, function, operators=table, **kept | traits))
+        usual: dict[str, Any] = kept | {"is_counted": lambda op: True}
+        TARGETS.add(name, Target(name, lowered, function, operators=table, **usual | traits))
         return function
 
     return register

@@ -13,7 +13,7 @@ from nnport.backends.workarounds import Workarounds
 from nnport.runtimes.runtime import Runtime
 
 if TYPE_CHECKING:
-    from nnport.ir import UGraph
+    from nnport.ir import OperationInfo, UGraph
 
 
 class Option(NamedTuple):
@@ -102,6 +102,8 @@ class Target:
     read_metadata: Callable[[Path], dict[str, str]] | None = None  # For a format that no frontend reads.
     edit: Callable[..., None] | None = None  # `function(graph)`, for the options that change inputs and outputs.
     lower: Callable[[UGraph, Destination], UGraph] | None = None  # Where one run of the driver is not enough.
+    # Whether an operation of the lowered graph is an operator in the file. An Identity mostly just names an output.
+    is_counted: Callable[[OperationInfo], bool] = lambda op: op.kind != "Identity"
     pipeline: str | None = None  # In place of the default one.
     has_fixed_shapes: bool = False  # Whether every size must be known.
     plugin_mappings: dict[str, Callable[..., Any]] = field(default_factory=dict)
@@ -121,5 +123,5 @@ class Destination:
     heeds_plugins: bool = True
     simplify: Callable[[UGraph], UGraph] = lambda graph: graph  # For a graph that is lowered in part.
     applied: Counter[str] = field(default_factory=Counter)  # How often each workaround was.
-    operators: Counter[str] = field(default_factory=Counter)  # Those written, where they differ much from the core's.
+    operators: Counter[str] = field(default_factory=Counter)  # Those written.
     footprint: Footprint | None = None

@@ -40,7 +40,7 @@ def convert(source: Any, output: Path, options: Options) -> Conversion:
             writing.stage(graph, staging, destination)
         del graph  # It may keep the file mapped that is about to be replaced.
         done.seconds, done.workarounds = time.perf_counter() - start, dict(destination.applied)
-        done.operators_after = dict(destination.operators.most_common()) or done.operators_after
+        done.operators_after = dict(destination.operators.most_common())
         done.footprint = destination.footprint
         if options.verify:
             done.verification = verify.verify(source, staging.path, stages.as_done(options, done))

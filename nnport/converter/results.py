@@ -123,6 +123,7 @@ class End:
     shape: list[int | str | None] | None
     scale: float | None = None  # With the zero point, for quantized integers.
     zero_point: int | None = None
+    signature_names: list[str] = field(default_factory=list)  # Only an inspection gives them.
 
     @staticmethod
     def of(tensor: TensorInfo) -> "End":
@@ -136,9 +137,13 @@ class End:
             *(qparams.scalars if qparams and qparams.zero_point.dtype == tensor.dtype else ()),
         )
 
+    @property
+    def names(self) -> str:
+        return self.name + f" (signature: {', '.join(self.signature_names)})" * bool(self.signature_names)
+
     def __str__(self) -> str:
         grid = "" if self.scale is None else f", scale {self.scale:.7g}, zero point {self.zero_point}"
-        return f"{self.name}  {self.dtype}{shapes.describe(self.shape)}{grid}"
+        return f"{self.names}  {self.dtype}{shapes.describe(self.shape)}{grid}"
 
 
 @dataclass
@@ -156,7 +161,7 @@ class Conversion:
     states: list[End] = field(default_factory=list)
     preprocessing: list[str] = field(default_factory=list)
     operators_before: dict[str, int] = field(default_factory=dict)
-    operators_after: dict[str, int] = field(default_factory=dict)
+    operators_after: dict[str, int] = field(default_factory=dict)  # Those in the written file.
     transforms: dict[str, int] = field(default_factory=dict)  # How often each one changed the graph.
     workarounds: dict[str, int] = field(default_factory=dict)  # How often each one was applied.
     quantization: "Quantization | None" = None

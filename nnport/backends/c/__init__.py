@@ -11,7 +11,7 @@ from nnport.formats import c_header
 from nnport.runtimes.c import CompiledC
 
 if TYPE_CHECKING:
-    from nnport.ir import UGraph
+    from nnport.ir import OperationInfo, UGraph
 
 
 def _lower(graph: UGraph, destination: Destination) -> UGraph:
@@ -27,6 +27,12 @@ def _write(graph: UGraph, path: Path) -> Footprint:
     return write(graph, path)
 
 
+def _is_a_step(op: OperationInfo) -> bool:
+    from nnport.backends.c.kernel import ALIAS
+
+    return op.kind != ALIAS
+
+
 TARGET = Target(
     "c",
     (".c",),
@@ -38,6 +44,7 @@ TARGET = Target(
     owns=lambda model, header: c_header.is_generated(header),
     read_metadata=c_header.metadata_of,
     lower=_lower,
+    is_counted=_is_a_step,
     pipeline="micro",
     has_fixed_shapes=True,
 )

@@ -4,7 +4,7 @@ import json
 
 from nnport.backends.c.fusion import fuse
 from nnport.backends.c.integers.quantizing import use_integers
-from nnport.backends.c.kernel import ALIAS, CONV_POOL, DOMAIN, QPARAMS, alias, check_type, storage
+from nnport.backends.c.kernel import CONV_POOL, DOMAIN, QPARAMS, alias, check_type, storage
 from nnport.backends.c.loops import simplify_loops
 from nnport.backends.c.mappings.blocks import layer_in_blocks
 from nnport.backends.c.mappings.products import float_layer
@@ -58,7 +58,6 @@ def lower(graph: UGraph, destination: Destination) -> UGraph:
     for each in (graph, *[subgraph for op in graph.walk() for subgraph in op.subgraphs]):
         _give_outputs_their_own_memory(each)
     fuse(graph)
-    destination.operators.update(op.op_type for op in graph.walk() if op.kind != ALIAS)
     return graph
 
 

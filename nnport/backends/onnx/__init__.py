@@ -10,7 +10,7 @@ from nnport.backends.target import Destination, Option, Target
 from nnport.runtimes.onnxruntime import OnnxRuntime
 
 if TYPE_CHECKING:
-    from nnport.ir import UGraph
+    from nnport.ir import OperationInfo, UGraph
 
 
 def _lower(graph: UGraph, destination: Destination) -> UGraph:
@@ -32,6 +32,12 @@ def _owns(model: Path, file: Path) -> bool:
     return refers_to(model, file)
 
 
+def _is_a_node(op: OperationInfo) -> bool:
+    from nnport.backends.names import is_passed_through
+
+    return not is_passed_through(op)
+
+
 TARGET = Target(
     "onnx",
     (".onnx",),
@@ -47,4 +53,5 @@ TARGET = Target(
     has_defaults=True,
     owns=_owns,
     lower=_lower,
+    is_counted=_is_a_node,
 )

@@ -6,7 +6,7 @@ from typing import Any
 
 import onnx
 
-from nnport.backends.names import Namespace, TensorNames
+from nnport.backends.names import Namespace, TensorNames, is_passed_through
 from nnport.backends.onnx.files import Weights
 from nnport.errors import NnportError, log
 from nnport.formats import onnx_descriptions, onnx_metadata
@@ -117,7 +117,7 @@ class _Writer:
         proto.input.extend(map(self._annotation, graph.inputs))
         inline: dict[Constant, str] = {}
         for op in graph.topological_order():
-            if op not in self.names.passed_through:
+            if not is_passed_through(op):
                 self._node(op, proto, inline)
         proto.output.extend(map(self._annotation, graph.outputs))
         return proto

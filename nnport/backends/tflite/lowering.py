@@ -60,7 +60,6 @@ def lower(graph: UGraph, destination: Destination) -> UGraph:
     copy_outputs(graph)
     share_parameters(graph)
     placeholders.fill_in(graph, sizes)
-    destination.operators.update(op.op_type for op in graph.walk())
     return graph
 
 

@@ -67,7 +67,8 @@ def inspection(found: Inspection) -> str:
     rows.append(("Operators", f"{sum(found.operators.values())}: {_counts(found.operators)}"))
     rows.append(("Weights", in_bytes(found.weight_bytes)))
     if found.peak_activation_bytes is not None:
-        rows.append(("Activations", f"peak memory {in_bytes(found.peak_activation_bytes)}"))
+        caveat = ", counting each open size as 1" * found.has_open_sizes
+        rows.append(("Activations", f"peak memory {in_bytes(found.peak_activation_bytes)}{caveat}"))
     problems = (f"{each.op_type} ({each.count}), such as {each.example!r}: {each.reason}" for each in found.unsupported)
     rows += _rows("Unsupported", problems) + _rows("Problem", (found.error or "").splitlines())
     if found.operations is None:

@@ -39,6 +39,7 @@ class Inspection:
     optional_inputs: list[End] = field(default_factory=list)
     states: list[End] = field(default_factory=list)
     peak_activation_bytes: int | None = None  # After the pipeline; None if the model cannot be converted.
+    has_open_sizes: bool = False  # Whether that figure counts any as 1.
     unsupported: list[Problem] = field(default_factory=list)
     error: str | None = None  # Any other reason why it cannot be converted.
     operations: list[Operation] | None = None
@@ -70,7 +71,11 @@ def inspect(source: Any, options: Options, list_operations: bool) -> tuple[Inspe
         found.outputs, found.states = done.outputs, done.states
         found.weight_bytes = found.weight_bytes or costs.weight_bytes(graph)
         found.peak_activation_bytes = max((step.memory for step in costs.steps(graph)), default=0)
+        found.has_open_sizes = costs.has_open_sizes(graph)
         found.unsupported = _of_other_domains(graph)
+    aliases = {port.name: port.description.aliases for port in (*parsed.inputs, *parsed.outputs)}
+    for end in (*found.inputs, *found.outputs):
+        end.signature_names = list(aliases.get(end.name, ()))
     if list_operations:
         found.operations = _operations(parsed, typed=graph is not None)
     return found, graph, done

@@ -1,5 +1,6 @@
 """Writing a graph for the target that the output's suffix picks."""
 
+from collections import Counter
 from pathlib import Path
 
 from nnport.backends import lowering
@@ -64,6 +65,7 @@ def stage(graph: UGraph, staging: Staging, destination: Destination) -> None:
     cleanup = [name for name in AFTER_LAYOUT_CHANGE if name not in destination.skip]
     destination.simplify = TransformerPipeline(cleanup, target=target).transform_in_place
     graph = lowering.lower(graph, destination)
+    destination.operators = Counter(op.op_type for op in graph.walk() if target.is_counted(op))
     with staging.reporting():
         written = target.write(graph, staging.path, **keywords_for(target.write, destination.options))
         destination.footprint = written if isinstance(written, Footprint) else None

@@ -108,7 +108,7 @@ def _problems(found: Inspection | None) -> Iterator[Markup]:
 
 def _interface(done: Conversion) -> Markup:
     sides = {"input": done.inputs, "optional input": done.optional_inputs, "output": done.outputs, "state": done.states}
-    rows = [(side, end.name, end.dtype, shapes.describe(end.shape)) for side, ends in sides.items() for end in ends]
+    rows = [(side, end.names, end.dtype, shapes.describe(end.shape)) for side, ends in sides.items() for end in ends]
     formulas = [tag("p", f"The model sees {formula}") for formula in done.preprocessing]
     return _section("Interface", table(["", "Name", "Type", "Shape"], rows), *formulas)
 

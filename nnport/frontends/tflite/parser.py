@@ -18,6 +18,7 @@ from nnport.formats.tflite_operators import BUILTINS, OPERATORS
 from nnport.frontends.tflite import options
 from nnport.frontends.tflite.tensors import Tensors
 from nnport.ir import MappedFile, UGraph
+from nnport.ir.description import Description
 
 _MOST_NESTING = 40
 _MOST_USES_PER_SUBGRAPH = 200
@@ -29,7 +30,8 @@ def read_model(file: MappedFile, signature: str | None) -> UGraph:
         raise NnportError(f"it is not a TFLite model: its header lacks the mark {IDENTIFIER.decode()}")
     try:
         reader = _Reader(file)
-        graph = reader.subgraph(reader.entry_point(signature), ())
+        graph = reader.subgraph(index := reader.entry_point(signature), ())
+        reader.name_ports(graph, index, signature)
         graph.metadata = reader.own_metadata()
     except (struct.error, ArithmeticError, LookupError, TypeError, ValueError) as failure:
         # The flatbuffers library checks nothing: a wrong offset shows as whatever it happens to break.
@@ -58,6 +60,19 @@ class _Reader:
             listed = f" It has: {', '.join(known)}." if known else " It has none; leave --signature out."
             raise UsageError(f"The model has no signature {signature!r}.{did_you_mean(signature, list(known))}{listed}")
         return known[signature]
+
+    def name_ports(self, graph: UGraph, index: int, signature: str | None) -> None:
+        """Give a subgraph's inputs and outputs the names that the chosen signature, or else its first, has for them."""
+        entries = [each for each in tables(self.model, "SignatureDefs") if each.SubgraphIndex() == index]
+        for entry in [each for each in entries if signature in (None, text(each.SignatureKey()))][:1]:
+            for side, ports in (("Inputs", graph.inputs), ("Outputs", graph.outputs)):
+                by_index = dict(zip(integers(self.subgraphs[index], side), ports))
+                for each in tables(entry, side):
+                    if (port := by_index.get(each.TensorIndex())) and (name := text(each.Name())) not in (
+                        "",
+                        port.name,
+                    ):
+                        port.description = Description(aliases=tuple(dict.fromkeys([*port.description.aliases, name])))
 
     def own_metadata(self) -> dict[str, str]:
         """The entries that nnport wrote. Other tools' are binary, and describe the tensors by their positions."""

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from nnport.ir import OperationInfo, TensorInfo, UGraph, dtypes
+from nnport.ir import OperationInfo, TensorInfo, UGraph, dtypes, shapes
 from nnport.ir.ops import families, windows
 
 
@@ -15,6 +15,11 @@ class Step(NamedTuple):
 
 def elements(tensor: TensorInfo) -> int:
     return math.prod(dim for dim in tensor.shape or () if isinstance(dim, int))
+
+
+def has_open_sizes(graph: UGraph) -> bool:
+    tensors = (*graph.inputs, *[y for operation in graph.operations for y in operation.outputs if y.uses])
+    return not all(shapes.is_static(tensor.shape) and not tensor.container for tensor in tensors)
 
 
 def steps(graph: UGraph) -> list[Step]:

@@ -35,7 +35,8 @@ def test_embeddings_and_recurrent_layers(tmp_path, suffix, mode):
     np.testing.assert_allclose(load(path)(feed)[0], load_onnx(model)(feed)[0], atol=0.03)
     assert done.quantization.quantized == 4
     is_hybrid = suffix == ".tflite" and nnport.parse(path).find("FULLY_CONNECTED")[-1].input(1).dtype == np.int8
-    assert (is_hybrid or "MatMulInteger" in done.operators_after) == (mode == "dynamic-int8")
+    measures_its_data = {"DynamicQuantizeLinear", "ReduceMax"} & done.operators_after.keys()
+    assert bool(is_hybrid or measures_its_data) == (mode == "dynamic-int8")
 
 
 @pytest.mark.parametrize("suffix", SUFFIXES)

@@ -166,7 +166,11 @@ class Samples:
         if len(loaded) == len(self._inputs) == 1:
             return {self._inputs[0]: _array(next(iter(loaded.values())), where)}
         given = {str(name).removesuffix(":0"): value for name, value in loaded.items()}
-        found = {t: _array(given[name], where) for t in self._ports if (name := t.name.removesuffix(":0")) in given}
+        found = {}
+        for tensor, port in self._ports.items():
+            aliases = set(port.tensor.description.aliases) - {each.name.removesuffix(":0") for each in self._ports}
+            if names := [name for name in (tensor.name.removesuffix(":0"), *sorted(aliases)) if name in given]:
+                found[tensor] = _array(given[names[0]], where)
         for tensor in self._inputs:
             if tensor not in found:
                 raise NnportError(f"{where} has no array for {tensor.label}, {tensor.type}. It has {list(loaded)}.")

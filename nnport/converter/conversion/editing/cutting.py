@@ -34,9 +34,9 @@ def freeze_defaults(graph: UGraph) -> None:
 
 
 def _choose(graph: UGraph, options: Options, type_of: Callable[[TensorInfo], TensorType]) -> None:
-    names = Names(graph.tensors(), "tensor")
+    names, results = (Names(graph.tensors(), "tensor", ports) for ports in (graph.inputs, graph.outputs))
     inputs = [(names.find(n, "--inputs"), d) for n, d in names.items(options.inputs, f"(?:{_SHAPE})?(?:{_TYPE})?")]
-    outputs = [names.find(name, "--outputs") for name, _ in names.items(options.outputs)]
+    outputs = [results.find(name, "--outputs") for name, _ in results.items(options.outputs)]
     frozen = [(names.find(name, "--freeze"), value) for name, value in names.items(options.freeze, "=.*")]
     _refuse_repeats([tensor for tensor, _ in inputs + frozen], "--inputs and --freeze")
     _refuse_repeats(outputs, "--outputs")
