@@ -152,6 +152,7 @@ class Conversion:
 
     source: str
     files: list[str] = field(default_factory=list)
+    contents: dict[str, bytes] = field(default_factory=dict, repr=False)  # In their place, for a result in memory.
     size: int = 0  # In bytes, of all the files.
     seconds: float = 0
     inputs: list[End] = field(default_factory=list)

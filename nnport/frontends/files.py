@@ -3,12 +3,16 @@
 import os
 from pathlib import Path
 
+_HEAD_BYTES = 4096
 
-def head_of(path: Path) -> bytes:
-    if not path.is_file():
+
+def head_of(source: Path | bytes) -> bytes:
+    if isinstance(source, bytes):
+        return source[:_HEAD_BYTES]
+    if not source.is_file():
         return b""
-    with path.open("rb") as file:
-        return file.read(4096)
+    with source.open("rb") as file:
+        return file.read(_HEAD_BYTES)
 
 
 def lies_beside(model: Path, location: str) -> bool:

@@ -1,10 +1,11 @@
 """The frontend for graphs that nnport stored."""
 
+import io
 import pickle
 import pickletools
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, BinaryIO, cast
 
 from nnport.errors import NnportError
 from nnport.frontends.files import head_of
@@ -31,14 +32,23 @@ class PickleParser(Parser):
     """A graph that nnport stored, at any stage."""
 
     def recognizes(self, path: Path) -> bool:
-        return (head := head_of(path)).startswith(pickle.PROTO) and b"nnport.ir.stored" in head[:64]
+        return self.accepts(head_of(path))
+
+    def accepts(self, model: object) -> bool:
+        return isinstance(model, bytes) and model.startswith(pickle.PROTO) and b"nnport.ir.stored" in model[:64]
 
     def parse(self, path: Path, output_nodes: Sequence[str] | None = None, model_name: str | None = None) -> UGraph:
+        with path.open("rb") as file:
+            return self._read(file)
+
+    def parse_object(self, model: bytes) -> UGraph:
+        return self._read(io.BytesIO(model))
+
+    def _read(self, file: BinaryIO) -> UGraph:
         try:
-            with path.open("rb") as file:
-                _check_memo(file)
-                file.seek(0)
-                graph = _DataOnly(file).load()
+            _check_memo(file)
+            file.seek(0)
+            graph = _DataOnly(file).load()
             if not isinstance(graph, UGraph):
                 raise NnportError(f"This pickle holds a {type(graph).__name__}, not a graph that nnport stored.")
             graph.copy()  # It fails on parts of the wrong kind.

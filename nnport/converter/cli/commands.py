@@ -32,7 +32,7 @@ def run(given: dict[str, Any]) -> tuple[int, str]:
 def _plain(value: Any) -> Any:
     """JSON has no infinity, so an error without bound is null."""
     if dataclasses.is_dataclass(value):
-        value = vars(value)
+        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value) if field.repr}
     if isinstance(value, dict):
         return {key: _plain(each) for key, each in value.items()}
     if isinstance(value, list | tuple):

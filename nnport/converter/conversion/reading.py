@@ -26,6 +26,7 @@ _IMPOSTORS = {
     b"<html": "is a web page, not the model. Download the raw file",
     b"\x1f\x8b": "is a gzip archive. Unpack it, and give the model inside",
 }
+_SOURCES = "a path, an ONNX ModelProto, a GraphDef, or the bytes of a binary ONNX, TFLite, GraphDef, .pt2 or .pkl file"
 _ZIP = b"PK\x03\x04"
 _CHECKPOINT_SUFFIXES = (".ckpt", ".index", ".meta", ".data-00000-of-00001")
 
@@ -53,12 +54,17 @@ def blaming(source: Any) -> Iterator[None]:
 
 
 def exported(source: Any, options: Options) -> Any:
-    """A PyTorch module or program as the bytes of its archive, and any other model as it is."""
+    """A PyTorch module or program as the bytes of its archive, a buffer as bytes, and any other model as it is."""
     if exporting.is_exportable(source):
         return exporting.archive_of(source, options.example_inputs, options.dynamic_shapes)
     if options.example_inputs is not None or options.dynamic_shapes is not None:
         raise UsageError("example_inputs and dynamic_shapes are for a torch.nn.Module, which is yet to be exported.")
-    return source
+    return bytes(source) if isinstance(source, bytearray | memoryview) else source
+
+
+def serialized(model: Any) -> bytes:
+    """What the file of a model in memory would hold."""
+    return model if isinstance(model, bytes) else bytes(model.SerializeToString())
 
 
 def parser_for(source: Any, options: Options) -> Parser:
@@ -70,7 +76,8 @@ def parser_for(source: Any, options: Options) -> Parser:
         for parser in parsers:
             if parser.accepts(source):
                 return parser
-        raise NnportError(f"No frontend reads a {type(source).__name__}. Give a path, or a model's proto or bytes.")
+        what = "these bytes" if isinstance(source, bytes) else f"a {type(source).__name__}"
+        raise NnportError(f"No frontend reads {what}. Give {_SOURCES}.")
     path = Path(source)
     head = b"" if path.is_dir() else _head(path)
     by_suffix = [parser for parser in parsers if path.name.lower().endswith(parser.suffixes)]

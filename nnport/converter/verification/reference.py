@@ -63,7 +63,7 @@ class Reference:
             plain, self.frozen = Destination(REFERENCE, heeds_plugins=False), {}
             self.path = writing.write_as(folder / "source", reading.legalize(parsed), plain)[0]
         elif not isinstance(source, str | os.PathLike):
-            self.path.write_bytes(source.SerializeToString() if hasattr(source, "SerializeToString") else source)
+            self.path.write_bytes(reading.serialized(source))
 
     @functools.cached_property
     def transformed(self) -> UGraph:

@@ -23,12 +23,16 @@ class OnnxParser(Parser):
         return files.is_model(path)
 
     def accepts(self, model: object) -> bool:
+        if isinstance(model, bytes):
+            from nnport.frontends.onnx import files
+
+            return files.is_binary(model)
         return "onnx" in sys.modules and isinstance(model, sys.modules["onnx"].ModelProto)
 
     def parse_object(self, model: Any) -> UGraph:
-        from nnport.frontends.onnx import parser, tensors
+        from nnport.frontends.onnx import files, parser, tensors
 
-        return parser.parse(model, tensors.Storage())
+        return parser.parse(*files.load(model)) if isinstance(model, bytes) else parser.parse(model, tensors.Storage())
 
 
 @register_legalizer("onnx")

@@ -1,4 +1,4 @@
-"""Reading a ModelProto from a file, in any of ONNX's syntaxes."""
+"""Reading a ModelProto from a file, in any of ONNX's syntaxes, or from a binary file's bytes."""
 
 import re
 import warnings
@@ -31,12 +31,11 @@ _TEXT_STARTS = {
 }
 
 
-def load(path: Path) -> tuple[onnx.ModelProto, Storage]:
+def load(source: Path | bytes) -> tuple[onnx.ModelProto, Storage]:
     """The model without its large tensors, and where to find those."""
-    file = MappedFile(path)
-    syntax = _text_syntax(path) or _SYNTAX_BY_SUFFIX.get(path.suffix.lower())
+    file, path = MappedFile(source), None if isinstance(source, bytes) else source
     try:
-        if syntax is None:
+        if path is None or (syntax := _text_syntax(path) or _SYNTAX_BY_SUFFIX.get(path.suffix.lower())) is None:
             model = onnx.ModelProto.FromString(wire.without_bulk(file, _MODEL))
         else:
             with warnings.catch_warnings(action="ignore"):  # onnx calls its own syntax experimental.
@@ -45,12 +44,17 @@ def load(path: Path) -> tuple[onnx.ModelProto, Storage]:
                 )
     except (DecodeError, ValueError, onnx.parser.ParseError, text_format.Error, json_format.Error) as failure:
         reason = " ".join(str(failure).split())[:300]
-        raise NnportError(f"{path.name} is not an ONNX model, or is damaged: {reason}") from None
+        raise NnportError(f"{path.name if path else 'This'} is not an ONNX model, or is damaged: {reason}") from None
     return model, Storage(path, file)
 
 
+def is_binary(source: Path | bytes) -> bool:
+    """Whether it starts as a binary model does."""
+    return _BINARY_START.match(head_of(source)) is not None
+
+
 def is_model(path: Path) -> bool:
-    if not _BINARY_START.match(head_of(path)):
+    if not is_binary(path):
         return _text_syntax(path) is not None
     try:
         return bool(onnx.ModelProto.FromString(wire.without_bulk(MappedFile(path), _MODEL)).graph.output)

@@ -16,7 +16,7 @@ _MOST_DENSE_BYTES = 2 << 30  # For a sparse tensor, whose size its file does not
 
 
 class Storage:
-    """Where one model's tensors are. A model in memory has neither a path nor a file."""
+    """Where one model's tensors are. A model in memory has no path, and a message has no file either."""
 
     def __init__(self, path: Path | None = None, file: MappedFile | None = None) -> None:
         self._path = path

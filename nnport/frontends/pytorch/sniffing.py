@@ -33,7 +33,7 @@ _ADVICE = {
 
 
 def kind_of(source: Path | bytes) -> str | None:
-    head = source[:4096] if isinstance(source, bytes) else head_of(source)
+    head = head_of(source)
     if head.startswith(_ZIP):
         return _kind_of_zip(source)
     if head[:1] == b"\x80" and _LEGACY_MAGIC in head[:32]:

@@ -22,12 +22,14 @@ class GraphDefParser(Parser):
         return sniffing.kind_of(path) == "GraphDef"
 
     def accepts(self, model: object) -> bool:
+        if isinstance(model, bytes):
+            return sniffing.kind_of(model) == "GraphDef" and not sniffing.is_text(model)
         return type(model).__name__ == "GraphDef"
 
     def parse_object(self, model: Any) -> UGraph:
         from nnport.frontends.tensorflow import files
 
-        return files.read_graph_def(model.SerializeToString(), "model")
+        return files.read_graph_def(model if isinstance(model, bytes) else model.SerializeToString(), "model")
 
 
 @register_frontend("saved_model", suffixes=["saved_model.pb", "saved_model.pbtxt"])

@@ -15,15 +15,15 @@ _STARTS = {
 }
 
 
-def kind_of(path: Path) -> str | None:
+def kind_of(source: Path | bytes) -> str | None:
     """The name of the message that a file holds."""
-    head = head_of(path)
+    head = head_of(source)
     return next((kind for kind, start in _STARTS.items() if re.match(start, head)), None)
 
 
-def is_text(path: Path) -> bool:
+def is_text(source: Path | bytes) -> bool:
     """In binary, the tag of a node's operator or of a meta graph comes early, and it is a control character."""
-    return not re.search(rb"[\x00-\x08\x0e-\x1f]", head_of(path))
+    return not re.search(rb"[\x00-\x08\x0e-\x1f]", head_of(source))
 
 
 def saved_model_in(folder: Path) -> Path | None:

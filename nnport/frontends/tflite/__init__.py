@@ -20,10 +20,10 @@ class TFLiteParser(Parser):
         return self.accepts(head_of(path))
 
     def accepts(self, model: object) -> bool:
-        return isinstance(model, bytes | bytearray | memoryview) and bytes(model[4:8]) == IDENTIFIER
+        return isinstance(model, bytes) and model[4:8] == IDENTIFIER
 
-    def parse_object(self, model: bytes | bytearray | memoryview) -> UGraph:
-        return self._read(MappedFile(bytes(model)), "model")
+    def parse_object(self, model: bytes) -> UGraph:
+        return self._read(MappedFile(model), "model")
 
     def _read(self, file: MappedFile, name: str) -> UGraph:
         from nnport.frontends.tflite.parser import read_model
