@@ -86,7 +86,7 @@ def _reading(command: argparse.ArgumentParser) -> None:
     add = _group(command, "choosing and cutting")
     add("--inputs", "choose and order inputs, as 'x[1,?,?,3]{u8},len'; an inner tensor cuts there", "LIST", True)
     add("--outputs --output-nodes", "choose and order outputs; inner tensors too", "LIST", True)
-    add("--freeze", "replace an input with a constant, as is_training=false", "NAME=VALUE", True)
+    add("--freeze", "replace an input with a constant, as is_training=false or token_type_ids=0", "NAME=VALUE", True)
     add("--freeze-defaults", "replace each optional input with its default")
     add("--signature", "the entry point of a SavedModel or a TFLite file", "NAME")
     add("--from", "the source's format, where its suffix and content do not say", "FRONTEND", dest="frontend")

@@ -1,6 +1,6 @@
 """What a model holds, and whether it can be converted."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from nnport.converter.conversion import reading, stages
@@ -60,7 +60,7 @@ def inspect(source: Any, options: Options, list_operations: bool) -> tuple[Inspe
     done = Conversion(found.source, inputs=found.inputs, outputs=found.outputs, operators_before=found.operators)
     graph: UGraph | None = None
     try:
-        graph = stages.core_graph(parsed, options, done)
+        graph = stages.core_graph(parsed, replace(options, freeze=()), done)  # What is frozen is no input any more.
     except UnsupportedOperators as failure:
         found.unsupported = [Problem(*row) for row in failure.rows]
     except NnportError as failure:

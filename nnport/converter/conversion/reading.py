@@ -8,13 +8,13 @@ from typing import Any
 
 from nnport import plugins
 from nnport.converter.conversion import naming
-from nnport.converter.conversion.editing import cutting
+from nnport.converter.conversion.editing import cutting, filling
 from nnport.converter.conversion.options import Options
 from nnport.errors import NnportError, UsageError, log
 from nnport.frontends.legalization import Legalization
 from nnport.frontends.pytorch import exporting
 from nnport.frontends.registry import FRONTENDS, LEGALIZERS, Parser, lowerings
-from nnport.ir import TensorInfo, TensorType, UGraph
+from nnport.ir import UGraph
 from nnport.ir.builder import rebuilt
 from nnport.ir.calling import keywords_for
 from nnport.ir.graph import CORE
@@ -123,19 +123,13 @@ def read(source: Any, options: Options) -> UGraph:
         graph.files = [path, *graph.files]
     else:
         graph = parser_for(source, options).parse_object(source)
-    cutting.cut(graph, options, lambda tensor: _type_after_legalizing(graph, tensor))
-    return graph
+    cutting.cut(graph, options, _legalized_in_silence)
+    return legalize(graph) if graph.lib_name == CORE and graph.find(filling.FROZEN) else graph
 
 
-def _type_after_legalizing(graph: UGraph, tensor: TensorInfo) -> TensorType:
-    upstream = graph.copy()
-    upstream.initial_states = []
-    upstream.set_outputs([upstream.tensors()[tensor.name]])
-    try:
-        with silence():
-            return legalize(upstream).outputs[0].type
-    except NnportError:  # Often the very reason for the cut.
-        return tensor.type
+def _legalized_in_silence(graph: UGraph) -> UGraph:
+    with silence():
+        return legalize(graph.copy())
 
 
 @contextlib.contextmanager
@@ -151,6 +145,7 @@ def silence() -> Iterator[None]:
 def legalize(graph: UGraph, stays_in_format: bool = False) -> UGraph:
     """The core graph of a source graph, which is used up. One that stays in its format may keep some operators."""
     plugins.load_installed()
+    fills = filling.set_aside(graph)
     if graph.lib_name in LEGALIZERS:
         legalizer = LEGALIZERS[graph.lib_name]
         core = legalizer(graph, **keywords_for(legalizer, {"stays_in_format": stays_in_format}))
@@ -164,4 +159,5 @@ def legalize(graph: UGraph, stays_in_format: bool = False) -> UGraph:
     if not core.outputs:
         raise NnportError("The model has no outputs. Choose some with --outputs.")
     core.lib_name = CORE
+    filling.build(core, fills)
     return core

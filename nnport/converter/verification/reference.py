@@ -15,7 +15,7 @@ import numpy as np
 from nnport.backends.registry import REFERENCE, REFERENCE_RUNTIME
 from nnport.backends.target import Destination
 from nnport.converter.conversion import reading, stages, writing
-from nnport.converter.conversion.editing import batch
+from nnport.converter.conversion.editing import batch, cutting, filling
 from nnport.converter.conversion.editing.plan import PortEdit, plan_for
 from nnport.converter.conversion.naming import Names
 from nnport.converter.conversion.options import Options
@@ -40,9 +40,11 @@ class Reference:
         self.operators = {t.name: op.label for op in parsed.operations for t in op.outputs if t.name}
         self.straight = {each.label for each in parsed.walk() if not each.subgraphs}  # No control flow in the source.
         self.flex_operator = next((op.op_type for op in parsed.walk() if op.op_type.startswith("Flex")), None)
-        names = Names(parsed.tensors(), "tensor")
-        frozen = (names.get(name) for name, _ in names.items(options.freeze, "=.*"))
-        self.frozen = {tensor.name: np.array(tensor.value) for tensor in frozen if tensor}
+        constants = parsed.constants()
+        names = Names({tensor.name: tensor for tensor in constants} | parsed.tensors(), "tensor", constants)
+        frozen = (names.get(name) for name, *_ in cutting.frozen_items(names, options))
+        self.frozen = {tensor.name: np.array(tensor.value) for tensor in frozen if tensor and tensor.constant}
+        self.fills = list(map(filling.Fill.of, parsed.find(filling.FROZEN)))
         try:
             self.graph, self.is_legalized = reading.legalize(parsed.copy()), True
         except NnportError:  # Another tool may have converted what nnport cannot.
@@ -60,7 +62,7 @@ class Reference:
         self.title = self.runtime.title + ("" if native else " on the graph as it was read")
         self.path = Path(source).absolute() if isinstance(source, str | os.PathLike) else folder / "source"
         if native is None:
-            plain, self.frozen = Destination(REFERENCE, heeds_plugins=False), {}
+            plain, self.frozen, self.fills = Destination(REFERENCE, heeds_plugins=False), {}, []
             self.path = writing.write_as(folder / "source", reading.legalize(parsed), plain)[0]
         elif not isinstance(source, str | os.PathLike):
             self.path.write_bytes(reading.serialized(source))
@@ -129,7 +131,7 @@ class Reference:
         ]
         parts = [self._in_source_batches(feed | self.frozen) for feed in own]
         wanted = [port.source_name for port in self.plan.outputs] + list(inner)
-        calls = [part for each in parts for part in each]
+        calls = [part | {fill.name: fill.array(part) for fill in self.fills} for each in parts for part in each]
         job = Job(self.path, calls, wanted, self.options.signature, True, other_kernels, **limits)
         is_known = self._last_setup == job.setup and self.is_legalized and not self.graph.states
         answer, self._last_setup = self.workers.run(self.runtime, job._replace(may_resume=is_known)), job.setup

@@ -1,26 +1,30 @@
 """Choosing a graph's inputs and outputs, and freezing inputs. This works on any format's operators."""
 
 import ast
+import contextlib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
+from nnport.converter.conversion.editing import filling, open_sizes
 from nnport.converter.conversion.naming import Names
 from nnport.converter.conversion.options import Options
 from nnport.errors import NnportError, UsageError
-from nnport.ir import Constant, Dim, DType, Shape, TensorInfo, TensorType, UGraph, dtypes, shapes
+from nnport.ir import Array, Constant, Dim, DType, Shape, TensorInfo, TensorType, UGraph, dtypes, shapes
 
 _SHAPE, _TYPE = r"\[[^\[\]]*\]", r"\{\s*\w+\s*\}"
 _TYPE_NAMES = {"boolean": "bool", "float": "float32", "bf16": "bfloat16", "int": "int32"}
 _KINDS = {"f": "float", "fp": "float", "i": "int", "u": "uint"}
 
+Legalized = Callable[[UGraph], UGraph]
 
-def cut(graph: UGraph, options: Options, type_of: Callable[[TensorInfo], TensorType]) -> None:
-    """`type_of` works out an inner tensor's type from the operations before it."""
+
+def cut(graph: UGraph, options: Options, legalized: Legalized) -> None:
+    """`legalized` gives the core graph of a graph, which stays as it is."""
     if options.cuts:
-        _choose(graph, options, type_of)
+        _choose(graph, options, legalized)
     if options.freeze_defaults:
         freeze_defaults(graph)
 
@@ -33,26 +37,51 @@ def freeze_defaults(graph: UGraph) -> None:
         graph.redirect(tensor, TensorInfo(tensor.name, constant=default, description=tensor.description))
 
 
-def _choose(graph: UGraph, options: Options, type_of: Callable[[TensorInfo], TensorType]) -> None:
+def frozen_items(names: Names, options: Options) -> Iterator[tuple[str, str, Any]]:
+    """The name, the shape's text if there is one, and the value in each `name[shape]=value`."""
+    for subject, value in names.items(options.freeze, "=.*"):
+        for name, shape in names.items(subject, _SHAPE) if subject else [("", "")]:
+            yield name, shape, value
+
+
+def _choose(graph: UGraph, options: Options, legalized: Legalized) -> None:
+    def type_of(tensor: TensorInfo) -> TensorType:
+        return _type_after_legalizing(graph, tensor, legalized)
+
     names, results = (Names(graph.tensors(), "tensor", ports) for ports in (graph.inputs, graph.outputs))
     inputs = [(names.find(n, "--inputs"), d) for n, d in names.items(options.inputs, f"(?:{_SHAPE})?(?:{_TYPE})?")]
     outputs = [results.find(name, "--outputs") for name, _ in results.items(options.outputs)]
-    frozen = [(names.find(name, "--freeze"), value) for name, value in names.items(options.freeze, "=.*")]
-    _refuse_repeats([tensor for tensor, _ in inputs + frozen], "--inputs and --freeze")
+    frozen = [(names.find(name, "--freeze"), shape, value) for name, shape, value in frozen_items(names, options)]
+    replaced = [tensor for tensor, _ in inputs] + [tensor for tensor, _, _ in frozen]
+    _refuse_repeats(replaced, "--inputs and --freeze")
     _refuse_repeats(outputs, "--outputs")
 
     declared = [_declared(tensor, details, type_of) for tensor, details in inputs]
-    values = [_frozen(tensor, value, type_of) for tensor, value in frozen]
+    values = dict(_frozen(*item, type_of) for item in frozen)
     if outputs:
         graph.set_outputs([*outputs, *[state.output for state in graph.states]])
-    replaced = [tensor for tensor, _ in inputs + frozen]
     if any(state.input in replaced for state in graph.states):
         raise NnportError("A state of the model cannot be chosen with --inputs or frozen.")
-    graph.inputs = [*declared, *[tensor for tensor in graph.inputs if tensor not in replaced]]
-    for old, new in zip(replaced, declared + values):
+    unsized = [tensor for tensor in values if tensor.constant is None]
+    graph.inputs = [*declared, *unsized, *[tensor for tensor in graph.inputs if tensor not in replaced]]
+    for old, new in zip(replaced, [*declared, *values]):
         graph.defaults.pop(old.name, None)
         new.description = old.description
         graph.redirect(old, new)
+    if unsized:
+        sizes = open_sizes.Sizes(graph, unsized, {new: old.shape for old, new in zip(replaced, declared)}, legalized)
+        for tensor, givers in [(tensor, sizes.of(tensor)) for tensor in unsized]:
+            filling.freeze(graph, tensor, values[tensor], givers)
+
+
+def _type_after_legalizing(graph: UGraph, tensor: TensorInfo, legalized: Legalized) -> TensorType:
+    """An inner tensor's, from the operations before it. That they are unsupported is often the reason for the cut."""
+    upstream = graph.copy()
+    upstream.initial_states = []
+    upstream.set_outputs([upstream.tensors()[tensor.name]])
+    with contextlib.suppress(NnportError):
+        return legalized(upstream).outputs[0].type
+    return tensor.type
 
 
 def _refuse_repeats(tensors: list[TensorInfo], options: str) -> None:
@@ -108,23 +137,32 @@ def parse_dtype(text: str) -> DType:
     return np.dtype(name)
 
 
-def _frozen(tensor: TensorInfo, value: Any, type_of: Callable[[TensorInfo], TensorType]) -> TensorInfo:
+def _frozen(
+    tensor: TensorInfo, details: str, value: Any, type_of: Callable[[TensorInfo], TensorType]
+) -> tuple[TensorInfo, Array]:
+    """What takes a tensor's place, and its value. With one number for open sizes, that is no constant."""
     kind = type_of(tensor) if tensor.dtype == dtypes.UNKNOWN else tensor.type
+    if (shape := parse_details(details)[0]) is not None:
+        if kind.shape is not None and not _fits(shape, kind.shape):
+            raise NnportError(f"--freeze: {tensor.label} is {kind}, so it cannot have the shape {details}.")
+        kind = kind._replace(shape=shape)
     given = _literal(value, tensor) if isinstance(value, str) else np.asarray(value)
     with np.errstate(invalid="ignore"):
         array = given if kind.dtype == dtypes.UNKNOWN else given.astype(kind.dtype)
     fits = dtypes.is_float(array.dtype) or np.array_equal(array, given)
     if shapes.is_static(kind.shape) and array.size in (1, shapes.product(kind.shape)) and array.ndim <= 1:
         array = np.resize(array, kind.shape)
-    if kind.shape is not None:
-        sizes_fit = all(size == dim for size, dim in zip(array.shape, kind.shape) if isinstance(dim, int))
-        fits = fits and array.ndim == len(kind.shape) and sizes_fit
-    if not fits:
+    is_unsized = bool(kind.shape) and not array.ndim and not kind.container
+    if not fits or not (kind.shape is None or is_unsized or _fits(array.shape, kind.shape)):
         raise NnportError(f"--freeze: {tensor.label} is {kind}, so it cannot hold {given.tolist()}.")
-    return TensorInfo(tensor.name, constant=Constant.of(array))
+    return TensorInfo(tensor.name, array.dtype, kind.shape, constant=None if is_unsized else Constant.of(array)), array
 
 
-def _literal(text: str, tensor: TensorInfo) -> dtypes.Array:
+def _fits(shape: Shape, declared: Shape) -> bool:
+    return len(shape) == len(declared) and all(a == b for a, b in zip(shape, declared) if isinstance(b, int))
+
+
+def _literal(text: str, tensor: TensorInfo) -> Array:
     spelled = re.sub(r"\b(true|false)\b", lambda word: word[0].title(), text.lower().removeprefix("=").strip())
     try:
         array = np.asarray(ast.literal_eval(re.sub(r"(?<=[\w.\]])\s+(?=[\w.\[-])", ",", spelled)))
