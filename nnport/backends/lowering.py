@@ -48,7 +48,9 @@ def check_interface(graph: UGraph, check_type: Callable[[TensorInfo], None]) -> 
         try:
             check_type(tensor)
         except Unsupported as failure:
-            raise NnportError(f"{tensor.label} is {tensor.type}, and {failure}. Convert to ONNX instead.") from None
+            is_dispensable = tensor in graph.plain_outputs and len(graph.plain_outputs) > 1
+            advice = "Choose other outputs with --outputs, or convert" if is_dispensable else "Convert"
+            raise NnportError(f"{tensor.label} is {tensor.type}, and {failure}. {advice} to ONNX instead.") from None
 
 
 def work_around(graph: UGraph, destination: Destination, stage: str) -> None:

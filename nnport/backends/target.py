@@ -98,6 +98,7 @@ class Target:
     workarounds: Workarounds = field(default_factory=Workarounds)
     runtime: type[Runtime] | None = None
     has_defaults: bool = False  # Whether its files can hold optional inputs.
+    has_maps: bool = False  # Whether an output can map a classifier's classes to their probabilities.
     owns: Callable[[Path, Path], bool] = lambda model, file: True  # Whether a file is part of an earlier output.
     read_metadata: Callable[[Path], dict[str, str]] | None = None  # For a format that no frontend reads.
     edit: Callable[..., None] | None = None  # `function(graph)`, for the options that change inputs and outputs.

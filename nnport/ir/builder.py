@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from nnport.errors import InvalidOperation
+from nnport.errors import InvalidOperation, NnportError
 from nnport.ir import dtypes, shapes
 from nnport.ir.constants import Constant
 from nnport.ir.dtypes import Array, DType
@@ -124,8 +124,11 @@ class Builder:
         if operation.domain in ("", CORE):
             results = self.apply(operation.op_type, inputs, attrs, len(operation.outputs))
         else:
-            types = [t.type._replace(shape=t.shape and shapes.anonymous(t.shape)) for t in operation.outputs]
-            results = self.opaque(operation.op_type, operation.domain, self._operands(None, inputs), attrs, types)
+            operands = self._operands(None, inputs)
+            types = foreign_types(operation, operands, attrs)
+            if types is None or any(each.shape is None for each in types):
+                types = [t.type._replace(shape=t.shape and shapes.anonymous(t.shape)) for t in operation.outputs]
+            results = self.opaque(operation.op_type, operation.domain, operands, attrs, types)
         pass_on(operation, self.created[start:])
         return results
 
@@ -269,6 +272,18 @@ def expansion_types(
         return [result.type for result in expand(scratch, kind, inputs, attrs, outputs)]
     finally:
         scratch.graph.clear()
+
+
+def foreign_types(
+    op: OperationInfo, inputs: Sequence[TensorInfo | None], attrs: Mapping[str, Any]
+) -> list[TensorType] | None:
+    """Those of the results of another domain's operator on these inputs, if an expansion tells them."""
+    if op.kind not in EXPANSIONS or any(each and each.dtype == dtypes.UNKNOWN for each in inputs):
+        return None
+    try:
+        return expansion_types(op.kind, inputs, attrs, len(op.outputs))
+    except NnportError:
+        return None
 
 
 def _tensor(kind: TensorType, name: str = "") -> TensorInfo:

@@ -51,6 +51,7 @@ TARGET = Target(
     workarounds=WORKAROUNDS,
     runtime=OnnxRuntime,
     has_defaults=True,
+    has_maps=True,
     owns=_owns,
     lower=_lower,
     is_counted=_is_a_node,

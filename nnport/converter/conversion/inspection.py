@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from nnport.converter.conversion import reading, stages
+from nnport.converter.conversion.editing import class_maps
 from nnport.converter.conversion.options import Options
 from nnport.converter.results import Conversion, End
 from nnport.errors import NnportError, UnsupportedOperators
@@ -83,8 +84,9 @@ def inspect(source: Any, options: Options, list_operations: bool) -> tuple[Inspe
 
 def _of_other_domains(graph: UGraph) -> list[Problem]:
     names: dict[str, list[str]] = {}
+    unzipped = class_maps.zip_maps(graph).values()
     for operation in graph.walk():
-        if operation.kind != operation.op_type and operation.kind not in EXPANSIONS:
+        if operation.kind != operation.op_type and operation.kind not in EXPANSIONS and operation not in unzipped:
             names.setdefault(operation.kind, []).append(operation.output.name)
     return [Problem(kind, len(each), each[0], "passes through to ONNX only") for kind, each in sorted(names.items())]
 

@@ -9,7 +9,7 @@ from nnport import progress
 from nnport.backends.registry import TARGETS
 from nnport.backends.target import Destination, Target
 from nnport.converter.conversion import naming, quantizing, reading, writing
-from nnport.converter.conversion.editing import batch, fixed_shapes, interface, quantized_ports
+from nnport.converter.conversion.editing import batch, class_maps, fixed_shapes, interface, quantized_ports
 from nnport.converter.conversion.editing.plan import Plan, plan_for
 from nnport.converter.conversion.options import OPTIONS_KEY, Options
 from nnport.converter.results import Conversion, End
@@ -44,6 +44,8 @@ def core_graph(source: Any, options: Options, done: Conversion | None = None, ta
         except NnportError:  # What is unsupported often serves only for training.
             _advise_freezing(parsed)
             raise
+    if target is not None:
+        class_maps.unzip(graph, target)
     if target is not None and target.has_fixed_shapes and fixed_shapes.open_batch(graph, options):
         options, done.has_fixed_batch = replace(options, batch=1), True
         fixed_shapes.notify()

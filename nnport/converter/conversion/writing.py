@@ -7,7 +7,7 @@ from nnport.backends import lowering
 from nnport.backends.registry import TARGETS, target_for
 from nnport.backends.target import Destination, Footprint, Target
 from nnport.converter.conversion import naming, overwriting
-from nnport.converter.conversion.editing import cutting, fixed_shapes
+from nnport.converter.conversion.editing import class_maps, cutting, fixed_shapes
 from nnport.converter.conversion.options import Options
 from nnport.converter.conversion.staging import Staging
 from nnport.errors import NnportError, UsageError, log
@@ -60,6 +60,7 @@ def stage(graph: UGraph, staging: Staging, destination: Destination) -> None:
     target, sources = destination.target, graph.files
     if fix_optional_inputs(graph, target):
         graph = rebuilt(graph)
+    class_maps.unzip(graph, target)
     if target.has_fixed_shapes:
         graph = fixed_shapes.settled(graph)
     cleanup = [name for name in AFTER_LAYOUT_CHANGE if name not in destination.skip]

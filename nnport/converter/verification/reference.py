@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 from nnport.backends.registry import REFERENCE, REFERENCE_RUNTIME
-from nnport.backends.target import Destination
+from nnport.backends.target import Destination, Target
 from nnport.converter.conversion import reading, stages, writing
-from nnport.converter.conversion.editing import batch, cutting, filling
+from nnport.converter.conversion.editing import batch, class_maps, cutting, filling
 from nnport.converter.conversion.editing.plan import PortEdit, plan_for
 from nnport.converter.conversion.naming import Names
 from nnport.converter.conversion.options import Options
@@ -34,7 +34,7 @@ def source_runtime(source: Any, options: Options) -> type[Runtime] | None:
 
 
 class Reference:
-    def __init__(self, source: Any, options: Options, workers: Workers, folder: Path) -> None:
+    def __init__(self, source: Any, options: Options, target: Target | None, workers: Workers, folder: Path) -> None:
         self.options, self.workers = options, workers
         parsed = reading.read(source, options)
         self.operators = {t.name: op.label for op in parsed.operations for t in op.outputs if t.name}
@@ -49,6 +49,7 @@ class Reference:
             self.graph, self.is_legalized = reading.legalize(parsed.copy()), True
         except NnportError:  # Another tool may have converted what nnport cannot.
             self.graph, self.is_legalized = parsed, False
+        self.classes = class_maps.unzip(self.graph, target) if target and self.is_legalized else {}
         self.tensors = self.graph.tensors()
         self.tolerance = comparison.tolerance_for(self.graph, parsed)
         self.plan = stages.planned(self.graph, options) if self.is_legalized else plan_for(parsed, options)
@@ -148,7 +149,10 @@ class Reference:
                 raise NoResults(f"{self.title} cannot give the tensor {port.source_name!r}", is_unloadable=True)
             results.pop(port.source_name, None)
         for port in self.plan.outputs:
-            value = self._in_one_batch(port, [part[port.source_name] for part in parts], feed)
+            values = [part[port.source_name] for part in parts]
+            if classes := self.classes.get(port.source_name):
+                values = [class_maps.in_columns(each, classes) for each in values]
+            value = self._in_one_batch(port, values, feed)
             if (qparams := self._dropped_qparams(port)) and not dtypes.is_float(value.dtype):
                 value = qparams.real(Constant.of(value)).array()
             results[port.name] = port.arranged(value)

@@ -55,7 +55,7 @@ def verify(source: Any, converted: Path, options: Options) -> Verification:
             path = writing.write_as(folder / "converted", graph, Destination(REFERENCE))[0]
         with progress.step("Loading the converted model"):
             loaded = workers.run(runtime, Job(path))
-        reference = Reference(source, options, workers, folder)
+        reference = Reference(source, options, target_for(converted), workers, folder)
         outcome = Verification("failed", "", reference.title, runtime.title)
         if loaded.problem:
             return _unloadable(outcome, reference, loaded.problem)

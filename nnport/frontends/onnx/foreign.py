@@ -5,12 +5,10 @@ from typing import Any
 
 import onnx
 
-from nnport.errors import NnportError
 from nnport.frontends.onnx.parser import OWN_OPSET
 from nnport.ir import Body, Builder, OperationInfo, TensorInfo, TensorType, UGraph, dtypes, shapes
-from nnport.ir.builder import expansion_types
+from nnport.ir.builder import foreign_types
 from nnport.ir.ops import protos, schemas
-from nnport.ir.ops.registry import EXPANSIONS
 
 
 def pass_through(
@@ -23,19 +21,8 @@ def pass_through(
         return tuple(map(legalized, value)) if op.subgraphs and isinstance(value, tuple) else value
 
     attrs = {name: legalized(value) for name, value in op.attrs.items() if name != OWN_OPSET}
-    types = _types_by_expansion(op, inputs, attrs) or _types_by_schema(op, version, inputs)
+    types = foreign_types(op, inputs, attrs) or _types_by_schema(op, version, inputs)
     return b.opaque(op.op_type, op.domain, inputs, attrs, types)
-
-
-def _types_by_expansion(
-    op: OperationInfo, inputs: tuple[TensorInfo | None, ...], attrs: dict[str, Any]
-) -> list[TensorType] | None:
-    if op.kind not in EXPANSIONS or any(each and each.dtype == dtypes.UNKNOWN for each in inputs):
-        return None
-    try:
-        return expansion_types(op.kind, inputs, attrs, len(op.outputs))
-    except NnportError:
-        return None
 
 
 def _types_by_schema(op: OperationInfo, version: int, inputs: tuple[TensorInfo | None, ...]) -> list[TensorType]:

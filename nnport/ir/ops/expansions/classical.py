@@ -40,6 +40,10 @@ def _transformed(b: Builder, scores: TensorInfo, post_transform: str) -> TensorI
     return scores if post_transform == "NONE" else (b.Sigmoid if post_transform == "LOGISTIC" else b.Softmax)(scores)
 
 
+def _labels(b: Builder, strings: Sequence[str], numbers: Sequence[int]) -> TensorInfo:
+    return b.constant(strings, dtypes.STRING) if strings else b.constant(numbers, dtypes.INT64)
+
+
 @expands("ai.onnx.ml.Scaler")
 def scaler(b: Builder, x: TensorInfo, *, offset: Sequence[float], scale: Sequence[float]) -> TensorInfo:
     wide = x if x.dtype == dtypes.FLOAT64 else b.cast(x, dtypes.FLOAT32)
@@ -102,12 +106,14 @@ def linear_classifier(
     coefficients: Sequence[float],
     intercepts: Sequence[float],
     classlabels_ints: Sequence[int] = (),
+    classlabels_strings: Sequence[str] = (),
     multi_class: int = 0,  # It records how the model was trained.
     post_transform: str = "NONE",
 ) -> list[TensorInfo]:
-    refuse(single_score_for_two_classes=len(intercepts) != len(classlabels_ints))
+    labels = _labels(b, classlabels_strings, classlabels_ints)
+    refuse(single_score_for_two_classes=len(intercepts) != labels.size(0))
     scores = linear_regressor(b, x, coefficients=coefficients, intercepts=intercepts, targets=len(intercepts))
-    return [b.Gather(classlabels_ints, b.ArgMax(scores, axis=1, keepdims=0)), _transformed(b, scores, post_transform)]
+    return [b.Gather(labels, b.ArgMax(scores, axis=1, keepdims=0)), _transformed(b, scores, post_transform)]
 
 
 def _successors(attrs: Mapping[str, Any], index: Mapping[tuple[int, int], int]) -> Array:
@@ -175,17 +181,16 @@ def tree_regressor(b: Builder, x: TensorInfo, **attrs: Any) -> TensorInfo:
 
 @expands("ai.onnx.ml.TreeEnsembleClassifier")
 def tree_classifier(b: Builder, x: TensorInfo, **attrs: Any) -> list[TensorInfo]:
-    refuse(classlabels_strings=attrs.get("classlabels_strings"))
-    labels, base = attrs["classlabels_int64s"], attrs.get("base_values", ())
-    transform = attrs.get("post_transform", "NONE")
-    if len(labels) > 2:
-        scores = b.Add(_tree_scores(b, x, attrs, "class", len(labels)), base or 0)
+    labels = _labels(b, attrs.get("classlabels_strings", ()), attrs.get("classlabels_int64s", ()))
+    base, transform = attrs.get("base_values", ()), attrs.get("post_transform", "NONE")
+    if labels.size(0) > 2:
+        scores = b.Add(_tree_scores(b, x, attrs, "class", labels.size(0)), base or 0)
         return [b.Gather(labels, b.ArgMax(scores, axis=1, keepdims=0)), _transformed(b, scores, transform)]
     # Two classes share one score. It is a probability if no weight is negative, and otherwise a margin.
-    refuse(spelling_of_two_classes=any(attrs["class_ids"]) or len(base) > 1 or tuple(labels) != (0, 1))
+    refuse(spelling_of_two_classes=any(attrs["class_ids"]) or len(base) > 1 or labels.size(0) != 2)
     refuse(post_transform=transform == "SOFTMAX")
     score = b.Add(_tree_scores(b, x, attrs, "class", 1), base or 0)
     is_margin = min(attrs["class_weights"]) < 0
     both = b.Concat(b.Sub(0 if is_margin or transform != "NONE" else 1, score), score, axis=1)
-    label = b.cast(b.Greater(b.Squeeze(score, [1]), 0 if is_margin else 0.5), dtypes.INT64)
-    return [label, _transformed(b, both, transform)]
+    is_second = b.cast(b.Greater(b.Squeeze(score, [1]), 0 if is_margin else 0.5), dtypes.INT64)
+    return [b.Gather(labels, is_second), _transformed(b, both, transform)]
