@@ -13,7 +13,7 @@ WORDS, KINDS = floats(10, 4), floats(2, 4)
 def encoder(ids="B,S", types="B,S", mask="B,S"):
     """`count` tells the frozen input's own shape, which broadcasting would hide."""
     text = f"""g (int64[{types}] types, int64[{mask}] mask, int64[{ids}] ids) => (float[?,?,4] y, int64[?] count) {{
-        w = Gather(words, ids)  k = Gather(kinds, types)  e = Add(w, k)
+        s = Shape(mask)  t = Reshape(types, s)  w = Gather(words, ids)  k = Gather(kinds, t)  e = Add(w, k)
         m = Cast<to = 1>(mask)  u = Unsqueeze(m, last)  y = Mul(e, u)
         count = ReduceSum<keepdims = 0>(types, last)
     }}"""

@@ -94,7 +94,7 @@ class Sizes:
             return set()
         sources = {tensor: {tensor.name} for tensor in graph.inputs if tensor.name in {x.name, *others}}
         met: set[str] = set()
-        for operation in graph.topological_order():
+        for operation in (each for each in graph.topological_order() if each.kind not in ("Shape", "Size")):
             read = [sources.get(tensor, set()) for tensor in operation.reads()]
             sources |= dict.fromkeys(operation.outputs, joined := set().union(*read))
             met |= joined if {x.name} in read else set()
