@@ -123,7 +123,6 @@ class End:
     shape: list[int | str | None] | None
     scale: float | None = None  # With the zero point, for quantized integers.
     zero_point: int | None = None
-    signature_names: list[str] = field(default_factory=list)  # Only an inspection gives them.
 
     @staticmethod
     def of(tensor: TensorInfo) -> "End":
@@ -139,7 +138,7 @@ class End:
 
     @property
     def names(self) -> str:
-        return self.name + f" (signature: {', '.join(self.signature_names)})" * bool(self.signature_names)
+        return self.name
 
     def __str__(self) -> str:
         grid = "" if self.scale is None else f", scale {self.scale:.7g}, zero point {self.zero_point}"

@@ -22,6 +22,17 @@ class Problem:
 
 
 @dataclass
+class SourceEnd(End):
+    """An input or an output of a source, which a signature may call otherwise."""
+
+    signature_names: list[str] = field(default_factory=list)
+
+    @property
+    def names(self) -> str:
+        return self.name + f" (signature: {', '.join(self.signature_names)})" * bool(self.signature_names)
+
+
+@dataclass
 class Operation:
     name: str
     op_type: str
@@ -75,8 +86,9 @@ def inspect(source: Any, options: Options, list_operations: bool) -> tuple[Inspe
         found.has_open_sizes = costs.has_open_sizes(graph)
         found.unsupported = _of_other_domains(graph)
     aliases = {port.name: port.description.aliases for port in (*parsed.inputs, *parsed.outputs)}
-    for end in (*found.inputs, *found.outputs):
-        end.signature_names = list(aliases.get(end.name, ()))
+    for ends in (found.inputs, found.outputs):
+        ends[:] = [SourceEnd(**vars(end), signature_names=list(aliases.get(end.name, ()))) for end in ends]
+    done.inputs, done.outputs = found.inputs, found.outputs
     if list_operations:
         found.operations = _operations(parsed, typed=graph is not None)
     return found, graph, done

@@ -90,7 +90,7 @@ def test_max_error_keeps_the_fewest_layers_in_float(path, limit, kept):
 
 def test_quantized_convolution_and_pool_are_fused(path):
     options = {"quantize": "int8", "calibration": CALIBRATION}
-    assert nnport.convert(residual_cnn(), path, pipeline="micro", **options).operators_after["ConvPool"] == 1
+    assert nnport.convert(residual_cnn(), path, pipeline="micro", **options).transforms["fuse_conv_pool"] == 1
     assert error(residual_cnn(), path) < 0.02
 
 
