@@ -128,6 +128,7 @@ def onnx_model(text, opset=18, **constants):
     """A model from ONNX's text syntax, in which the header is optional and each keyword is an initializer."""
     header = "" if text.lstrip().startswith("<") else f'<ir_version: 10, opset_import: ["": {opset}]>'
     model = onnx.parser.parse_model(header + text)
+    model.ir_version = 9 if header and opset <= 20 else model.ir_version  # The oldest onnxruntime loads no other.
     model.graph.initializer.extend(onnx.numpy_helper.from_array(np.asarray(v), name) for name, v in constants.items())
     return model
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import MappingProxyType
@@ -65,6 +65,17 @@ INTEGER_ONLY = QuantizationScheme(
 )
 
 
+class Requirement(NamedTuple):
+    """A release of a target's runtime that is newer than the oldest one, and what in a model needs it."""
+
+    release: str
+    reason: str
+
+    @property
+    def numbers(self) -> list[int]:
+        return [int(each) for each in self.release.split(".")]
+
+
 class Allocation(NamedTuple):
     """Some bytes of an arena, which are in use from the step `first` to the step `last`."""
 
@@ -105,6 +116,7 @@ class Target:
     lower: Callable[[UGraph, Destination], UGraph] | None = None  # Where one run of the driver is not enough.
     # Whether an operation of the lowered graph is an operator in the file. An Identity mostly just names an output.
     is_counted: Callable[[OperationInfo], bool] = lambda op: op.kind != "Identity"
+    requirements: Callable[[UGraph], Iterable[Requirement]] = lambda graph: ()  # Those of the lowered graph.
     pipeline: str | None = None  # In place of the default one.
     has_fixed_shapes: bool = False  # Whether every size must be known.
     plugin_mappings: dict[str, Callable[..., Any]] = field(default_factory=dict)
@@ -126,3 +138,4 @@ class Destination:
     applied: Counter[str] = field(default_factory=Counter)  # How often each workaround was.
     operators: Counter[str] = field(default_factory=Counter)  # Those written.
     footprint: Footprint | None = None
+    needs: Requirement | None = None  # The newest of the requirements.

@@ -12,7 +12,7 @@ from nnport import progress
 from nnport.converter.conversion import overwriting, reading, stages, writing
 from nnport.converter.conversion.options import LOSSY, Options
 from nnport.converter.conversion.staging import Staging
-from nnport.converter.results import Conversion
+from nnport.converter.results import Conversion, Need
 from nnport.errors import NnportError, UsageError
 
 _KEEP_THE_SOURCE = "so the output must be another file than the source."
@@ -42,6 +42,8 @@ def convert(source: Any, output: Path, options: Options) -> Conversion:
         done.seconds, done.workarounds = time.perf_counter() - start, dict(destination.applied)
         done.operators_after = dict(destination.operators.most_common())
         done.footprint = destination.footprint
+        if (needs := destination.needs) and (runtime := destination.target.runtime):
+            done.needs = Need(runtime.title, *needs)
         if options.verify:
             done.verification = verify.verify(source, staging.path, stages.as_done(options, done))
         if kept and done.verification is not None and done.verification.status == "failed" and output.exists():

@@ -146,6 +146,18 @@ class End:
 
 
 @dataclass
+class Need:
+    """The oldest release of a runtime that runs a converted model, where that is not the oldest that is supported."""
+
+    runtime: str
+    release: str
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{self.runtime} {self.release} or later, for {self.reason}"
+
+
+@dataclass
 class Conversion:
     """What a conversion did."""
 
@@ -163,6 +175,7 @@ class Conversion:
     operators_before: dict[str, int] = field(default_factory=dict)
     operators_after: dict[str, int] = field(default_factory=dict)  # Those in the written file.
     transforms: dict[str, int] = field(default_factory=dict)  # How often each one changed the graph.
+    needs: Need | None = None
     workarounds: dict[str, int] = field(default_factory=dict)  # How often each one was applied.
     quantization: "Quantization | None" = None
     has_fixed_batch: bool = False  # Whether a dynamic batch became 1, as the target needs every size.

@@ -1,5 +1,8 @@
 """The vocabulary of OpenVINO IR: its names for element types and layers, and the opsets of those."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from nnport.errors import Unsupported
 from nnport.ir import TensorInfo, dtypes
 
@@ -37,17 +40,17 @@ ONE_TO_ONE |= {"HardSwish": "HSwish", "Softplus": "SoftPlus", "Softsign": "SoftS
 
 _LAYERS_BY_OPSET = {
     1: """
-        Abs Acos Add Asin Atan Ceiling Clamp Concat Const Convert Convolution ConvolutionBackpropData Cos Cosh
+        Abs Acos Add Asin Atan AvgPool Ceiling Clamp Concat Const Convert Convolution ConvolutionBackpropData Cos Cosh
         DepthToSpace Divide Elu Equal Erf Exp FakeQuantize Floor FloorMod Greater GreaterEqual GroupConvolution
         GroupConvolutionBackpropData HardSigmoid Less LessEqual Log LogicalAnd LogicalNot LogicalOr LRN MatMul Maximum
-        Minimum Mod Multiply Negative NormalizeL2 NotEqual Parameter Power PReLU ReduceLogicalAnd ReduceLogicalOr
-        ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum ReLU Reshape Result ReverseSequence Select Selu Sigmoid Sign
-        Sin Sinh SpaceToDepth Split Sqrt SquaredDifference Squeeze StridedSlice Subtract Tan Tanh TensorIterator Tile
-        Transpose Unsqueeze VariadicSplit
+        MaxPool Minimum Mod Multiply Negative NormalizeL2 NotEqual OneHot Parameter Power PReLU ReduceLogicalAnd
+        ReduceLogicalOr ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum ReLU Reshape Result ReverseSequence Select
+        Selu Sigmoid Sign Sin Sinh SpaceToDepth Split Sqrt SquaredDifference Squeeze StridedSlice Subtract Tan Tanh
+        TensorIterator Tile Transpose Unsqueeze VariadicSplit
     """,
     2: "LogicalXor ROIPooling",
     3: "Broadcast CumSum GRUCell NonZero ScatterUpdate ShapeOf ShuffleChannels",
-    4: "Acosh Asinh Atanh HSwish LSTMCell Mish Range ReduceL1 ReduceL2 SoftPlus Swish",
+    4: "Acosh Asinh Atanh HSwish LSTMCell Mish Range ReduceL1 ReduceL2 ScatterNDUpdate SoftPlus Swish",
     5: "BatchNormInference GRUSequence HSigmoid LogSoftmax Loop LSTMSequence RNNSequence Round",
     6: "Assign CTCGreedyDecoderSeqLen GatherElements MVN ReadValue",
     7: "DFT Einsum Gelu IDFT Roll",
@@ -57,13 +60,20 @@ _LAYERS_BY_OPSET = {
     11: "Interpolate TopK",
     12: "GroupNormalization Pad ScatterElementsUpdate",
     13: "BitwiseAnd BitwiseNot BitwiseOr BitwiseXor FakeConvert Multinomial ScaledDotProductAttention",
-    14: "MaxPool",
-    15: "BitwiseLeftShift BitwiseRightShift Col2Im ScatterNDUpdate",
-    16: "AvgPool OneHot",
+    15: "BitwiseLeftShift BitwiseRightShift Col2Im",
 }
 OPSETS = {layer: opset for opset, layers in _LAYERS_BY_OPSET.items() for layer in layers.split()}
 # On strings, the CPU plugin's other layers fail, crash or compute nonsense.
 ON_STRINGS = frozenset({"Concat", "Gather", "Reshape", "ShapeOf", "Squeeze", "Unsqueeze"})
+
+
+def opset_of(layer: str, attrs: Mapping[str, Any]) -> int:
+    """The oldest that has a layer with these attributes."""
+    if attrs.get("rounding_type") == "ceil_torch":
+        return 14
+    if layer == "MaxPool" and "dilations" in attrs:
+        return 8
+    return 15 if layer == "ScatterNDUpdate" and attrs.get("reduction") else OPSETS[layer]
 
 
 def check_type(tensor: TensorInfo) -> None:

@@ -39,9 +39,10 @@ def workers():
         yield started
 
 
-def converted(target, name, folder, **options):
+def converted(target, name, folder, *skipped):
     reproducer, path = REPRODUCERS[target][name], folder / f"model{TARGETS[target].suffixes[0]}"
-    done = nnport.convert(reproducer.source, path, **{"pipeline": "none"} | (reproducer.options or {}) | options)
+    options = {"pipeline": "none", "skip": ()} | (reproducer.options or {})
+    done = nnport.convert(reproducer.source, path, **options | {"skip": [*options["skip"], *skipped]})
     return path, done.workarounds
 
 
@@ -61,7 +62,7 @@ def test_it_is_right_with_the_workaround(target, name, tmp_path):
 
 @each_workaround
 def test_it_is_wrong_without(target, name, tmp_path, workers):
-    (feeds, want), (path, applied) = REPRODUCERS[target][name].cases(), converted(target, name, tmp_path, skip=name)
+    (feeds, want), (path, applied) = REPRODUCERS[target][name].cases(), converted(target, name, tmp_path, name)
     assert name not in applied
     runtime, workaround = TARGETS[target].runtime, TARGETS[target].workarounds[name]
     outputs = [tensor.name for tensor in nnport.parse(REPRODUCERS[target][name].source).outputs]

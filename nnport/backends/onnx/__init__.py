@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from nnport.backends.onnx.tables import OPERATORS, WORKAROUNDS
-from nnport.backends.target import Destination, Option, Target
+from nnport.backends.target import Destination, Option, Requirement, Target
 from nnport.runtimes.onnxruntime import OnnxRuntime
 
 if TYPE_CHECKING:
@@ -32,6 +33,12 @@ def _owns(model: Path, file: Path) -> bool:
     return refers_to(model, file)
 
 
+def _requirements(graph: UGraph) -> Iterable[Requirement]:
+    from nnport.backends.onnx.releases import requirements
+
+    return requirements(graph)
+
+
 def _is_a_node(op: OperationInfo) -> bool:
     from nnport.backends.names import is_passed_through
 
@@ -54,5 +61,6 @@ TARGET = Target(
     has_maps=True,
     owns=_owns,
     lower=_lower,
+    requirements=_requirements,
     is_counted=_is_a_node,
 )

@@ -9,7 +9,7 @@ from nnport.backends.openvino import markup
 from nnport.backends.openvino.markup import element, escape
 from nnport.backends.openvino.outputs import passes_through, value_of
 from nnport.backends.openvino.weights import Weights
-from nnport.formats.openvino_ir import OPSETS
+from nnport.formats.openvino_ir import opset_of
 from nnport.formats.openvino_state import CACHES_KEY
 from nnport.ir import Constant, OperationInfo, TensorInfo, UGraph
 from nnport.ir.precision import may_round_data
@@ -96,7 +96,8 @@ class _Network:
         while name in self._layer_names:
             name += f"_{number}"
         self._layer_names.add(name)
-        text = f'<layer id="{number}" name="{escape(name)}" type="{kind}" version="opset{OPSETS[kind]}"{extra}>'
+        version = f"opset{opset_of(kind, attrs)}"
+        text = f'<layer id="{number}" name="{escape(name)}" type="{kind}" version="{version}"{extra}>'
         if attrs:
             text += element("data", attrs)
         if inputs:

@@ -57,6 +57,7 @@ def conversion(done: Conversion, verbose: bool) -> str:
         rows += _rows("Transforms", (f"{name} {count}" for name, count in done.transforms.items()))
         rows += _rows("Workarounds", (f"{name} {count}" for name, count in done.workarounds.items()))
     rows += _quantization(done.quantization, verbose) if done.quantization else []
+    rows += _rows("Needs", filter(None, [done.needs]))
     rows += _footprint(done.footprint) if done.footprint else []
     rows.append(("Wrote", f"{' and '.join(done.files)}, {in_bytes(done.size)}, in {done.seconds:.2f} s"))
     return table(rows)

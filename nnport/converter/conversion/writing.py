@@ -67,6 +67,7 @@ def stage(graph: UGraph, staging: Staging, destination: Destination) -> None:
     destination.simplify = TransformerPipeline(cleanup, target=target).transform_in_place
     graph = lowering.lower(graph, destination)
     destination.operators = Counter(op.op_type for op in graph.walk() if target.is_counted(op))
+    destination.needs = max(target.requirements(graph), key=lambda each: each.numbers, default=None)
     with staging.reporting():
         written = target.write(graph, staging.path, **keywords_for(target.write, destination.options))
         destination.footprint = written if isinstance(written, Footprint) else None

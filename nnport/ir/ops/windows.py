@@ -114,6 +114,17 @@ def _window_count(size: Dim, extent: int, stride: int, before: int, after: int, 
     return count or None  # Runtimes disagree on a window that is larger than its input.
 
 
+def may_end_in_padding(sizes: Shape, attrs: Mapping[str, Any]) -> list[bool]:
+    """For each axis, whether rounding the number of windows up may add one that starts behind the data."""
+    axes = zip(sizes, extents(attrs), attrs["strides"], attrs["pads"], attrs["pads"][len(sizes) :])
+    return [
+        -((extent - size - before - after) // stride) * stride >= size + before
+        if isinstance(size, int)
+        else after + stride > extent
+        for size, extent, stride, before, after in axes
+    ]
+
+
 def transposed_output_sizes(sizes: Shape, attrs: Mapping[str, Any]) -> Shape:
     if "pads" not in attrs or "output_shape" in attrs or "kernel_shape" not in attrs:
         raise NotKnown("the padding must be known")

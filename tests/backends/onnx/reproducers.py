@@ -39,6 +39,15 @@ def masked_attention(mask):
 
 
 REPRODUCERS = {
+    "newer_type": case(
+        "g (int8[3] x) => (int8[3] y) { y = Add(x, x) }", feeds=[[np.int8([1, 2, 100])]], want=[[np.int8([2, 4, -56])]]
+    ),
+    "inverse_real_transform": case(
+        "g (float[1, 3, 2] x) => (float[1, 5, 1] y) { y = DFT<inverse = 1, onesided = 1>(x, n) }",
+        n=5,
+        feeds=[[floats(1, 3, 2)]],
+        want=[[np.float32(np.fft.irfft(floats(1, 3, 2) @ [1, 1j], 5))[..., None]]],
+    ),
     "lowest_mask_hides_rows": masked_attention(np.full((3, 3), np.finfo("f").min)),
     "mask_without_rows": masked_attention(floats(1, 3)),
     "missing_version": by_reference("g (float[4] x) => (float[4] y) { y = Swish(x) }", floats(4), 25),

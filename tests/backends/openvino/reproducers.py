@@ -49,6 +49,13 @@ def associative_memory():
     return written(graph)
 
 
+def growing_list(first, *skipped):
+    text = """g (float[N, W] x, int64 count) => (float[?, ?] y) {
+        y = Loop(count, , first) <body = b (int64 i, bool c, float[?, ?] rows) => (bool again, float[?, ?] more) {
+            again = Identity(c) more = Concat<axis = 0>(rows, x) }> }"""
+    return case(text, feeds=[[floats(2, first.shape[1]), np.int64(3)]], options={"skip": skipped}, first=first)
+
+
 def flat_plane(body, groups):
     rows = FLAT.astype(np.float64).reshape(groups, -1)
     want = (rows - rows.mean(1, keepdims=True)) / np.sqrt(rows.var(1, keepdims=True) + 1e-5)
@@ -307,6 +314,11 @@ REPRODUCERS = {
         w=ints(16, 16, dtype=np.int8),
         scales=floats(16, low=0.1),
     ),
+    "one_scale_for_a_product": case(
+        "g (float[1, 128] x) => (float[1, 64] y) { k = DequantizeLinear(w, scale) y = MatMul(x, k) }",
+        w=ints(128, 64, dtype=np.int8),
+        scale=0.01,
+    ),
     "arithmetic_before_broadcast": case(
         "g (float[1] x, int64[2] to) => (float[?, ?] y) { e = Expand(x, to) y = Add(e, c) }",
         c=2.0,
@@ -432,6 +444,14 @@ REPRODUCERS = {
         twice=[2, 2],
         feeds=[[rows % 2 == 0, floats(rows, 3)] for rows in (2, 5, 40)],
     ),
+    "stale_branch_result": case(
+        """g (bool c, float[N] x) => (float[N] y) {
+            y = If(c) <then_branch = a () => (float[N] u) { u = Neg(x) },
+                       else_branch = b () => (float[N] v) { v = Exp(x) }> }""",
+        feeds=[[False, floats(3)], [True, floats(3)]],
+    ),
+    "carried_value_that_grows": growing_list(np.zeros((0, 2), "f"), "empty_carried_value"),
+    "empty_carried_value": growing_list(np.zeros((0, 1), "f")),
     "overwritten_loop_invariant": case(
         """g (float[3, 3] x, float[3, 3] z) => (float[3, 3] y) {
             w = Sin(z)

@@ -4,13 +4,13 @@ import math
 
 import numpy as np
 
-from nnport.backends.onnx import missing_kernels
+from nnport.backends.onnx import missing_kernels, releases
 from nnport.backends.onnx.tables import WORKAROUNDS
 from nnport.errors import Unsupported
 from nnport.ir import Builder, OperationInfo, TensorInfo, dtypes, shapes
 from nnport.ir.ops import families, versions
 from nnport.ir.ops.registry import EXPANSIONS, expand_operation
-from nnport.ir.ops.steps import same_pads
+from nnport.ir.ops.steps import along, count_to, padded, part, same_pads
 from nnport.ir.ops.versions import arithmetic, recurrent, widening
 from nnport.ir.rewriting import Replacement
 
@@ -36,11 +36,35 @@ def missing_version(b: Builder, op: OperationInfo, *, opset: int) -> Replacement
 @workaround()
 def missing_type(b: Builder, op: OperationInfo, *, opset: int) -> Replacement:
     """Some operators have no kernel for a type that they allow."""
-    if not missing_kernels.lacks_type(op, opset):
+    return (_widened(b, op, opset) or _expanded(b, op)) if missing_kernels.lacks_type(op, opset) else None
+
+
+@workaround(versions=[releases.OLDEST])
+def newer_type(b: Builder, op: OperationInfo, *, opset: int) -> Replacement:
+    """Some operators got their kernel for a type only in a later release."""
+    return _widened(b, op, opset) if releases.has_newer_type(op) else None
+
+
+def _widened(b: Builder, op: OperationInfo, opset: int) -> Replacement:
+    missing = {*missing_kernels.MISSING_TYPES.get(op.kind, ()), *releases.NEWER_TYPES.get(op.kind, ())}
+    return widening.in_wider_type(b, op, lambda dtype: dtype not in missing and versions.takes(op, opset, dtype))
+
+
+@workaround("DFT", versions=[releases.OLDEST, "1.27"])
+def inverse_real_transform(b: Builder, op: OperationInfo) -> Replacement:
+    """An inverse DFT takes no half spectrum."""
+    x, length, axis = op.input(0), op.optional_input(1), op.optional_input(2)
+    if not (op.attrs["inverse"] and op.attrs["onesided"]) or x.shape is None or (axis and axis.constant is None):
         return None
-    missing = missing_kernels.MISSING_TYPES.get(op.op_type, frozenset())
-    widened = widening.in_wider_type(b, op, lambda dtype: dtype not in missing and versions.takes(op, opset, dtype))
-    return widened or _expanded(b, op)
+    at = shapes.positive_axis(axis.ints[0] if axis else -2, x.rank)
+    count = b.vector(length) if length else b.Mul(b.Sub(b.dim(x, at), 1), 2)
+    x = padded(b, x, at, 0, b.Max(b.Sub(b.Add(b.Div(count, 2), 1), b.dim(x, at)), 0))
+    forwards = count_to(b, count)
+    backwards = b.Sub(count, forwards)
+    # Each frequency of the upper half is the conjugate of one of the lower.
+    signs = b.Where(along(b, b.Less(backwards, forwards), at, x), b.constant([1, -1][: x.size(-1)], x.dtype), 1)
+    whole = b.Mul(b.Gather(x, b.Min(forwards, backwards), axis=at), signs)
+    return part(b, b.DFT(whole, None, at, inverse=1), -1, 0, 1)
 
 
 @workaround("OneHot")

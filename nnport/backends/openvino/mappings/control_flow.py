@@ -30,30 +30,18 @@ def loop(
     *initial: TensorInfo,
     body: UGraph,
 ) -> list[TensorInfo]:
+    """Without an iteration, the layer gives zeros or an earlier call's results. So it stands in a branch."""
     condition = condition or b.constant(True)
     if count is None or (scalar_value(count) or 0) >= 2**31 - 1:
         count, runs = b.constant(_ENDLESS), condition
     else:
         runs = b.Greater(count, 0) if scalar_value(condition) else b.And(b.Greater(count, 0), condition)
         count = count if count.elements else b.Max(count, 0)
-    if scalar_value(runs) is None and not _must_run(b, count, condition, body):
-        results = _loop_layer(b, b.op, count, condition)
-        # Without an iteration, the slices are those of the call before.
-        return results[: len(initial)] + [b.Slice(each, [0], b.vector(count), [0]) for each in results[len(initial) :]]
     return b.branch(
         runs,
         lambda inner: _loop_layer(inner, b.op, count, inner.constant(True)),
         lambda inner: [*initial, *[_no_slices(inner, each) for each in b.op.outputs[len(initial) :]]],
     )
-
-
-def _must_run(b: LayerBuilder, count: TensorInfo, condition: TensorInfo, body: UGraph) -> bool:
-    """Without an iteration, the CPU plugin loses a value that the body does not read, and misshapes the slices."""
-    carried, (again, *results) = body.inputs[2:], body.outputs
-    read = set(upstream([again, *[result for index, result in enumerate(results) if b.wants(index)]]))
-    unread = any(b.wants(index) and tensor not in read for index, tensor in enumerate(carried))
-    along_an_axis = count.elements and scalar_value(condition)
-    return unread or (not along_an_axis and any(map(b.wants, range(len(carried), len(b.op.outputs)))))
 
 
 def _no_slices(b: Builder, stack: TensorInfo) -> TensorInfo:

@@ -139,4 +139,4 @@ def one_hot(b: LayerBuilder, indices: TensorInfo, depth: TensorInfo, values: Ten
         indices = b.cast(indices, dtypes.INT64)
     depth = b.cast(depth if depth.shape == () else b.reshape(depth), indices.dtype)
     on, off = b.Gather(values, 1), b.Gather(values, 0)
-    return b.layer("OneHot", indices, depth, on, off, axis=axis, negative_indices_mode="normalize")
+    return b.layer("OneHot", b.Where(b.Less(indices, 0), b.Add(indices, depth), indices), depth, on, off, axis=axis)

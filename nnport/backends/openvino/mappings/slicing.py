@@ -103,7 +103,11 @@ def scatter_nd(
 ) -> TensorInfo:
     if reduction == "mean":
         return scattered_mean(b, b.op, dtypes.INT32 if is_narrow(x) else x.dtype)
-    return b.layer("ScatterNDUpdate", x, indices, updates, reduction=_REDUCTIONS[reduction])
+    is_plain = reduction == "none" and indices.constant is not None and min(indices.ints, default=0) >= 0
+    if reduction == "none" and not is_plain and indices.shape and isinstance(depth := indices.shape[-1], int):
+        indices, is_plain = b.Where(b.Less(indices, 0), b.Add(indices, b.Shape(x, end=depth)), indices), True
+    # The older layer has no reduction, and takes no index from the end.
+    return b.layer("ScatterNDUpdate", x, indices, updates, reduction=None if is_plain else _REDUCTIONS[reduction])
 
 
 @maps("NonZero")

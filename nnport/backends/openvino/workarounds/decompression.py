@@ -12,7 +12,7 @@ from nnport.backends.openvino import neighbours
 from nnport.backends.openvino.layers import LayerBuilder
 from nnport.backends.openvino.neighbours import is_made_by
 from nnport.backends.openvino.workarounds.remedies import on_layers
-from nnport.ir import OperationInfo, TensorInfo, UGraph, dtypes
+from nnport.ir import Constant, OperationInfo, TensorInfo, UGraph, dtypes
 from nnport.ir.analysis.traversal import uses_through
 
 _FOLDED = frozenset({"Concat", "Convert", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze", "VariadicSplit"})
@@ -116,3 +116,19 @@ def _scales_each_output(scaling: OperationInfo, weights: TensorInfo, axis: int) 
         return False
     in_blocks = source is not None and source.op_type == "Reshape" and source.input(0) is scaling.output
     return (source is scaling or in_blocks) and scale.rank == 2 + in_blocks and scale.dims[-2 if axis else -1] == 1
+
+
+def _scale_each_output(scaling: OperationInfo) -> None:
+    (product, _), *others = _final_uses(scaling, "MatMul")
+    if others or product.input(1) is not scaling.output or scaling.output.rank != 2:
+        return _divide(scaling)
+    rows, columns = scaling.output.sizes
+    scales = np.full((rows, 1) if product.attrs["transpose_b"] else (1, columns), scaling.input(1).value.reshape(()))
+    return scaling.set_input(1, TensorInfo(constant=Constant.of(scales)))
+
+
+@on_layers("Multiply", stage="decompression", remedy=_scale_each_output, precondition=_is_scaling, versions=["2024.6"])
+def one_scale_for_a_product(scaling: OperationInfo) -> bool:
+    """A product of floats and quantized weights reads a scale for each output, even where there is only one."""
+    uses = _final_uses(scaling, "MatMul")
+    return math.prod(scaling.input(1).sizes) == 1 and any(index == 1 for _, index in uses)

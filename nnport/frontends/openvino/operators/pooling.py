@@ -17,12 +17,9 @@ Rounding: TypeAlias = Literal["floor", "ceil", "ceil_torch"]
 def _attributes(x: TensorInfo, window: Window, kernel: Ints, rounding: Rounding) -> dict[str, Any]:
     attrs = window.attrs | {"kernel_shape": kernel, "ceil_mode": rounding != "floor" and not window.is_same}
     if rounding == "ceil" and not window.is_same:  # Unlike the core operators, it keeps a window beyond the data.
-        for axis, (extent, stride) in enumerate(zip(windows.extents(attrs), window.strides)):
-            before, after = window.pads[axis], window.pads[len(kernel) + axis]
-            if after + stride > extent:
-                end = x.size(2 + axis) + before
-                if -((extent - end - after) // stride) * stride >= end:
-                    raise Unsupported("its last window holds only padding, for which no value is defined")
+        for axis, may in enumerate(windows.may_end_in_padding(x.dims[2:], attrs), 2):
+            if may and x.size(axis):
+                raise Unsupported("its last window holds only padding, for which no value is defined")
     return attrs
 
 

@@ -3,6 +3,7 @@
 import math
 
 from nnport.errors import Unsupported
+from nnport.frontends.lowering.vectors import filled
 from nnport.frontends.openvino.legalizer import computed_as, lowers
 from nnport.ir import Builder, DType, TensorInfo, dtypes
 from nnport.ir.ops.steps import scalar
@@ -13,6 +14,8 @@ def random_uniform(b: Builder, shape: TensorInfo, *bounds: TensorInfo, output_ty
     low, high = (scalar(b, each, dtypes.FLOAT32) for each in bounds)
     span = b.Sub(high, low)
     y = b.RandomUniformLike(b.full(b.vector(shape), 0, dtypes.FLOAT32))
+    if not dtypes.is_float(output_type) and span.constant is not None and span.value == 1:
+        return filled(b, b.vector(shape), b.cast(low, output_type))
     is_unit = span.constant is not None and math.isclose(span.value, 1, rel_tol=1e-6)  # As dropout's, shifted.
     y = b.Add(y if is_unit else b.Mul(y, span), low)
     return b.cast(y if dtypes.is_float(output_type) else b.Min(b.Floor(y), b.Sub(high, 1)), computed_as(output_type))

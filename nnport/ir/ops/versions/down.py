@@ -18,6 +18,7 @@ from nnport.ir.ops.versions import widening
 from nnport.ir.ops.versions.rules import Inexpressible, Spelling, decomposes, respells
 
 _Kind: TypeAlias = tuple[DType, tuple[str, ...]] | None  # An element type and its containers, or an omitted input.
+_ALWAYS_SPELLED = {("Resize", "mode")}  # OpenCV knows no default for these.
 
 
 class _WrongType(Inexpressible):
@@ -34,6 +35,8 @@ def spell(op: OperationInfo, opset: int) -> Spelling:
         function(node)
     for name, value in list(node.attrs.items()):
         known = name in target.attribute_types
+        if (op.op_type, name) in _ALWAYS_SPELLED:
+            continue
         if value is None or _is_default(value, (target if known else core).defaults.get(name)):
             del node.attrs[name]
         elif not known:
