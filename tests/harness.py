@@ -22,6 +22,7 @@ from nnport.runtimes.onnxruntime import OnnxRuntime
 from nnport.runtimes.openvino import OpenVino
 from nnport.runtimes.runtime import Job
 from nnport.runtimes.tensorflow import TensorFlow
+from tests import judge
 
 WITH_OPEN_SIZES = ("onnx", "openvino", "tflite")
 TARGETS = (*WITH_OPEN_SIZES, "c")
@@ -59,6 +60,15 @@ def ops(graph):
 def load(path):
     """A converted file in its target's runtime. The function keeps the model's state from call to call."""
     return _listing(target_for(Path(path)).runtime(Job(Path(path))))
+
+
+def run_converted(done, feeds):
+    """A conversion's outputs for each feed: from the judge if there is one, unless the file needs a newer runtime."""
+    path = Path(done.files[0])
+    if not judge.PYTHON or done.needs or path.suffix not in judge.RUNTIMES:
+        return list(map(load(path), feeds))
+    names = [port.names[0] for port in target_for(path).runtime(Job(path)).interface().outputs]
+    return [list(map(results.get, names)) for results in judge.run(path, feeds)]
 
 
 def _listing(runtime):
@@ -128,7 +138,6 @@ def onnx_model(text, opset=18, **constants):
     """A model from ONNX's text syntax, in which the header is optional and each keyword is an initializer."""
     header = "" if text.lstrip().startswith("<") else f'<ir_version: 10, opset_import: ["": {opset}]>'
     model = onnx.parser.parse_model(header + text)
-    model.ir_version = 9 if header and opset <= 20 else model.ir_version  # The oldest onnxruntime loads no other.
     model.graph.initializer.extend(onnx.numpy_helper.from_array(np.asarray(v), name) for name, v in constants.items())
     return model
 
@@ -202,16 +211,16 @@ def check(
             try:
                 if target == "c" and not all(shapes.is_static(x.shape) for x in graph.plain_inputs):
                     fed = feeds[:1]
-                    nnport.convert(graph, path, inputs=sizes_of(graph, feeds[0]))
+                    done = nnport.convert(graph, path, inputs=sizes_of(graph, feeds[0]))
                 else:
-                    nnport.convert(source, path, opset=opset if target == "onnx" else None, **options)
+                    done = nnport.convert(source, path, opset=opset if target == "onnx" else None, **options)
             except nnport.NnportError as refusal:
                 if len(targets) > 1 and is_beyond(target, refusal):
                     continue
                 raise
             if target == "onnx":
                 onnx.checker.check_model(path, full_check=True)
-            results = list(map(load(path), fed))
+            results = run_converted(done, fed)
             for name, wanted in references.items():
                 assert_close(results, list(map(list, wanted[: len(fed)])), rtol, atol, f"{target} {name}")
     return graph

@@ -53,7 +53,7 @@ _LAYERS_BY_OPSET = {
     4: "Acosh Asinh Atanh HSwish LSTMCell Mish Range ReduceL1 ReduceL2 ScatterNDUpdate SoftPlus Swish",
     5: "BatchNormInference GRUSequence HSigmoid LogSoftmax Loop LSTMSequence RNNSequence Round",
     6: "Assign CTCGreedyDecoderSeqLen GatherElements MVN ReadValue",
-    7: "DFT Einsum Gelu IDFT Roll",
+    7: "DFT Gelu IDFT Roll",
     8: "DeformableConvolution Gather GatherND If RandomUniform Slice SoftMax",
     9: "Eye GridSample IRDFT NonMaxSuppression RDFT ROIAlign SoftSign",
     10: "Unique",

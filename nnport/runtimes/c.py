@@ -47,10 +47,10 @@ class CompiledC(Runtime):
         return shutil.which(_compiler()[0]) is not None
 
     @classmethod
-    def require(cls) -> None:
+    def require(cls, purpose: str = "Verifying") -> None:
         if not cls.is_installed():
             raise NnportError(
-                f"Verifying C needs a compiler, and there is no {_compiler()[0]}. Install one, or set CC."
+                f"{purpose} C needs a compiler, and there is no {_compiler()[0]}. Install one, or set CC."
             )
 
     def load(self, path: Path) -> None:

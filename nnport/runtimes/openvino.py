@@ -37,9 +37,7 @@ class OpenVino(Runtime):
 
     def _open_up(self) -> None:
         """Add the inner tensors that the job names to the ports. The plugin fuses no layers across an output."""
-        import openvino.opset13 as ops
-
-        inner = self._inner()
+        ops, inner = layer_factory(), self._inner()
         results = [name for name in (inner if self.job.other_kernels else self.job.outputs) if name in inner]
         for name in filter(inner.__contains__, self.job.inputs):
             parameter = ops.parameter(inner[name].get_partial_shape(), inner[name].get_element_type())
@@ -102,6 +100,13 @@ class OpenVino(Runtime):
         inputs += [Port((past,)) for past in self._caches]
         outputs = self._outputs + [Port((present,)) for present, _ in self._caches.values()]
         return Interface(inputs, outputs, None, len(self._model.get_sinks()) - len(self._caches), list(self._inner()))
+
+
+def layer_factory() -> Any:
+    """The module whose functions make layers. It moved in release 2025."""
+    import openvino as ov
+
+    return ov.opset13 if hasattr(ov, "opset13") else ov.runtime.opset13
 
 
 def _can_be_a_port(tensor: Any) -> bool:

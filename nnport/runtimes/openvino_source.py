@@ -2,7 +2,7 @@
 
 from typing import Any, ClassVar
 
-from nnport.runtimes.openvino import OpenVino
+from nnport.runtimes.openvino import OpenVino, layer_factory
 from nnport.runtimes.runtime import Port
 
 
@@ -26,14 +26,20 @@ class OpenVinoSource(OpenVino):
     def _cut(self) -> None:
         """Make the model take what is fed, in any shape of that rank, and give what is asked for."""
         import openvino as ov
-        import openvino.opset13 as ops
 
-        job, model = self.job, self._model
+        job, model, ops = self.job, self._model, layer_factory()
         tensors = {self._name(x, at): x for at, layer in enumerate(model.get_ordered_ops()) for x in layer.outputs()}
-        tensors |= {port.names[0]: each.input_value(0) for port, each in zip(self._outputs, model.get_results())}
-        tensors |= {port.names[0]: each for port, each in zip(self._inputs, model.inputs)}
+        ports = {port.names[0]: each.input_value(0) for port, each in zip(self._outputs, model.get_results())}
+        ports |= {port.names[0]: each for port, each in zip(self._inputs, model.inputs)}
+        tensors |= ports
+
+        def shown(name: str) -> Any:
+            """A port of float16 would round what the layers compute in float32."""
+            is_half = name not in ports and tensors[name].get_element_type() == ov.Type.f16
+            return ops.convert(tensors[name], "f32") if is_half else tensors[name]
+
         wanted = [*job.outputs, *(self._inner() if job.other_kernels else ())]
-        results = {name: ops.result(tensors[name]) for name in wanted if name in tensors}
+        results = {name: ops.result(shown(name)) for name in wanted if name in tensors}
         parameters = []
         for name, value in job.feeds[0].items():
             shape = tensors[name].get_partial_shape()

@@ -89,9 +89,9 @@ class Runtime:
         return importlib.util.find_spec(cls.module) is not None
 
     @classmethod
-    def require(cls) -> None:
+    def require(cls, purpose: str = "Verifying") -> None:
         if not cls.is_installed():
-            raise NnportError(f"Verifying needs {cls.title}. Install it with: pip install {cls.package}")
+            raise NnportError(f"{purpose} needs {cls.title}. Install it with: pip install {cls.package}")
 
 
 def real(value: Any, scale: float, zero_point: int) -> Any:

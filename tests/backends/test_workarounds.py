@@ -16,7 +16,7 @@ from nnport.runtimes.workers import Workers
 from tests.backends.onnx.reproducers import REPRODUCERS as ONNXRUNTIME
 from tests.backends.openvino.reproducers import REPRODUCERS as OPENVINO
 from tests.backends.tflite.reproducers import REPRODUCERS as LITERT
-from tests.harness import assert_close, load
+from tests.harness import assert_close, run_converted
 
 REPRODUCERS = {"onnx": ONNXRUNTIME, "openvino": OPENVINO, "tflite": LITERT}
 each_workaround = pytest.mark.parametrize(
@@ -42,8 +42,7 @@ def workers():
 def converted(target, name, folder, *skipped):
     reproducer, path = REPRODUCERS[target][name], folder / f"model{TARGETS[target].suffixes[0]}"
     options = {"pipeline": "none", "skip": ()} | (reproducer.options or {})
-    done = nnport.convert(reproducer.source, path, **options | {"skip": [*options["skip"], *skipped]})
-    return path, done.workarounds
+    return nnport.convert(reproducer.source, path, **options | {"skip": [*options["skip"], *skipped]})
 
 
 @pytest.mark.parametrize("target", REPRODUCERS)
@@ -55,18 +54,18 @@ def test_the_table_and_the_reproducers_agree(target):
 
 @each_workaround
 def test_it_is_right_with_the_workaround(target, name, tmp_path):
-    (feeds, want), (path, applied) = REPRODUCERS[target][name].cases(), converted(target, name, tmp_path)
-    assert name in applied
-    assert_close(list(map(load(path), feeds)), want, atol=REPRODUCERS[target][name].atol)
+    (feeds, want), done = REPRODUCERS[target][name].cases(), converted(target, name, tmp_path)
+    assert name in done.workarounds
+    assert_close(run_converted(done, feeds), want, atol=REPRODUCERS[target][name].atol)
 
 
 @each_workaround
 def test_it_is_wrong_without(target, name, tmp_path, workers):
-    (feeds, want), (path, applied) = REPRODUCERS[target][name].cases(), converted(target, name, tmp_path, name)
-    assert name not in applied
+    (feeds, want), done = REPRODUCERS[target][name].cases(), converted(target, name, tmp_path, name)
+    assert name not in done.workarounds
     runtime, workaround = TARGETS[target].runtime, TARGETS[target].workarounds[name]
     outputs = [tensor.name for tensor in nnport.parse(REPRODUCERS[target][name].source).outputs]
-    answer = workers.run(runtime, Job(path, feeds, outputs))
+    answer = workers.run(runtime, Job(Path(done.files[0]), feeds, outputs))
     if answer.problem or any(isinstance(results, str) for results in answer.results):
         return
     try:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from nnport.backends.openvino.tables import MAPPINGS, WORKAROUNDS
-from nnport.backends.target import Destination, Option, Target
+from nnport.backends.target import Destination, Option, Requirement, Target
 from nnport.runtimes.openvino import OpenVino
 
 if TYPE_CHECKING:
@@ -39,6 +40,12 @@ def _lower(graph: UGraph, destination: Destination) -> UGraph:
     return lower(graph, destination)
 
 
+def _requirements(graph: UGraph) -> Iterable[Requirement]:
+    from nnport.backends.openvino.releases import requirements
+
+    return requirements(graph)
+
+
 def _write(graph: UGraph, path: Path) -> None:
     """OpenVINO IR, with its weights in a .bin beside it."""
     from nnport.backends.openvino.document import write_document
@@ -60,4 +67,5 @@ TARGET = Target(
     owns=_owns,
     edit=_edit,
     lower=_lower,
+    requirements=_requirements,
 )

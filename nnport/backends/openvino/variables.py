@@ -10,8 +10,10 @@ from nnport.formats.openvino_state import BEAM_INPUT, CACHES_KEY
 from nnport.ir import Builder, Operand, TensorInfo, TensorType, UGraph, dtypes
 from nnport.ir.graph import State
 
-# The CPU plugin has no variables of these types, and computes them in 32 bits anyway.
-_HELD_AS = dict.fromkeys(("int16", "uint16", "uint32", "int64", "uint64"), dtypes.INT32) | {"float64": dtypes.FLOAT32}
+# The CPU plugin has no variables of these types, and computes them in 32 bits anyway. Beside integer kernels, release
+# 2024.6 loses a state of int32 that is converted from 16 bits.
+_HELD_AS = dict.fromkeys(("uint32", "int64", "uint64"), dtypes.INT32)
+_HELD_AS |= dict.fromkeys(("int16", "uint16", "float64"), dtypes.FLOAT32)
 
 
 def keep_state_in_variables(graph: UGraph) -> None:

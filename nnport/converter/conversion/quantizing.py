@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+from nnport.backends.registry import REFERENCE_RUNTIME
 from nnport.converter.conversion import naming
 from nnport.converter.conversion.options import Options
 from nnport.errors import NnportError, UsageError
@@ -53,3 +54,5 @@ def check(pipeline: TransformerPipeline, options: Options) -> None:
         raise UsageError("--max-error needs samples of real inputs to measure on: give --calibration DATA.")
     if isinstance(data, str | os.PathLike) and not Path(data).exists():
         raise NnportError(f"The data {data} does not exist.")
+    if step:  # It measures the error there.
+        REFERENCE_RUNTIME.require("Quantizing")

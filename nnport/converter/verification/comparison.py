@@ -35,8 +35,9 @@ class Gap(NamedTuple):
 
 
 def tolerance_for(graph: UGraph, parsed: UGraph) -> float:
-    """TensorFlow's quantized operators are plain arithmetic once they are legalized."""
-    operations = [*graph.walk(), *[each for each in parsed.walk() if each.op_type.startswith("Quantized")]]
+    """TensorFlow's quantized operators are plain arithmetic once they are legalized, and so is some FakeQuantize."""
+    own = [each for each in parsed.walk() if each.op_type.startswith(("Quantized", "FakeQuantize"))]
+    operations = [*graph.walk(), *own]
     if any(word.lower() in operation.op_type.lower() for operation in operations for word in _QUANTIZING):
         return QUANTIZED
     types = {tensor.dtype for operation in operations for tensor in operation.outputs}

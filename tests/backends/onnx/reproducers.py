@@ -39,6 +39,15 @@ def masked_attention(mask):
 
 
 REPRODUCERS = {
+    "residual_normalization_without_bias": case(
+        "g (float[1, 2, 4] a, float[1, 2, 4] b) => (float[1, 2, 4] y) { s = Add(a, b) y = LayerNormalization(s, w) }",
+        w=floats(4),
+    ),
+    "reduction_over_no_axes": case(
+        "g (float[2, 3] x) => (float[2, 3] y) { y = ReduceL1<noop_with_empty_axes = 1>(x) }",
+        feeds=[[floats(2, 3)]],
+        want=[[np.abs(floats(2, 3))]],
+    ),
     "newer_type": case(
         "g (int8[3] x) => (int8[3] y) { y = Add(x, x) }", feeds=[[np.int8([1, 2, 100])]], want=[[np.int8([2, 4, -56])]]
     ),

@@ -444,6 +444,16 @@ REPRODUCERS = {
         twice=[2, 2],
         feeds=[[rows % 2 == 0, floats(rows, 3)] for rows in (2, 5, 40)],
     ),
+    "selected_slice_bound": case(
+        """g (float[5] x, int64[1] size) => (float[?] y) {
+            all = Less(size, zero) twice = Add(size, size) end = Where(all, far, twice) y = Slice(x, zero, end) }""",
+        zero=[0],
+        far=[2**31 - 1],
+        feeds=[[floats(5), np.int64([-1])]],
+    ),
+    "extreme_of_two_parts": case(
+        "g (float[1] a, float[3] b) => (float y) { both = Concat<axis = 0>(a, b) y = ReduceMax<keepdims = 0>(both) }"
+    ),
     "stale_branch_result": case(
         """g (bool c, float[N] x) => (float[N] y) {
             y = If(c) <then_branch = a () => (float[N] u) { u = Neg(x) },

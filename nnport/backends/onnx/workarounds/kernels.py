@@ -95,6 +95,15 @@ def scatter_race(b: Builder, op: OperationInfo) -> Replacement:
     return b.reshape(result, b.Shape(data))
 
 
+@workaround("ReduceL1", "ReduceL2", "ReduceLogSumExp", "ReduceSumSquare", versions=[releases.OLDEST, "1.22"])
+def reduction_over_no_axes(b: Builder, op: OperationInfo) -> Replacement:
+    """Some reductions fail where they are to leave every axis alone."""
+    x, axes = op.input(0), op.optional_input(1)
+    if not op.attrs["noop_with_empty_axes"] or (axes is not None and axes.shape != (0,)):
+        return None
+    return b.repeat(op, [b.Unsqueeze(x, [0]), [0]], keepdims=0, noop_with_empty_axes=0)
+
+
 @workaround("Pow")
 def exponent_type(b: Builder, op: OperationInfo) -> Replacement:
     """Of the integer types, Pow takes only exponents of int32 and int64."""

@@ -2,6 +2,7 @@
 
 import functools
 
+from nnport.backends.onnx.releases import OLDEST
 from nnport.backends.onnx.tables import WORKAROUNDS
 from nnport.ir import Builder, OperationInfo, TensorInfo, dtypes
 from nnport.ir.analysis.quantization import QDQ_TRANSPARENT, dequantizer_of, qparams_of
@@ -34,6 +35,15 @@ def transposed_matrix_times_vector(b: Builder, op: OperationInfo) -> Replacement
     if len(y.shape or ()) != 1 or x.producer is None or x.shape is None or x.rank == 1:
         return None
     return b.Squeeze(b.MatMul(x, b.Unsqueeze(y, [1])), [-1])
+
+
+@workaround("LayerNormalization", versions=[OLDEST, "1.18"])
+def residual_normalization_without_bias(b: Builder, op: OperationInfo) -> Replacement:
+    """A LayerNormalization is fused with the sum before it, which crashes if it has no bias."""
+    x, scale = op.input(0), op.input(1)
+    if op.optional_input(2) is not None or not x.made_by("Add"):
+        return None
+    return b.repeat(op, [x, scale, b.full(b.Shape(scale), 0, scale.dtype)])
 
 
 @workaround("Pad", "Resize")

@@ -41,8 +41,3 @@ def gemm(
     if bias is None or not beta:
         return product
     return b.Add(product, times(b, bias, beta))
-
-
-@maps("Einsum")
-def einsum(b: LayerBuilder, *inputs: TensorInfo, equation: str) -> TensorInfo:
-    return b.layer("Einsum", *inputs, equation=equation.replace(" ", ""))

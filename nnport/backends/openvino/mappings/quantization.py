@@ -45,9 +45,9 @@ def _float_range(b: LayerBuilder, op: OperationInfo, integers: DType) -> list[Ar
 
 
 def _is_plain(op: OperationInfo, integers: DType) -> bool:
-    """Whether a FakeQuantize can hold an operation's parameters."""
+    """Whether a FakeQuantize can hold an operation's parameters. The runtime drops or misreads some of 16 bits."""
     fixed = all(each is None or each.constant is not None for each in op.inputs[1:])
-    narrow = dtypes.is_integer(integers) and dtypes.bits(integers) <= 16
+    narrow = dtypes.is_integer(integers) and dtypes.bits(integers) <= 8
     if not fixed or not narrow or op.attrs["block_size"]:
         return False
     scale = op.input(1).value.astype(float)
@@ -102,8 +102,7 @@ def dequantize_linear(b: LayerBuilder, x: TensorInfo, *parameters: TensorInfo) -
     dtype = b.op.output.dtype
     quantize = x.made_by("QuantizeLinear")
     if quantize and dtypes.is_integer(x.dtype):
-        # The runtime drops a FakeQuantize of 16 bits that has the same bounds on both sides.
-        if _fits_fake_quantize(quantize) and _is_plain(b.op, x.dtype) and dtypes.bits(x.dtype) <= 8:
+        if _fits_fake_quantize(quantize) and _is_plain(b.op, x.dtype):
             return b.cast(_fake_quantize(b, quantize, _float_range(b, b.op, x.dtype)), dtype)
         scale, zero = parameters_of(b, b.op, dtypes.FLOAT32)
         levels = _levels(b, quantize)

@@ -3,16 +3,15 @@
 from collections.abc import Sequence
 
 from nnport.backends.openvino.layers import add_layer, convert, shape_of
-from nnport.backends.openvino.workarounds.remedies import on_layers, on_operators
+from nnport.backends.openvino.workarounds.remedies import BEFORE_2025, BEFORE_2026, on_layers, on_operators
 from nnport.ir import Builder, Operand, OperationInfo, TensorInfo, TensorType, UGraph, dtypes, shapes
 from nnport.ir.ops.steps import padded, part
 from nnport.ir.rewriting import Replacement
 
-_BEFORE_2026 = ["2023.3", "2024.6", "2025.4"]
 _ONE_SIZE = TensorType(dtypes.INT64, (1,))
 
 
-@on_operators("Loop", versions=_BEFORE_2026[:2])
+@on_operators("Loop", versions=BEFORE_2025)
 def empty_carried_value(b: Builder, op: OperationInfo) -> Replacement:
     """A Loop crashes on a vector without elements, as a list is at first."""
     initial = [op.input(index) for index in range(2, len(op.inputs))]
@@ -75,7 +74,7 @@ def _hide_the_first_sizes(loop: OperationInfo, *, model: UGraph) -> None:
         loop.set_input(index, add_layer(b, "Pad", [x, [0] * x.rank, pads], [hidden], {"pad_mode": "constant"})[0])
 
 
-@on_layers("Loop", stage="loops", remedy=_hide_the_first_sizes, versions=_BEFORE_2026)
+@on_layers("Loop", stage="loops", remedy=_hide_the_first_sizes, versions=BEFORE_2026)
 def carried_value_that_grows(loop: OperationInfo, *, model: UGraph) -> bool:
     """A loop's body is compiled for the sizes that its carried values start with."""
     return bool(_changing_axes(loop)) and _unforeseeable(model) is not None
@@ -107,7 +106,7 @@ def _give_each_side_its_own_shape(branch: OperationInfo) -> None:
         y.name, y.shape = "", _stacked(y, None).shape
 
 
-@on_layers("If", stage="loops", remedy=_give_each_side_its_own_shape, versions=_BEFORE_2026)
+@on_layers("If", stage="loops", remedy=_give_each_side_its_own_shape, versions=BEFORE_2026)
 def stale_branch_result(branch: OperationInfo) -> bool:
     """An If leaves the other side's result in place, where that had the same shape in the call before."""
     return bool(_open_results(branch))

@@ -11,7 +11,7 @@ import numpy as np
 from nnport.backends.openvino import neighbours
 from nnport.backends.openvino.layers import LayerBuilder
 from nnport.backends.openvino.neighbours import is_made_by
-from nnport.backends.openvino.workarounds.remedies import on_layers
+from nnport.backends.openvino.workarounds.remedies import BEFORE_2025, on_layers
 from nnport.ir import Constant, OperationInfo, TensorInfo, UGraph, dtypes
 from nnport.ir.analysis.traversal import uses_through
 
@@ -127,7 +127,7 @@ def _scale_each_output(scaling: OperationInfo) -> None:
     return scaling.set_input(1, TensorInfo(constant=Constant.of(scales)))
 
 
-@on_layers("Multiply", stage="decompression", remedy=_scale_each_output, precondition=_is_scaling, versions=["2024.6"])
+@on_layers("Multiply", stage="decompression", remedy=_scale_each_output, precondition=_is_scaling, versions=BEFORE_2025)
 def one_scale_for_a_product(scaling: OperationInfo) -> bool:
     """A product of floats and quantized weights reads a scale for each output, even where there is only one."""
     uses = _final_uses(scaling, "MatMul")

@@ -8,11 +8,9 @@ import numpy as np
 from nnport.backends.openvino.layers import LayerBuilder, scalar_value
 from nnport.backends.openvino.mappings.arithmetic import divide, is_constant_beyond, is_narrow
 from nnport.backends.openvino.narrowing import WIDE_TYPES
-from nnport.backends.openvino.workarounds.remedies import (
-    on_operators,
-)
+from nnport.backends.openvino.workarounds.remedies import BEFORE_2026, on_operators
 from nnport.ir import Builder, OperationInfo, TensorInfo, dtypes, shapes
-from nnport.ir.analysis.traversal import source_of
+from nnport.ir.analysis.traversal import source_of, uses_through
 from nnport.ir.ops import families
 from nnport.ir.ops.steps import with_rank
 from nnport.ir.rewriting import Replacement
@@ -25,6 +23,8 @@ _ON_COUNTS = families.RESHAPES | {
     *("ReduceProd", "Sub", "Where"),
 }
 _MOST_TRACED = 200
+_FARTHEST = 2**31 - 128  # The largest float32 that is an int32.
+_PASS_BOUNDS_ON = frozenset({"Concat", "Convert", "Reshape", "Select", "Squeeze", "Unsqueeze"})
 
 
 def _are_counts(*tensors: TensorInfo) -> bool:
@@ -78,12 +78,28 @@ def narrow_integers_saturate(b: Builder, op: OperationInfo) -> Replacement:
 
 @on_operators("Cast")
 def short_integers_do_not_wrap(b: LayerBuilder, op: OperationInfo) -> Replacement:
-    """Integers of 16 bits are held in 32, where a cast to them does not wrap."""
+    """A cast to 16 bits does not wrap, as those are held in 32, and before 2025 one to 8 bits saturates."""
     x, to = op.input(0), op.output.dtype
-    if to.kind not in "iu" or to.itemsize != 2 or x.dtype.kind not in "iu" or np.can_cast(x.dtype, to):
+    if not is_narrow(op.output) or x.dtype.kind not in "iu" or np.can_cast(x.dtype, to):
         return None
-    x, lowest = b.BitwiseAnd(b.cast(x, dtypes.INT32), 0xFFFF), np.iinfo(to).min
+    lowest, highest = dtypes.limits(to)
+    x = b.BitwiseAnd(b.cast(x, dtypes.INT32), highest - lowest)
     return b.layer("Convert", b.Add(b.BitwiseXor(x, -lowest), lowest) if lowest else x, destination_type=to)
+
+
+@on_operators("Where", versions=BEFORE_2026)
+def selected_slice_bound(b: Builder, op: OperationInfo) -> Replacement:
+    """Integers are selected as float32, in which a slice's farthest end overflows to the other side."""
+    if not dtypes.is_integer(op.output.dtype) or not any(map(_is_farthest, op.reads())):
+        return None
+    uses = uses_through(op.output, lambda user, _: user.op_type in _PASS_BOUNDS_ON)
+    if not all(user.op_type in _PASS_BOUNDS_ON or (user.op_type == "Slice" and index) for user, index in uses):
+        return None
+    return b.repeat(op, [b.Min(x, _FARTHEST) if _is_farthest(x) else x for x in op.reads()])
+
+
+def _is_farthest(x: TensorInfo) -> bool:
+    return x.constant is not None and max(x.ints, default=0) > _FARTHEST
 
 
 @on_operators("Div", "Mod")

@@ -12,7 +12,7 @@ from nnport.ir.search import reachable
 
 _COMPUTED_TYPES = ("float32", "int8", "int32", "uint8")
 _IN_PLACE = frozenset({"ScatterElementsUpdate", "ScatterNDUpdate", "ScatterUpdate", "SoftMax"})
-_FIRST_WEIGHTS = {"Einsum": 0, "MatMul": 1, "GRUCell": 2, "LSTMCell": 3, "RNNCell": 2}
+_FIRST_WEIGHTS = {"MatMul": 1, "GRUCell": 2, "LSTMCell": 3, "RNNCell": 2}
 _FIRST_WEIGHTS |= {"GRUSequence": 3, "LSTMSequence": 4, "RNNSequence": 3}
 
 

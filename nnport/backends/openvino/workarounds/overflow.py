@@ -132,7 +132,7 @@ def _compute_in_floats(op: OperationInfo) -> None:
         op.set_input(index, without_scale(Builder(op.graph, op.origin), op.input(index)))
 
 
-@_without_vnni(*neighbours.WEIGHTED, "Einsum", "ScaledDotProductAttention", remedy=_compute_in_floats)
+@_without_vnni(*neighbours.WEIGHTED, "ScaledDotProductAttention", remedy=_compute_in_floats)
 def activations_overflow(op: OperationInfo, *, assume_vnni: bool = False) -> bool:
     """A product of integers that has no weights to split, such as that of two activations, overflows."""
     has_weights = op.op_type in neighbours.WEIGHTED and _symmetric_weights(op.input(1)) is not None

@@ -14,7 +14,9 @@ from nnport.backends.openvino.neighbours import (
 )
 from nnport.backends.openvino.workarounds.integers import EXACT_IN_FLOAT32, integer_range, stays_an_integer
 from nnport.backends.openvino.workarounds.remedies import (
+    BEFORE_2026,
     barrier_after,
+    barrier_before,
     on_layers,
     read_through,
 )
@@ -111,6 +113,13 @@ def arithmetic_after_integer_reduction(op: OperationInfo) -> bool:
 def quantized_extreme(op: OperationInfo) -> bool:
     """Before a quantization, the extreme so far is kept in 8 bits, before it is scaled."""
     return _is_quantized(op.output)
+
+
+@barrier_before("ReduceMax", "ReduceMin", stage="memory", versions=BEFORE_2026)
+def extreme_of_two_parts(op: OperationInfo) -> bool:
+    """The extreme of two joined tensors becomes that of each pair of their elements."""
+    joined = op.input(0).made_by("openvino.Concat")
+    return joined is not None and len(joined.inputs) == 2
 
 
 @_barrier(*neighbours.REDUCTIONS)

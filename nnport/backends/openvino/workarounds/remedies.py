@@ -16,6 +16,8 @@ from nnport.backends.workarounds import F
 from nnport.formats.openvino_ir import DOMAIN
 from nnport.ir import Builder, OperationInfo, TensorInfo
 
+BEFORE_2025 = ("2024.6",)
+BEFORE_2026 = (*BEFORE_2025, "2025.4")
 on_operators = WORKAROUNDS.record  # For core operators, before they are mapped.
 
 

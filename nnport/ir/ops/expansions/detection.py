@@ -78,8 +78,10 @@ def _best_of_any_class(
     b: Builder, boxes: TensorInfo, scores: TensorInfo, limits: tuple[Any, ...], classes_each: int
 ) -> tuple[TensorInfo, TensorInfo]:
     """Boxes compete with their best score, and each survivor is reported with its best classes."""
-    chosen = b.Gather(_survivors(b, boxes, b.ReduceMax(scores, [1]), limits), 2, axis=1)
-    best, classes = b.apply("TopK", [b.Gather(scores, chosen), [classes_each]], {"axis": 1}, 2)
+    # Of every box, as most releases of onnxruntime crash in a TopK of no survivors.
+    best, classes = b.apply("TopK", [scores, [classes_each]], {"axis": 1}, 2)
+    chosen = b.Gather(_survivors(b, boxes, b.Slice(best, [0], [1], [1]), limits), 2, axis=1)
+    best, classes = b.Gather(best, chosen), b.Gather(classes, chosen)
     repeated = chosen if classes_each == 1 else b.reshape(b.Tile(b.Unsqueeze(chosen, [1]), [1, classes_each]), -1)
     return _rows(b, boxes, repeated, classes, best), b.Shape(chosen)
 

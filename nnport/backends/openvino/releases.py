@@ -1,0 +1,19 @@
+"""Which release of OpenVINO a model needs. Only those that the tests were run in are named."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from nnport.backends.target import Requirement
+from nnport.ir import UGraph, shapes
+
+
+def requirements(graph: UGraph) -> Iterator[Requirement]:
+    """Those of a graph of layers that release 2024.6 does not meet."""
+    for op in graph.walk():
+        if op.op_type in ("DFT", "IDFT") and not shapes.is_static(op.input(0).shape):
+            yield Requirement("2025.4", f"{op.op_type} on open sizes")
+        if any(x.dtype == np.uint32 and x.constant is None for x in (*op.reads(), *op.outputs)):
+            yield Requirement("2026.5", "uint32 values from 2³¹ on")
+        if op.op_type == "ReadValue" and op.input(0).made_by("openvino.Select"):
+            yield Requirement("2025.4", "a state that is a product's weights")
