@@ -60,7 +60,7 @@ _LAYERS_BY_OPSET = {
     11: "Interpolate TopK",
     12: "GroupNormalization Pad ScatterElementsUpdate",
     13: "BitwiseAnd BitwiseNot BitwiseOr BitwiseXor FakeConvert Multinomial ScaledDotProductAttention",
-    15: "BitwiseLeftShift BitwiseRightShift Col2Im",
+    15: "BitwiseLeftShift BitwiseRightShift",
 }
 OPSETS = {layer: opset for opset, layers in _LAYERS_BY_OPSET.items() for layer in layers.split()}
 # On strings, the CPU plugin's other layers fail, crash or compute nonsense.

@@ -12,7 +12,7 @@ class Description(NamedTuple):
     denotations: tuple[str, ...] = ()  # What each container stands for, and then the tensor, such as "IMAGE".
     axes: tuple[str, ...] = ()  # What each stands for, such as "DATA_BATCH".
     of_initializer: "Description | None" = None  # What is said where a constant's or a default's value is stored.
-    aliases: tuple[str, ...] = ()  # The names that a signature has for an input or an output.
+    aliases: tuple[str, ...] = ()  # An input's or an output's other names, as in a signature.
 
     def __bool__(self) -> bool:
         return any(self)

@@ -13,9 +13,7 @@ class OnnxRuntime(Runtime):
     title = module = package = "onnxruntime"
 
     def load(self, path: Path) -> None:
-        os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-        import onnxruntime as ort
-
+        ort = _imported()
         options = ort.SessionOptions()
         options.log_severity_level = 4
         options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(path.parent))
@@ -28,6 +26,11 @@ class OnnxRuntime(Runtime):
         self._accepted = {port.name for port in self.session.get_inputs() + self.session.get_overridable_initializers()}
         self._states = _states(self.session.get_modelmeta().custom_metadata_map)
         self._carried: Feed = {}
+
+    @classmethod
+    def release(cls) -> list[int]:
+        """The installed one's numbers. Its package has several names, such as onnxruntime-gpu."""
+        return [int(each) for each in _imported().__version__.split(".")[:2]]
 
     def _outline(self) -> Any:
         """The model without its large tensors."""
@@ -82,6 +85,13 @@ class OnnxRuntime(Runtime):
         states = sum(state in optional and output in results for state, output in self._states.items())
         inner = [name for name in onnx_edits.computed(graph, self._accepted) if name not in results]
         return Interface(inputs, outputs, sorted(optional - self._states.keys()), states, inner)
+
+
+def _imported() -> Any:
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    import onnxruntime
+
+    return onnxruntime
 
 
 def _states(metadata: dict[str, str]) -> dict[str, str]:

@@ -8,7 +8,7 @@ from nnport.runtimes.runtime import Port
 
 class OpenVinoSource(OpenVino):
     # By default it rounds to 8 bits a cache, and the float activations that meet quantized weights. The file does not.
-    settings: ClassVar = {**OpenVino.settings, "DYNAMIC_QUANTIZATION_GROUP_SIZE": 0, "KV_CACHE_PRECISION": "f32"}
+    settings: ClassVar = {**OpenVino.settings, "DYNAMIC_QUANTIZATION_GROUP_SIZE": "0", "KV_CACHE_PRECISION": "f32"}
 
     def _find_ports(self) -> None:
         from nnport.frontends.openvino.parser import read_model

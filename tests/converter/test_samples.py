@@ -126,3 +126,9 @@ def test_any_iterable_gives_what_an_array_gives(form):
 def test_an_iterable_without_samples_is_named(data, cause):
     with pytest.raises(nnport.NnportError, match=cause):
         nnport.convert("model.onnx", "int8.onnx", quantize="int8", calibration=data)
+
+
+def test_a_fixed_vector_beside_a_batch_is_one_value():
+    model = onnx_model("g (float[1,3] x, float[3] gains) => (float[1,3] y) { y = Mul(x, gains) }")
+    data = {"x": floats(1, 3), "gains": floats(3)}
+    assert nnport.convert(model, to="onnx", verify=True, data=data).verification.cases == [{"x": [1, 3], "gains": [3]}]

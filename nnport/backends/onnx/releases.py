@@ -8,6 +8,7 @@ import numpy as np
 
 from nnport.backends.target import Requirement
 from nnport.ir import DType, OperationInfo, UGraph
+from nnport.ir.ops import families, windows
 from nnport.ir.ops.versions import widening
 
 OLDEST = "1.17"
@@ -69,3 +70,13 @@ def requirements(graph: UGraph) -> Iterator[Requirement]:
             yield Requirement(NEWER_TYPES[op.kind][dtype], f"{op.op_type} on {dtype}")
         if op.kind == "ConvInteger" and op.input(1).dtype == np.int8:
             yield Requirement(NEWER_TYPES[op.kind][op.input(1).dtype], "ConvInteger with int8 weights")
+        if op.kind in families.POOLS and _drops_a_window(op):
+            yield Requirement("1.21", f"{op.op_type} whose last window may start in the padding")
+
+
+def _drops_a_window(pool: OperationInfo) -> bool:
+    """Earlier releases keep it. With fixed sizes, the pool is written so that there is none."""
+    if not pool.attrs.get("ceil_mode") or "pads" not in pool.attrs:
+        return False
+    sizes = (pool.input(0).shape or ())[2:] or (None,) * len(pool.attrs["strides"])
+    return any(windows.may_end_in_padding(sizes, pool.attrs))

@@ -23,13 +23,13 @@ class Problem:
 
 @dataclass
 class SourceEnd(End):
-    """An input or an output of a source, which a signature may call otherwise."""
+    """An input or an output of a source, which may have other names, as in a signature."""
 
-    signature_names: list[str] = field(default_factory=list)
+    aliases: list[str] = field(default_factory=list)
 
     @property
     def names(self) -> str:
-        return self.name + f" (signature: {', '.join(self.signature_names)})" * bool(self.signature_names)
+        return self.name + f" (or {', '.join(self.aliases)})" * bool(self.aliases)
 
 
 @dataclass
@@ -87,7 +87,7 @@ def inspect(source: Any, options: Options, list_operations: bool) -> tuple[Inspe
         found.unsupported = _of_other_domains(graph)
     aliases = {port.name: port.description.aliases for port in (*parsed.inputs, *parsed.outputs)}
     for ends in (found.inputs, found.outputs):
-        ends[:] = [SourceEnd(**vars(end), signature_names=list(aliases.get(end.name, ()))) for end in ends]
+        ends[:] = [SourceEnd(**vars(end), aliases=list(aliases.get(end.name, ()))) for end in ends]
     done.inputs, done.outputs = found.inputs, found.outputs
     if list_operations:
         found.operations = _operations(parsed, typed=graph is not None)

@@ -56,3 +56,5 @@ def check(pipeline: TransformerPipeline, options: Options) -> None:
         raise NnportError(f"The data {data} does not exist.")
     if step:  # It measures the error there.
         REFERENCE_RUNTIME.require("Quantizing")
+    if step and step.mode == "int4" and REFERENCE_RUNTIME.release() < [1, 23]:  # For its layers of 8 bits.
+        raise NnportError("--quantize int4 needs onnxruntime 1.23 or later. Run: pip install --upgrade onnxruntime")

@@ -17,7 +17,7 @@ from nnport.converter.verification.probe import Probe
 from nnport.converter.verification.trial import Model, Trial, column
 from nnport.ir import Array, TensorInfo, UGraph, dtypes
 from nnport.ir.analysis.quantization import nearest_qparams
-from nnport.ir.analysis.traversal import upstream
+from nnport.ir.analysis.traversal import source_of, upstream
 from nnport.runtimes.workers import Results
 from nnport.transforms.quantize.outcome import MOST_ERROR
 
@@ -89,9 +89,10 @@ class Stretches:
                     yield name
 
     def _is_likely(self, name: str) -> bool:
-        """Whether a twin has the source's name, or most of its values."""
+        """Whether a twin has the source's name, or most of its values. A pool's has those before an activation too."""
         got, want = self.probe.got(name, self.probe.found), self.probe.want(name)
-        return self.probe.twins[name].name == name or comparison.are_mostly_equal(got, want)
+        is_pooled = source_of(self._tensors[name], ["Transpose"]).made_by("GlobalMaxPool", "MaxPool")
+        return self.probe.twins[name].name == name or (not is_pooled and comparison.are_mostly_equal(got, want))
 
     @functools.cached_property
     def last_layers_hold(self) -> bool:

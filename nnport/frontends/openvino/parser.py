@@ -12,6 +12,7 @@ from nnport.frontends.openvino import markup
 from nnport.frontends.openvino.bodies import read_links
 from nnport.frontends.openvino.weights import Weights
 from nnport.ir import DType, TensorInfo, UGraph, dtypes
+from nnport.ir.description import Description
 
 _BODIES = ("body", "then_body", "else_body")
 _DESCRIBED = ("model_info", "framework")  # The groups of `rt_info` that say something of the model.
@@ -51,7 +52,7 @@ class _Network:
 
         self.graph.inputs = [x for number in self.parameters for x in self._written(number, layers[number])]
         for tensor in self.graph.inputs:
-            tensor.name = self._claim(self._names[tensor])
+            self._name_port(tensor, self._names[tensor])
         outputs = [self._result(number, layers[number]) for number in self.results]
         for tensor, names in self._names.items():
             tensor.name = tensor.name or self._claim(names)
@@ -81,6 +82,11 @@ class _Network:
         self._taken.add(name)
         return name
 
+    def _name_port(self, tensor: TensorInfo, names: Sequence[str]) -> None:
+        others = [name for name in names if name not in self._taken]
+        tensor.name = self._claim(names)
+        tensor.description = Description(aliases=tuple(others[1:]))
+
     def _read(self, number: int, layer: Element) -> list[TensorInfo]:
         ports = [(number, int(port.attrib["id"])) for port in layer.iterfind("input/port")]
         if not all(self._sources.get(port) in self._outputs for port in ports):
@@ -97,7 +103,7 @@ class _Network:
             copy = TensorInfo("", tensor.dtype)
             self.graph.add("Identity", [tensor], [copy], domain=DOMAIN)
             tensor = copy
-        tensor.name = self._claim(names)
+        self._name_port(tensor, names)
         return tensor
 
     def _add(self, number: int, layer: Element) -> None:
@@ -140,7 +146,7 @@ def _give_legacy_types(graph: UGraph) -> None:
         tensor.dtype = dtypes.FLOAT32 if tensor.dtype == dtypes.FLOAT16 else tensor.dtype
     for index, tensor in enumerate(graph.outputs):
         if (dtype := _legacy_output_type(tensor.dtype)) != tensor.dtype:
-            converted = TensorInfo(tensor.name, dtype)
+            converted = TensorInfo(tensor.name, dtype, description=tensor.description)
             graph.add("Convert", [tensor], [converted], {"destination_type": dtype}, domain=DOMAIN)
             tensor.name = ""
             graph.sink.set_input(index, converted)

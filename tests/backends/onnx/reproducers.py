@@ -39,8 +39,8 @@ def masked_attention(mask):
 
 
 REPRODUCERS = {
-    "residual_normalization_without_bias": case(
-        "g (float[1, 2, 4] a, float[1, 2, 4] b) => (float[1, 2, 4] y) { s = Add(a, b) y = LayerNormalization(s, w) }",
+    "normalization_without_bias": case(
+        "g (float[1, 2, 4] x) => (float[1, 2, 4] y) { n = LayerNormalization(x, w) e = Exp(n) y = Add(n, e) }",
         w=floats(4),
     ),
     "reduction_over_no_axes": case(

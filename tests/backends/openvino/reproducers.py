@@ -454,6 +454,7 @@ REPRODUCERS = {
     "extreme_of_two_parts": case(
         "g (float[1] a, float[3] b) => (float y) { both = Concat<axis = 0>(a, b) y = ReduceMax<keepdims = 0>(both) }"
     ),
+    "inverted_short_integers": case("g (uint16[3] x) => (uint16[3] y) { y = BitwiseNot(x) }"),
     "stale_branch_result": case(
         """g (bool c, float[N] x) => (float[N] y) {
             y = If(c) <then_branch = a () => (float[N] u) { u = Neg(x) },

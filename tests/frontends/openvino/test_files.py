@@ -37,6 +37,7 @@ def edit(path, pattern, replacement):
 def test_ports_keep_the_names_that_mean_something(source):
     graph = check(source, [X], want=computed(source, [[X]]), targets=TARGETS)
     assert [tensor.name for tensor in (*graph.inputs, *graph.outputs)] == ["x0", "a,b"]
+    assert [tensor.name for tensor in nnport.legalize(source, outputs="17").outputs] == ["a,b"]
 
 
 def test_an_input_or_an_output_may_be_given_twice(tmp_path):

@@ -29,9 +29,9 @@ def signed(inputs=("image", "gain"), outputs=("scaled", "bent")):
 def test_inspect_shows_them(tmp_path, capsys):
     (tmp_path / "m.tflite").write_bytes(signed(outputs=("<b>\x1b", "z")))
     out = in_this_process(capsys, "inspect", tmp_path / "m.tflite", "--report", tmp_path / "m.html").out
-    for line in ("x (signature: image)  float32", "k (signature: gain)", r"y (signature: <b>\x1b)", "z  float32"):
+    for line in ("x (or image)  float32", "k (or gain)", r"y (or <b>\x1b)", "z  float32"):
         assert line in out
-    assert "y (signature: &lt;b&gt;" in (tmp_path / "m.html").read_text()
+    assert "y (or &lt;b&gt;" in (tmp_path / "m.html").read_text()
 
 
 def test_every_option_takes_them(tmp_path):

@@ -38,10 +38,10 @@ def transposed_matrix_times_vector(b: Builder, op: OperationInfo) -> Replacement
 
 
 @workaround("LayerNormalization", versions=[OLDEST, "1.18"])
-def residual_normalization_without_bias(b: Builder, op: OperationInfo) -> Replacement:
-    """A LayerNormalization is fused with the sum before it, which crashes if it has no bias."""
-    x, scale = op.input(0), op.input(1)
-    if op.optional_input(2) is not None or not x.made_by("Add"):
+def normalization_without_bias(b: Builder, op: OperationInfo) -> Replacement:
+    """A LayerNormalization with several readers is searched for attention, which crashes if it has no bias."""
+    x, scale, users = op.input(0), op.input(1), op.output.consumers
+    if op.optional_input(2) is not None or len(users) < 2:
         return None
     return b.repeat(op, [x, scale, b.full(b.Shape(scale), 0, scale.dtype)])
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from nnport.backends.openvino.layers import LayerBuilder, maps
 from nnport.errors import Unsupported
-from nnport.ir import TensorInfo, TensorType, dtypes
+from nnport.ir import TensorInfo, dtypes
 from nnport.ir.ops.expansions.resize import unchanged
 from nnport.ir.ops.registry import expand
 
@@ -80,21 +80,3 @@ def grid_sample(
         raise Unsupported("OpenVINO samples only images of rank 4")
     mode = {"linear": "bilinear", "cubic": "bicubic"}.get(mode, mode)
     return b.layer("GridSample", x, grid, align_corners=bool(align_corners), mode=mode, padding_mode=padding_mode)
-
-
-@maps("Col2Im")
-def columns_to_image(
-    b: LayerBuilder,
-    x: TensorInfo,
-    image: TensorInfo,
-    block: TensorInfo,
-    *,
-    strides: tuple[int, ...] = (1, 1),
-    dilations: tuple[int, ...] = (1, 1),
-    pads: tuple[int, ...] = (0, 0, 0, 0),
-) -> TensorInfo:
-    if image.size(0) != 2:
-        raise Unsupported("OpenVINO folds columns only into images of rank 4")
-    like = TensorType(x.dtype, b.op.output.shape or (None,) * 4)
-    window = {"strides": strides, "dilations": dilations, "pads_begin": pads[:2], "pads_end": pads[2:]}
-    return b.layer("Col2Im", x, image, block, like=like, **window)

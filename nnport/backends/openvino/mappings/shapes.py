@@ -1,6 +1,7 @@
 """Reading shapes, changing them, and making tensors of a shape."""
 
 from nnport.backends.openvino.layers import LayerBuilder, maps, shape_of
+from nnport.backends.openvino.mappings.slicing import from_the_start
 from nnport.ir import Constant, TensorInfo, dtypes, shapes
 from nnport.ir.analysis.operands import sole_producer
 from nnport.ir.ops.steps import END
@@ -139,4 +140,4 @@ def one_hot(b: LayerBuilder, indices: TensorInfo, depth: TensorInfo, values: Ten
         indices = b.cast(indices, dtypes.INT64)
     depth = b.cast(depth if depth.shape == () else b.reshape(depth), indices.dtype)
     on, off = b.Gather(values, 1), b.Gather(values, 0)
-    return b.layer("OneHot", b.Where(b.Less(indices, 0), b.Add(indices, depth), indices), depth, on, off, axis=axis)
+    return b.layer("OneHot", from_the_start(b, indices, depth), depth, on, off, axis=axis)

@@ -3,6 +3,7 @@
 from nnport.backends.openvino.layers import LayerBuilder, maps
 from nnport.backends.openvino.mappings.arithmetic import is_narrow
 from nnport.ir import TensorInfo, TensorType, dtypes
+from nnport.ir.analysis.integers import bounds
 from nnport.ir.ops.versions.indexing import scattered_mean
 from nnport.ir.ops.versions.shaping import wrap_by_gathering
 from nnport.ir.ranks import require_rank
@@ -71,20 +72,28 @@ def gather(b: LayerBuilder, x: TensorInfo, indices: TensorInfo, *, axis: int) ->
     return b.layer("Gather", x, indices, axis, batch_dims=0)
 
 
+def from_the_start(b: LayerBuilder, indices: TensorInfo, sizes: TensorInfo) -> TensorInfo:
+    """Of the layers of release 2024.6, only Gather and ScatterElementsUpdate take an index from the end."""
+    if bounds(indices).low >= 0:
+        return indices
+    return b.Where(b.Less(indices, 0), b.Add(indices, b.cast(sizes, indices.dtype)), indices)
+
+
 @maps("GatherElements")
 def gather_elements(b: LayerBuilder, x: TensorInfo, indices: TensorInfo, *, axis: int) -> TensorInfo:
     if x.shape is not None and indices.shape is not None:  # OpenVINO wants the other axes to be of one size.
         axes = [each for each in range(x.rank) if each != axis and x.dims[each] != indices.dims[each]]
         if axes:
             x = b.Slice(x, [0] * len(axes), b.Gather(b.Shape(indices), axes), axes)
-    return b.layer("GatherElements", x, indices, axis=axis)
+    return b.layer("GatherElements", x, from_the_start(b, indices, b.dim(x, axis)), axis=axis)
 
 
 @maps("GatherND")
 def gather_nd(b: LayerBuilder, x: TensorInfo, indices: TensorInfo, *, batch_dims: int) -> TensorInfo:
     if indices.shape and not isinstance(indices.shape[-1], int):
         require_rank(b.op)
-    return b.layer("GatherND", x, indices, batch_dims=batch_dims)
+    sizes = b.Slice(b.Shape(x, start=batch_dims), [0], b.dim(indices, -1))
+    return b.layer("GatherND", x, from_the_start(b, indices, sizes), batch_dims=batch_dims)
 
 
 @maps("ScatterElements")
@@ -103,11 +112,10 @@ def scatter_nd(
 ) -> TensorInfo:
     if reduction == "mean":
         return scattered_mean(b, b.op, dtypes.INT32 if is_narrow(x) else x.dtype)
-    is_plain = reduction == "none" and indices.constant is not None and min(indices.ints, default=0) >= 0
-    if reduction == "none" and not is_plain and indices.shape and isinstance(depth := indices.shape[-1], int):
-        indices, is_plain = b.Where(b.Less(indices, 0), b.Add(indices, b.Shape(x, end=depth)), indices), True
-    # The older layer has no reduction, and takes no index from the end.
-    return b.layer("ScatterNDUpdate", x, indices, updates, reduction=None if is_plain else _REDUCTIONS[reduction])
+    indices = from_the_start(b, indices, b.Slice(b.Shape(x), [0], b.dim(indices, -1)))
+    return b.layer(
+        "ScatterNDUpdate", x, indices, updates, reduction=None if reduction == "none" else _REDUCTIONS[reduction]
+    )
 
 
 @maps("NonZero")

@@ -8,7 +8,7 @@ import numpy as np
 from nnport.backends.openvino.layers import LayerBuilder, scalar_value
 from nnport.backends.openvino.mappings.arithmetic import divide, is_constant_beyond, is_narrow
 from nnport.backends.openvino.narrowing import WIDE_TYPES
-from nnport.backends.openvino.workarounds.remedies import BEFORE_2026, on_operators
+from nnport.backends.openvino.workarounds.remedies import BEFORE_2025, BEFORE_2026, on_operators
 from nnport.ir import Builder, OperationInfo, TensorInfo, dtypes, shapes
 from nnport.ir.analysis.traversal import source_of, uses_through
 from nnport.ir.ops import families
@@ -85,6 +85,12 @@ def short_integers_do_not_wrap(b: LayerBuilder, op: OperationInfo) -> Replacemen
     lowest, highest = dtypes.limits(to)
     x = b.BitwiseAnd(b.cast(x, dtypes.INT32), highest - lowest)
     return b.layer("Convert", b.Add(b.BitwiseXor(x, -lowest), lowest) if lowest else x, destination_type=to)
+
+
+@on_operators("BitwiseNot", versions=BEFORE_2025)
+def inverted_short_integers(b: Builder, op: OperationInfo) -> Replacement:
+    """uint16 is inverted in 32 bits, and then saturates."""
+    return b.BitwiseXor(op.input(0), 0xFFFF) if op.output.dtype == np.uint16 else None
 
 
 @on_operators("Where", versions=BEFORE_2026)

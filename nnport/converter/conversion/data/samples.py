@@ -132,7 +132,12 @@ class Samples:
         return pixels
 
     def _feeds(self, loaded: Any, where: str) -> Iterator[tuple[Feed, bool]]:
-        stacks = {tensor: _stacked(array, tensor, where) for tensor, array in self._by_input(loaded, where).items()}
+        arrays = self._by_input(loaded, where)
+        firsts = {shapes.anonymous(tensor.shape[:1]) for tensor in arrays if tensor.shape}
+        for tensor, array in arrays.items():  # Beside another batch, a fixed first axis is none.
+            if len(firsts) > 1 and shapes.is_static(tensor.shape) and array.shape == tensor.shape:
+                arrays[tensor] = array[np.newaxis]
+        stacks = {tensor: _stacked(array, tensor, where) for tensor, array in arrays.items()}
         counts = {len(stack) for stack in stacks.values()}
         if len(counts - {1}) > 1:
             raise NnportError(f"{where} holds different numbers of samples for the inputs: {sorted(counts)}.")

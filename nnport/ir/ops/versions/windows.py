@@ -76,9 +76,5 @@ def pool_without_unread_padding(b: Builder, op: OperationInfo) -> list[TensorInf
 def _drops_a_window(x: TensorInfo | None, attrs: Mapping[str, Any]) -> list[bool]:
     if x is None or x.shape is None or "pads" not in attrs:
         return []
-    sizes, pads = x.shape[2:], attrs["pads"]
-    extents = windows.extents({"dilations": [1] * len(sizes), **attrs})  # A spelling may have left them out.
-    return [
-        isinstance(size, int) and -(-(size + before + after - extent) // stride) * stride >= size + before
-        for size, extent, stride, before, after in zip(sizes, extents, attrs["strides"], pads, pads[len(sizes) :])
-    ]
+    may = windows.may_end_in_padding(x.shape[2:], {"dilations": [1] * (x.rank - 2), **attrs})  # They may be left out.
+    return [isinstance(size, int) and each for size, each in zip(x.shape[2:], may)]
