@@ -1,4 +1,4 @@
-"""Convert PyTorch, TensorFlow, TFLite and ONNX models to ONNX, OpenVINO IR, TFLite and C.
+"""Convert PyTorch, TensorFlow, TFLite, ONNX and OpenVINO models to ONNX, OpenVINO IR, TFLite and C.
 
 The names in `__all__` are the whole public API. They are imported on first use, so that the command line starts fast.
 """

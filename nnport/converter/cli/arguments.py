@@ -27,7 +27,7 @@ def parser(argv: Sequence[str] | None) -> argparse.ArgumentParser:
         plugins.load(plugin)
     top = argparse.ArgumentParser(
         prog="nnport",
-        description="Convert PyTorch, TensorFlow, TFLite and ONNX models to ONNX, OpenVINO IR, TFLite and C.",
+        description="Convert PyTorch, TensorFlow, TFLite, ONNX and OpenVINO models to ONNX, OpenVINO IR, TFLite and C.",
         epilog=_EPILOG,
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
