@@ -2,7 +2,8 @@
 
 from nnport.backends.names import Namespace
 from nnport.backends.tflite.builtins import RESOURCE, add_builtin
-from nnport.ir import Builder, TensorInfo, UGraph
+from nnport.errors import NnportError
+from nnport.ir import Builder, TensorInfo, UGraph, shapes
 from nnport.ir.analysis.traversal import source_of
 
 _EFFECTS = ("ASSIGN_VARIABLE", "CALL_ONCE")
@@ -23,6 +24,11 @@ def keep_state_in_variables(graph: UGraph) -> None:
         add_builtin(b, "CALL_ONCE", [], [], {"init_subgraph": setup.graph})
         handles, values = [], {}
         for before, _, initial in states:
+            if not initial.size and not shapes.is_static(before.shape):
+                raise NnportError(
+                    f"The state {before.label} is {before.type} and starts empty, and LiteRT crashes on a variable "
+                    "that grows. Convert to ONNX or OpenVINO IR."
+                )
             name = names.claim(before.name, "state")
             add_builtin(setup, "ASSIGN_VARIABLE", [_handle(setup, name), initial], [], {})
             handles.append(_handle(b, name))

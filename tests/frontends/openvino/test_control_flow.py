@@ -1,10 +1,14 @@
 """If, Loop, TensorIterator and variables."""
 
+from pathlib import Path
+
 import numpy as np
 import openvino as ov
 import pytest
 
-from tests.frontends.openvino.models import check_ir, op, parameter, saved
+import nnport
+from tests.decoders import Llama
+from tests.frontends.openvino.models import check_ir, computed, op, parameter, saved
 from tests.harness import TARGETS, WITH_OPEN_SIZES, check, floats, ops
 
 SEQUENCE, FIRST = floats(2, 6, 3), floats(2, 1, 3, seed=1)
@@ -85,6 +89,13 @@ def test_a_variable_is_state(start):
     check_ir(build, FIRST, then=[[FIRST * 2], [FIRST * 3]], targets=TARGETS)
 
 
+def test_a_variable_takes_the_batch_of_the_first_call():
+    def build(x):
+        return variable(op.exp(x), [-1, 1, 3], lambda before: op.add(op.tanh(before), x))
+
+    check_ir(build, FIRST, then=[[FIRST * 2], [FIRST * 3]], dynamic=[0], targets=["onnx", "openvino"])
+
+
 def test_a_cache_starts_empty_with_the_batch_of_the_first_call(tmp_path):
     def build(x, beams):
         empty = op.broadcast(np.float32(0), op.concat([op.gather(op.shape_of(x), [0], 0), np.int64([0, 3])], 0))
@@ -96,3 +107,13 @@ def test_a_cache_starts_empty_with_the_batch_of_the_first_call(tmp_path):
         caches.append(np.concatenate([caches[-1][beams], x], 1))
     source = saved(tmp_path, build, *feeds[0], dynamic=True)
     assert "If" not in ops(check(source, *feeds, want=[[-each] for each in caches], targets=["onnx", "openvino"]))
+    with pytest.raises(nnport.NnportError, match="a variable that grows"):
+        nnport.convert(source, to="tflite")
+
+
+def test_a_stateful_decoder_goes_on_from_its_cache(tmp_path):
+    llama = Llama(1)
+    source = nnport.convert(llama.graph, tmp_path / "decoder.xml", stateful=True).files[0]
+    steps = [llama.feed(2, length, past) for length, past in ((3, 0), (1, 3), (2, 4))]
+    feeds = [[*list(step.values())[:3], np.int32([1, 0])] for step in steps]
+    check(Path(source), *feeds, want=computed(source, feeds), targets=["onnx", "openvino"], atol=1e-4)
