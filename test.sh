@@ -8,4 +8,4 @@ cd "$(dirname "$0")"
 .venv/bin/ruff check
 .venv/bin/ruff format --check
 .venv/bin/mypy
-.venv/bin/pytest --quiet --numprocesses auto "$@"
+.venv/bin/pytest --quiet --numprocesses auto --dist worksteal "$@"

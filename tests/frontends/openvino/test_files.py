@@ -82,6 +82,7 @@ def test_what_the_publisher_says_is_kept(source):
         ('offset="0"', 'offset="1"', "past the end"),
         ('offset="0"', 'offset="-4"', "past the end"),
         ('size="4800"', 'size="4804"', "do not fit"),
+        ('type="Tanh" version="opset1">', 'type="Add" version="opset1"><data auto_broadcast="pdpd"/>', "'pdpd' is not"),
         ('version="11"', 'version="7"', "version 7"),
         ("</net>", "", "not well-formed"),
         (r"(?s)<net .*</net>", "<svg/>", "not OpenVINO IR"),

@@ -10,9 +10,9 @@ from nnport.frontends.lowering.division import floor_div, floor_mod, truncate_mo
 from nnport.frontends.openvino.legalizer import lowers
 from nnport.frontends.openvino.operators.dequantization import dequantization
 from nnport.ir import Builder, OperationInfo, TensorInfo, dtypes
-from nnport.ir.ops.steps import select, trailing, truncated
+from nnport.ir.ops.steps import select, truncated
 
-Broadcasting: TypeAlias = Literal["numpy", "none", "explicit", "pdpd"]
+Broadcasting: TypeAlias = Literal["numpy", "none", "explicit"]  # Annotating with it refuses PaddlePaddle's kind.
 Binary: TypeAlias = Callable[[Builder, TensorInfo, TensorInfo], TensorInfo]
 
 
@@ -41,21 +41,10 @@ def _squared_difference(b: Builder, x: TensorInfo, y: TensorInfo) -> TensorInfo:
     return b.Mul(difference, difference)
 
 
-def _aligned(b: Builder, x: TensorInfo, y: TensorInfo, auto_broadcast: str, axis: int) -> TensorInfo:
-    """PaddlePaddle lays the second operand along the first from an axis on."""
-    return trailing(b, y, x.rank - axis - y.rank) if auto_broadcast == "pdpd" and axis >= 0 else y
-
-
 def binary(
-    compute: Binary,
-    b: Builder,
-    x: TensorInfo,
-    y: TensorInfo,
-    *,
-    auto_broadcast: Broadcasting = "numpy",
-    auto_broadcast_axis: int = -1,
+    compute: Binary, b: Builder, x: TensorInfo, y: TensorInfo, *, auto_broadcast: Broadcasting = "numpy"
 ) -> TensorInfo:
-    return compute(b, x, _aligned(b, x, y, auto_broadcast, auto_broadcast_axis))
+    return compute(b, x, y)
 
 
 _UNARY = {layer: _core(op_type) for op_type, layer in ONE_TO_ONE.items()} | {
@@ -104,11 +93,9 @@ def multiply(
     y: TensorInfo,
     *,
     auto_broadcast: Broadcasting = "numpy",
-    auto_broadcast_axis: int = -1,
     op: OperationInfo,
     legalization: Legalization,
 ) -> TensorInfo:
-    y = _aligned(b, x, y, auto_broadcast, auto_broadcast_axis)
     return dequantization(b, op.input(0), y, legalization) or _saturating("Mul")(b, x, y)
 
 
@@ -120,9 +107,7 @@ def divide(
     *,
     m_pythondiv: bool = True,
     auto_broadcast: Broadcasting = "numpy",
-    auto_broadcast_axis: int = -1,
 ) -> TensorInfo:
-    y = _aligned(b, x, y, auto_broadcast, auto_broadcast_axis)
     return floor_div(b, x, y) if m_pythondiv and dtypes.is_integer(x.dtype) else b.Div(x, y)
 
 
@@ -133,7 +118,7 @@ def where(
     x: TensorInfo,
     y: TensorInfo,
     *,
-    auto_broadcast: Literal["numpy", "none"] = "numpy",
+    auto_broadcast: Broadcasting = "numpy",
 ) -> TensorInfo:
     return select(b, condition, x, y)
 
