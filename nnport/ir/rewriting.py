@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeAlias
 
@@ -173,9 +174,10 @@ def apply_rules(graph: UGraph, rules: Sequence[tuple[str, Rule]], target: object
 
     Where several rules match at an operation, the first that does not decline wins.
     """
-    by_root: dict[str, list[tuple[str, Rule]]] = defaultdict(lambda: [pair for pair in rules if not pair[1].pattern])
-    for kind in {kind for _, each in rules if each.pattern for kind in each.pattern.kinds or ()}:
-        by_root[kind] = [(name, each) for name, each in rules if not each.pattern or kind in (each.pattern.kinds or ())]
+
+    @functools.cache
+    def rooted_at(kind: str) -> list[tuple[str, Rule]]:
+        return [(name, each) for name, each in rules if not each.pattern or kind in (each.pattern.kinds or ())]
 
     stack = list(graph.walk(in_order=True))[::-1]
     waiting = set(stack)
@@ -186,7 +188,7 @@ def apply_rules(graph: UGraph, rules: Sequence[tuple[str, Rule]], target: object
         waiting.discard(operation)
         if operation.is_erased or not operation.outputs:
             continue
-        for name, each in by_root[operation.kind]:
+        for name, each in rooted_at(operation.kind):
             try:
                 affected = each.apply(operation, target)
             except Exception as failure:

@@ -6,8 +6,8 @@ import pytest
 import nnport
 from nnport.formats.openvino_ir import ONE_TO_ONE, OPSETS
 from nnport.frontends.registry import lowerings
-from tests.frontends.openvino.models import check_ir, computed, layer, saved
-from tests.harness import check, floats, ints
+from tests.frontends.openvino.models import computed, layer, saved
+from tests.harness import assert_close, floats, ints, load_onnx
 
 X, Y, IMAGE, VOLUME = floats(2, 3, 4), floats(3, 1, seed=1), floats(2, 4, 6, 6), floats(1, 8, 2, 4, 2)
 POSITIVE, FLAGS = floats(2, 3, 4, low=0.5, high=2), X > 0
@@ -248,27 +248,18 @@ for name, gates, more in (("LSTM", 4, {}), ("GRU", 3, {}), ("GRU", 3, {"linear_b
 
 
 @pytest.mark.parametrize(("kind", "fed", "constants", "attrs"), CASES)
-def test_layer(kind, fed, constants, attrs):
-    check_ir(lambda *inputs: layer(kind, *inputs, *constants, **attrs), *fed)
-
-
-OPEN = [
-    each
-    for each in CASES
-    if np.ndim(each.values[1][0]) > 2 and each.values[0] not in (*ONE_TO_ONE.values(), "DeformableConvolution")
-]
-
-
-@pytest.mark.parametrize(("kind", "fed", "constants", "attrs"), OPEN)
-def test_layer_with_open_sizes(tmp_path, kind, fed, constants, attrs):
-    """OpenVINO gives the reference for fixed sizes, as some of its kernels for open ones are wrong."""
+def test_layer(tmp_path, kind, fed, constants, attrs):
+    """Also with open sizes. OpenVINO gives the reference with fixed ones, as some of its kernels err without."""
 
     def source(dynamic):
         return saved(tmp_path, lambda *inputs: layer(kind, *inputs, *constants, **attrs), *fed, dynamic=dynamic)
 
-    want = computed(source(False), [fed])
+    (want,) = computed(source(False), [fed])
     needs_some = kind in ("GatherND", "PRelu", "ReorgYolo") or (kind == "Interpolate" and attrs.get("opset") == 1)
-    check(source([0] if needs_some else True), fed, want=want, targets=["onnx"])
+    stays_fixed = np.ndim(fed[0]) <= 2 or kind in (*ONE_TO_ONE.values(), "DeformableConvolution")
+    for dynamic in [False] if stays_fixed else [False, [0] if needs_some else True]:
+        run = load_onnx(nnport.convert(source(dynamic), to="onnx").contents["model.onnx"])
+        assert_close(run({f"x{index}": np.asarray(each) for index, each in enumerate(fed)}), want)
 
 
 def test_every_layer_that_is_written_is_read():
