@@ -5,7 +5,8 @@ set -euo pipefail
 cd "$(dirname "$0")"
 
 [ -d .venv ] || python3 -m venv .venv
-.venv/bin/python -m pip install --quiet --no-compile --editable '.[test]'
+.venv/bin/python -m pip install --quiet --editable '.[test]'
+.venv/bin/python -m compileall -q nnport  # Where Python is told to keep no bytecode, each process would compile it.
 { [ $# -gt 0 ] || tests/oldest.sh; } &  # The checks leave a core free.
 .venv/bin/ruff check
 .venv/bin/ruff format --check
