@@ -1,9 +1,10 @@
 """The table in which built-in parts and plugins register alike."""
 
+import functools
 import importlib
 import pkgutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from nnport import plugins
 from nnport.errors import UsageError, did_you_mean
@@ -12,10 +13,21 @@ T = TypeVar("T")
 Entry = TypeVar("Entry")
 
 
+@functools.cache
 def import_modules(package: str) -> None:
     """Import each module of a package, so that it registers its parts."""
     for module in pkgutil.iter_modules(importlib.import_module(package).__path__):
         importlib.import_module(f"{package}.{module.name}")
+
+
+def registrar(table: dict[str, Any]) -> Callable[..., Callable[[Entry], Entry]]:
+    """`Registry.register` for a plain table, which one module fills."""
+
+    def add(names: Sequence[str], function: Entry) -> Entry:
+        table.update(dict.fromkeys(names, function))
+        return function
+
+    return lambda *names: functools.partial(add, names)
 
 
 class Registry(Mapping[str, T]):
@@ -48,6 +60,9 @@ class Registry(Mapping[str, T]):
             raise UsageError(f"There is no {self.what} called {name!r}.{hint}")
         return self[name]
 
+    def load_all(self) -> dict[str, T]:
+        return self._loaded()
+
     def _loaded(self) -> dict[str, T]:
         if self._unloaded:
             modules, self._unloaded = self._unloaded, []
@@ -62,7 +77,28 @@ class Registry(Mapping[str, T]):
         return name in self._loaded()
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._loaded())
+        return iter(self.load_all())
 
     def __len__(self) -> int:
-        return len(self._loaded())
+        return len(self.load_all())
+
+
+class Families(Registry[T]):
+    """Operators, with a module of one package for each family.
+
+    The package imports the families that most models use. The others wait until a name is missing, or all are listed.
+    """
+
+    def __init__(self, what: str, package: str) -> None:
+        super().__init__(what, [package])
+        self._package = package
+
+    def load_all(self) -> dict[str, T]:
+        import_modules(self._package)
+        return self._loaded()
+
+    def __getitem__(self, name: str) -> T:
+        return (self._entries if name in self._loaded() else self.load_all())[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._loaded() or name in self.load_all()

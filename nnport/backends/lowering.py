@@ -5,7 +5,7 @@ import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -20,6 +20,8 @@ from nnport.ir.rewriting import bypass, replace
 
 Way = Callable[[Any, OperationInfo], Any]  # It builds what replaces an operation's results, or declines with None.
 UNTYPED = "the type of an input is not known"
+# An operation, and those that it was built to replace, the graph's own first.
+_Task = tuple[OperationInfo, tuple[OperationInfo, ...]]
 _MOST_RECURRENCES = 8  # A replacement may use a simpler form of its own operator, but not for ever.
 
 
@@ -55,24 +57,14 @@ def check_interface(graph: UGraph, check_type: Callable[[TensorInfo], None]) -> 
 
 def work_around(graph: UGraph, destination: Destination, stage: str) -> None:
     """Apply a stage's remedies: for each operation, that of the first workaround whose pattern it has."""
-    table = destination.target.workarounds.by_operator(stage, destination.skip)
-    settings = {**destination.options, "model": graph}
+    table = destination.target.workarounds.by_operator(stage, destination.skip, {**destination.options, "model": graph})
     live = ((op.kind, op) for op in graph.walk() if op.kind in table and not op.is_erased)
     for kind, subject in itertools.chain(live, [("", graph)]):
         for each in table.get(kind, ()):
-            if each.remedy and each.precondition(subject) and _call(each.function, settings, subject):
-                _call(each.remedy, settings, subject)
+            if each.remedy and each.precondition(subject) and each.function(subject):
+                each.remedy(subject)
                 destination.applied[each.name] += 1
                 break
-
-
-def _call(function: Callable[..., Any], settings: Mapping[str, Any], *arguments: object) -> Any:
-    return function(*arguments, **keywords_for(function, settings))
-
-
-class _Task(NamedTuple):
-    op: OperationInfo
-    lineage: tuple[OperationInfo, ...] = ()  # The operations that it was built to replace, the graph's own first.
 
 
 class Lowering:
@@ -89,7 +81,7 @@ class Lowering:
     def __init__(self, destination: Destination) -> None:
         self.destination, self.target = destination, destination.target
         self._plugins = self.target.plugin_mappings if destination.heeds_plugins else {}
-        self._workarounds = self.target.workarounds.by_operator("lowering", destination.skip)
+        self._workarounds = self.target.workarounds.by_operator("lowering", destination.skip, destination.options)
 
     def run(self, graph: UGraph, chosen: Callable[[OperationInfo], bool] = lambda op: True) -> Failures:
         """Lower the chosen operations in place, and return those that cannot be. Plugins map the others too."""
@@ -98,7 +90,7 @@ class Lowering:
         while pending:
             op, lineage = pending.pop()
             try:
-                if [each.kind for each in lineage].count(op.kind) > _MOST_RECURRENCES:
+                if len(lineage) > _MOST_RECURRENCES and [x.kind for x in lineage].count(op.kind) > _MOST_RECURRENCES:
                     raise Unsupported("it is replaced by itself without end")
                 if not op.is_erased and (created := self._replace(op, chosen)) is not None:
                     pending += self._tasks(created, (*lineage, op))
@@ -107,7 +99,7 @@ class Lowering:
                 root = lineage[0] if lineage else op
                 reason = str(failure) if op.kind == root.kind else f"it needs {op.kind}, and {failure}"
                 failures[root.kind, reason][root.name or root.output.name or root.label] = None
-            for subgraph in () if op.is_erased else op.subgraphs:
+            for subgraph in op.subgraphs if op.subgraphs and not op.is_erased else ():
                 pending += self._tasks(subgraph.topological_order())
         return failures
 
@@ -120,13 +112,14 @@ class Lowering:
 
     def ways(self, op: OperationInfo) -> list[Way]:
         """What to try for an operation, until one neither declines nor raises Unsupported."""
-        target, ways = self.target, list[Way]([self.work_around])
+        target = self.target
+        ways: list[Way] = [self.work_around]
         if target.writes(op.kind):
             mapping = None if target.operators is None else target.operators[op.kind]
             ways.append(functools.partial(mapped, mapping) if mapping else stay)
         if target.channels_last and (twin := channels_last.TWINS.get(op.kind)) and target.writes(twin):
             ways.append(channels_last.wrap)
-        return [*ways, expand_operation] if op.kind in EXPANSIONS else ways
+        return [*ways, expanded]
 
     def early_ways(self, op: OperationInfo) -> list[Way]:
         return [functools.partial(mapped, self.early_mappings[op.kind])] if op.kind in self.early_mappings else []
@@ -135,7 +128,7 @@ class Lowering:
         """Where a remedy cannot be built, the operation is refused: any other way would meet the fault."""
         for each in (*self._workarounds.get(op.kind, ()), *self._workarounds.get("", ())):
             try:
-                results = _call(each.function, self.destination.options, b, op)
+                results = each.function(b, op)
             except Unsupported as failure:
                 raise NnportError(*failure.args) from None
             if results is not None:
@@ -145,7 +138,7 @@ class Lowering:
 
     def _tasks(self, ops: Iterable[OperationInfo], lineage: tuple[OperationInfo, ...] = ()) -> list[_Task]:
         """Those for a plugin go on top, before another operation's mapping can take them in."""
-        return [_Task(op, lineage) for op in (sorted(ops, key=self._is_for_a_plugin) if self._plugins else ops)]
+        return [(op, lineage) for op in (sorted(ops, key=self._is_for_a_plugin) if self._plugins else ops)]
 
     def _is_for_a_plugin(self, op: OperationInfo) -> bool:
         """A mapping may build its own operator. What it builds bears a mark, and so does all that is built for that."""
@@ -153,7 +146,7 @@ class Lowering:
 
     def _replace(self, op: OperationInfo, chosen: Callable[[OperationInfo], bool]) -> list[OperationInfo] | None:
         """The operations that now stand in its place, or None if it stays."""
-        if self._is_for_a_plugin(op):
+        if self._plugins and self._is_for_a_plugin(op):
             b = Builder(op.graph, (*(op.origin or [op.label]), _mark(op)))
             if (results := mapped(self._plugins[op.kind], b, op)) is not None:
                 replace(op, as_list(results))
@@ -179,10 +172,13 @@ class Lowering:
         raise refusals[0] if refusals else Unsupported("the target has no such operator")
 
     def _take_over(self, op: OperationInfo, results: list[TensorInfo | None]) -> None:
-        pairs = [(old, new) for old, new in itertools.zip_longest(op.outputs, results) if old and old.uses]
-        if lost := [op.outputs.index(old) for old, new in pairs if new is None]:
-            raise Unsupported(f"its output {lost[0]} is not supported")
-        for old, new in ((old, new) for old, new in pairs if new):
+        pairs = []
+        for old, new in itertools.zip_longest(op.outputs, results):
+            if old is not None and old.uses:
+                if new is None:
+                    raise Unsupported(f"its output {op.outputs.index(old)} is not supported")
+                pairs.append((old, new))
+        for old, new in pairs:
             if new.producer is not None:
                 new.producer.name = new.producer.name or op.name
             op.graph.substitute(old, new, self.keeps_sizes)
@@ -194,6 +190,11 @@ def stay(_: Builder, op: OperationInfo) -> Any:
     return op.outputs
 
 
+def expanded(b: Builder, op: OperationInfo) -> Any:
+    """The last way. Most conversions never come to it, and so import no expansions."""
+    return expand_operation(b, op) if op.kind in EXPANSIONS else None
+
+
 def step_aside(_: Builder, identity: OperationInfo) -> Any:
     """The way of an Identity, which stays only to make a tensor an output and to name it."""
     bypass(identity)
@@ -203,8 +204,10 @@ def step_aside(_: Builder, identity: OperationInfo) -> Any:
 
 def without_elements(b: Builder, op: OperationInfo) -> list[TensorInfo] | None:
     """Few kernels expect an empty result."""
-    is_empty = all(shapes.is_static(x.shape) and 0 in x.shape and not x.container for x in op.outputs)
-    return [b.constant(np.empty(x.sizes, x.dtype)) for x in op.outputs] if is_empty else None
+    for y in op.outputs:
+        if not y.shape or 0 not in y.shape or y.container or not shapes.is_static(y.shape):
+            return None
+    return [b.constant(np.empty(y.sizes, y.dtype)) for y in op.outputs]
 
 
 def _mark(op: OperationInfo) -> str:

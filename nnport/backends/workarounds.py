@@ -1,8 +1,8 @@
 """The table of a runtime's faults, each with a way around it. The tests hold a reproducer for each."""
 
-import inspect
+import functools
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from nnport.registry import Registry
@@ -39,16 +39,28 @@ class Workarounds(Registry[Workaround]):
         """A decorator. The function's name is the workaround's, and its docstring's first line says the fault."""
 
         def decorate(function: F) -> F:
-            name, fault = function.__name__, (inspect.getdoc(function) or "").partition("\n")[0]
+            name, fault = function.__name__, (function.__doc__ or "").partition("\n")[0]
             self.add(name, Workaround(name, fault, operators, function, **{"versions": self._versions, **fields}))
             return function
 
         return decorate
 
-    def by_operator(self, stage: str, skip: Collection[str]) -> dict[str, list[Workaround]]:
-        """Those of a stage, in the order of their definition. The ones without operators are under ""."""
+    def by_operator(
+        self, stage: str, skip: Collection[str], settings: Mapping[str, Any]
+    ) -> dict[str, list[Workaround]]:
+        """Those of a stage in the order of their definition, with the settings that they ask for.
+
+        The ones without operators are under "".
+        """
+        from nnport.ir.calling import keywords_for
+
+        def given(function: Any) -> Any:
+            return function and functools.partial(function, **keywords_for(function, settings))
+
         found = defaultdict(list)
         for each in self.values():
-            for operator in (each.operators or [""]) if each.stage == stage and each.name not in skip else ():
-                found[operator].append(each)
+            if each.stage == stage and each.name not in skip:
+                ready = each._replace(function=given(each.function), remedy=given(each.remedy))
+                for operator in each.operators or [""]:
+                    found[operator].append(ready)
         return dict(found)

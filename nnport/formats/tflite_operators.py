@@ -1,28 +1,24 @@
-"""TFLite's builtin operators: their numbers, the tables of their options, and the fields that are not numbers."""
+"""TFLite's builtin operators: the tables of their options, and the fields that are not numbers."""
 
 from typing import NamedTuple
 
-import tflite
+from nnport.formats.tflite_schema import OPERATORS, UNIONS
 
-from nnport.formats.tflite import enum_names
-
-OPERATORS = enum_names(tflite.BuiltinOperator) | {209: "STABLEHLO_CASE"}
-BUILTINS = frozenset(OPERATORS.values()) - {"CUSTOM"}
+BUILTINS = frozenset(OPERATORS) - {"CUSTOM"}
 
 
 class OptionsTable(NamedTuple):
-    """Its class, and the union and number under which an operator holds it."""
+    """Its name, and the union and number under which an operator holds it."""
 
-    kind: type
+    kind: str
     union: str
     number: int
 
 
 _TABLES = {
-    name.lower(): OptionsTable(getattr(tflite, name), field, number)
-    for field in ("BuiltinOptions", "BuiltinOptions2")
-    for number, name in enum_names(getattr(tflite, field)).items()
-    if number
+    name.lower(): OptionsTable(f"{name}Options", union, number)
+    for union, names in UNIONS.items()
+    for number, name in enumerate(names, 1)
 }
 # Any other operator's table has the operator's own name.
 _NAMED_OTHERWISE = {
@@ -34,16 +30,16 @@ _NAMED_OTHERWISE = {
     "UNIDIRECTIONAL_SEQUENCE_RNN": "SequenceRNN",
 }
 ENUMS = {
-    "combiner": enum_names(tflite.CombinerType),
-    "fused_activation_function": enum_names(tflite.ActivationFunctionType),
-    "kernel_type": enum_names(tflite.LSTMKernelType),
-    "mode": enum_names(tflite.MirrorPadMode),
-    "padding": enum_names(tflite.Padding),
-    "reduce_function": enum_names(tflite.ReduceWindowFunction),
-    "weights_format": enum_names(tflite.FullyConnectedOptionsWeightsFormat),
+    "combiner": ("SUM", "MEAN", "SQRTN"),
+    "fused_activation_function": ("NONE", "RELU", "RELU_N1_TO_1", "RELU6", "TANH", "SIGN_BIT"),
+    "kernel_type": ("FULL", "BASIC"),
+    "mode": ("REFLECT", "SYMMETRIC"),
+    "padding": ("SAME", "VALID"),
+    "reduce_function": ("UNSUPPORTED", "ADD", "MUL", "MINIMUM", "MAXIMUM", "ALL", "ANY"),
+    "weights_format": ("DEFAULT", "SHUFFLED4x16INT8"),
 }
 TYPE_FIELDS = {"idx_out_type", "in_data_type", "key_dtype", "out_data_type", "out_type", "output_type", "value_dtype"}
 
 
 def table_of(op_type: str) -> OptionsTable | None:
-    return _TABLES.get(_NAMED_OTHERWISE.get(op_type, op_type).replace("_", "").lower() + "options")
+    return _TABLES.get(_NAMED_OTHERWISE.get(op_type, op_type).replace("_", "").lower())

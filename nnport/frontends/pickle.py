@@ -2,7 +2,6 @@
 
 import io
 import pickle
-import pickletools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, BinaryIO, cast
@@ -64,19 +63,24 @@ class PickleParser(Parser):
 
 
 def _check_attributes(operation: OperationInfo) -> None:
-    from nnport.ir.ops import protos, schemas, versions
+    from onnx import AttributeProto
 
-    if operation.domain or (signature := schemas.signature(operation.op_type)) is None:
+    from nnport.ir.ops import signatures, type_codes
+    from nnport.ir.ops.versions import up
+
+    if operation.domain or (signature := signatures.signature(operation.op_type)) is None:
         return
-    attrs = {name: value for name, value in operation.attrs.items() if name not in protos.TYPE_ATTRIBUTES}
-    versions.check(signature, operation.inputs, attrs)
-    for name, declared in signature.schema.attributes.items():
-        if declared.type == declared.type.GRAPH and not isinstance(attrs.get(name), UGraph):
+    attrs = {name: value for name, value in operation.attrs.items() if name not in type_codes.TYPE_ATTRIBUTES}
+    up.check(signature, operation.inputs, attrs)
+    for name, declared in signature.attribute_types.items():
+        if declared == AttributeProto.GRAPH and not isinstance(attrs.get(name), UGraph):
             raise NnportError(f"The stored graph is damaged: {operation.label} has no {name}.")
 
 
 def _check_memo(file: Any) -> None:
     """A stored graph repeats only text. By repeating containers, a tiny file could stand for a boundless value."""
+    import pickletools
+
     is_text: list[bool] = []  # For each object that the pickle has remembered.
     last = ""
     for opcode, argument, _ in pickletools.genops(file):

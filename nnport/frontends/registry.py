@@ -6,7 +6,7 @@ from typing import Any, ClassVar, TypeVar
 
 from nnport.errors import NnportError
 from nnport.ir import UGraph
-from nnport.registry import Registry
+from nnport.registry import Families, Registry
 
 P = TypeVar("P", bound=type["Parser"])
 F = TypeVar("F", bound=Callable[..., Any])
@@ -53,8 +53,8 @@ _LOWERINGS: dict[str, Registry[Callable[..., Any]]] = {}
 def lowerings(lib_name: str) -> Registry[Callable[..., Any]]:
     """The lowering of each of a format's operators. A built-in format keeps them in its `operators` package."""
     if lib_name not in _LOWERINGS:
-        built_in = [f"nnport.frontends.{lib_name}.operators"] if lib_name in LIBRARIES else []
-        _LOWERINGS[lib_name] = Registry("operator", built_in)
+        package = f"nnport.frontends.{lib_name}.operators"
+        _LOWERINGS[lib_name] = Families("operator", package) if lib_name in LIBRARIES else Registry("operator")
     return _LOWERINGS[lib_name]
 
 
@@ -82,4 +82,8 @@ def register_legalizer(lib_name: str, op: str | None = None) -> Callable[[F], F]
 
     With `op`, decorate instead the lowering of that one operator: `function(b, *inputs, **attributes)`.
     """
-    return LEGALIZERS.register(lib_name) if op is None else lowerings(lib_name).register(op)
+    if op is None:
+        return LEGALIZERS.register(lib_name)
+    table = lowerings(lib_name)
+    table.load_all()  # Or a family that came later would take the operator back.
+    return table.register(op)

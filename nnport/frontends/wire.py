@@ -12,8 +12,8 @@ from typing import TypeAlias
 
 from google.protobuf.message import DecodeError
 
+from nnport.formats.protobuf import field_header, read_varint
 from nnport.ir.constants import EAGER_BYTES, MappedFile
-from nnport.ir.ops.protos import field_header
 
 # By field number: the route through a nested message, or the number of the bytes field that is to hold the reference.
 # That is usually the field's own; a packed float array can name a bytes field, as it holds the same bytes.
@@ -69,16 +69,3 @@ def _lighten(data: mmap.mmap | bytes, position: int, end: int, route: Route, dep
         if position > end or tag < 8:
             raise DecodeError("the message is truncated or corrupt")
     return b"".join([*pieces, data[copied:end]])
-
-
-def read_varint(data: mmap.mmap | bytes, position: int) -> tuple[int, int]:
-    """A number, and the position after it."""
-    if (value := data[position]) < 0x80:
-        return value, position + 1
-    value &= 0x7F
-    for count in range(1, 10):
-        byte = data[position + count]
-        value |= (byte & 0x7F) << (7 * count)
-        if byte < 0x80:
-            return value, position + count + 1
-    raise DecodeError("a number is too long")

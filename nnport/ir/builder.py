@@ -13,7 +13,7 @@ from nnport.ir.constants import Constant
 from nnport.ir.dtypes import Array, DType
 from nnport.ir.graph import CORE, OperationInfo, TensorInfo, TensorType, UGraph
 from nnport.ir.inheritance import described_like, pass_on
-from nnport.ir.ops import canonical, families, folding, inference, schemas
+from nnport.ir.ops import canonical, families, folding, inference, signatures
 from nnport.ir.ops.registry import EXPANSIONS, expand
 from nnport.ir.shapes import Dim
 
@@ -74,7 +74,7 @@ class Builder:
         self, op_type: str, inputs: Sequence[Operand], attrs: Mapping[str, Any] | None = None, outputs: int = 1
     ) -> list[TensorInfo]:
         """The first so many results of a core operator."""
-        signature = schemas.signature(op_type)
+        signature = signatures.signature(op_type)
         tensors = self._operands(signature, inputs)
         given = canonical.attributes(op_type, signature, tensors, attrs or {})
         if signature is None:
@@ -83,7 +83,7 @@ class Builder:
         if (values := folding.fold(op_type, tensors, given, types, self.graph.growth)) is not None:
             return [TensorInfo(constant=value) for value in values]
         elements = folding.follow_shapes(op_type, tensors, given, types[0])
-        if shapes.is_static(elements) and shapes.is_static(types[0].shape):
+        if elements is not None and shapes.is_static(elements) and shapes.is_static(types[0].shape):
             return [self.constant(np.reshape(elements, types[0].shape), types[0].dtype)]
         results = self.opaque(op_type, "", tensors, given, types)
         results[0].elements = elements
@@ -98,11 +98,11 @@ class Builder:
         types: Iterable[TensorType],
     ) -> list[TensorInfo]:
         """Add an operation on the caller's word for its result types: nothing is checked or folded."""
-        results = [_tensor(each) for each in types]
+        results = list(map(_tensor, types))
         self.created.append(self.graph.add(op_type, inputs, results, attrs, domain=domain, origin=self.origin))
         return results
 
-    def _operands(self, signature: schemas.Signature | None, inputs: Sequence[Operand]) -> list[TensorInfo | None]:
+    def _operands(self, signature: signatures.Signature | None, inputs: Sequence[Operand]) -> list[TensorInfo | None]:
         tensors: list[TensorInfo | None] = []
         for index, value in enumerate(inputs):
             if value is None or type(value) is TensorInfo:
@@ -111,7 +111,7 @@ class Builder:
                 tensors.append(self.constant(value))
             else:
                 tensors.append(self.constant(value, signature.literal_dtype(index, inputs)))
-        while len(tensors) > (signature.input_counts.start if signature else 0) and tensors[-1] is None:
+        while tensors and tensors[-1] is None and len(tensors) > (signature.input_counts.start if signature else 0):
             tensors.pop()
         return tensors
 

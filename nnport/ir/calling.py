@@ -3,6 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Mapping
+from types import FunctionType
 from typing import Any
 
 
@@ -25,5 +26,9 @@ def as_list(results: Any) -> list[Any]:
 
 @functools.cache
 def _keyword_names(function: Callable[..., Any]) -> tuple[str, ...]:
+    if type(function) is FunctionType and not vars(function):  # Nothing wraps it, and its code tells far sooner.
+        code = function.__code__
+        names = code.co_varnames[code.co_argcount :][: code.co_kwonlyargcount]
+        return (*names, "**") if code.co_flags & inspect.CO_VARKEYWORDS else names
     parameters = inspect.signature(function).parameters.values()
     return tuple("**" if p.kind is p.VAR_KEYWORD else p.name for p in parameters if p.kind >= p.KEYWORD_ONLY)

@@ -13,7 +13,7 @@ from nnport.ir.constants import Constant
 from nnport.ir.description import UNDESCRIBED, Description
 from nnport.ir.dtypes import Array, DType
 from nnport.ir.growth import Growth
-from nnport.ir.search import postorder, reachable
+from nnport.ir.search import reachable
 from nnport.ir.shapes import Shape
 
 CORE = "nnport"  # The `lib_name` of a legalized graph, and the domain of the fused core operators.
@@ -81,12 +81,12 @@ class TensorInfo:
 
     @property
     def rank(self) -> int:
-        return len(self.dims)
+        return len(self.shape or self.dims)
 
     @property
     def sizes(self) -> tuple[int, ...]:
         """The shape, for code that cannot do without every size."""
-        return tuple([self.size(axis) for axis in range(self.rank)])
+        return self.shape if shapes.is_static(self.shape) else tuple(map(self.size, range(self.rank)))
 
     def size(self, axis: int) -> int:
         """One dimension, for code that cannot do without it."""
@@ -110,7 +110,7 @@ class TensorInfo:
     @property
     def consumers(self) -> list[OperationInfo]:
         """The operations that read this tensor, each once; a graph that outputs it is there as its sink."""
-        return list({user: None for user, _ in self.uses})
+        return list(dict(self.uses.keys()))  # A use is a pair, whose operation becomes the key.
 
     @property
     def is_output(self) -> bool:
@@ -162,12 +162,11 @@ class OperationInfo:
         self.origin = origin  # The source operations that this one came from, as their labels.
         self.inputs: tuple[TensorInfo | None, ...] = ()
         self.outputs: tuple[TensorInfo, ...] = ()
-        self.subgraphs = tuple(_graphs_among(attrs.values())) if attrs else ()
+        self.subgraphs = _graphs_among(attrs.values()) if attrs else ()
 
     def input(self, index: int) -> TensorInfo:
         """An input that the operator requires."""
-        tensor = self.optional_input(index)
-        if tensor is None:
+        if index >= len(self.inputs) or (tensor := self.inputs[index]) is None:
             raise NnportError(f"{self.label} lacks its input {index}")
         return tensor
 
@@ -180,13 +179,20 @@ class OperationInfo:
         return self.outputs[0]
 
     def set_inputs(self, inputs: Iterable[TensorInfo | None]) -> None:
-        for index, tensor in enumerate(self.inputs):
-            if tensor is not None:
-                del tensor.uses[self, index]
+        self._let_go()
+        self._hold(inputs)
+
+    def _hold(self, inputs: Iterable[TensorInfo | None]) -> None:
         self.inputs = tuple(inputs)
         for index, tensor in enumerate(self.inputs):
             if tensor is not None:
                 tensor.uses[self, index] = None
+
+    def _let_go(self) -> None:
+        for index, tensor in enumerate(self.inputs):
+            if tensor is not None:
+                del tensor.uses[self, index]
+        self.inputs = ()
 
     def set_input(self, index: int, tensor: TensorInfo) -> None:
         if (old := self.inputs[index]) is not None:
@@ -196,7 +202,7 @@ class OperationInfo:
 
     def reads(self) -> list[TensorInfo]:
         """The inputs, and what the subgraphs capture."""
-        tensors = [tensor for tensor in self.inputs if tensor is not None]
+        tensors = list(filter(None, self.inputs))
         for subgraph in self.subgraphs:
             tensors += subgraph.captures()
         return tensors
@@ -224,12 +230,14 @@ class OperationInfo:
         return f"OperationInfo({self.label})"
 
 
-def _graphs_among(values: Iterable[Any]) -> Iterator[UGraph]:
+def _graphs_among(values: Iterable[Any]) -> tuple[UGraph, ...]:
+    graphs: tuple[UGraph, ...] = ()
     for value in values:
         if type(value) is UGraph:
-            yield value
+            graphs += (value,)
         elif type(value) is tuple and value and type(value[0]) is UGraph:
-            yield from value
+            graphs += value
+    return graphs
 
 
 class UGraph:
@@ -313,7 +321,7 @@ class UGraph:
     ) -> OperationInfo:
         """Add an operation exactly as given, as a parser does. Core operators are added through a `Builder`."""
         operation = OperationInfo(self, op_type, domain, attrs or {}, name, origin)
-        operation.set_inputs(inputs)
+        operation._hold(inputs)
         operation.outputs = tuple(outputs)
         for tensor in operation.outputs:
             tensor.producer = operation
@@ -342,15 +350,18 @@ class UGraph:
     def erase(self, operation: OperationInfo) -> None:
         """Remove an operation if nothing reads its results, and then whatever only it was reading."""
         pending = [operation]
-        while pending:
-            each = pending.pop()
-            if not each.is_erased and not any(tensor.uses for tensor in each.outputs):
-                pending += [tensor.producer for tensor in each.reads() if tensor.producer is not None]
-                each.graph._remove(each)
+        for each in pending:
+            for tensor in each.outputs:
+                if tensor.uses:
+                    break
+            else:
+                if each in each.graph.operations:
+                    pending += [tensor.producer for tensor in each.reads() if tensor.producer is not None]
+                    each.graph._remove(each)
 
     def _remove(self, operation: OperationInfo) -> None:
         del self.operations[operation]
-        operation.set_inputs([])
+        operation._let_go()
         for subgraph in operation.subgraphs:
             if subgraph.parent is operation:  # A replacement may have taken the subgraph over.
                 subgraph.clear()
@@ -372,7 +383,24 @@ class UGraph:
 
     def topological_order(self) -> list[OperationInfo]:
         """This graph's operations, each after those that it reads from, and otherwise as they were created."""
-        return postorder(self.operations, self._producers)
+        order, waiting, entered = [], set(self.operations), set()
+        stack = list(reversed(self.operations))
+        while stack:  # As `postorder` would do it, but with no call for each operation: most passes start here.
+            if (operation := stack.pop()) not in waiting:
+                continue
+            depth = len(stack)
+            for tensor in (operation.reads() if operation.subgraphs else operation.inputs)[::-1]:
+                if tensor is not None and tensor.producer in waiting:
+                    stack.append(tensor.producer)
+            if len(stack) == depth:
+                waiting.remove(operation)
+                order.append(operation)
+            elif operation in entered:
+                raise NnportError(f"the graph has a cycle through {operation.label}.")
+            else:
+                entered.add(operation)
+                stack.insert(depth, operation)
+        return order
 
     def _producers(self, operation: OperationInfo) -> list[Any]:
         tensors = operation.reads() if operation.subgraphs else operation.inputs
@@ -382,8 +410,9 @@ class UGraph:
         """Every operation, those of subgraphs too. Only `in_order` do producers come first."""
         for operation in self.topological_order() if in_order else list(self.operations):
             yield operation
-            for subgraph in operation.subgraphs:
-                yield from subgraph.walk(in_order)
+            if operation.subgraphs:
+                for subgraph in operation.subgraphs:
+                    yield from subgraph.walk(in_order)
 
     def captures(self) -> list[TensorInfo]:
         """The tensors of enclosing graphs that this one reads. Constants are not among them."""
@@ -393,8 +422,8 @@ class UGraph:
 
     def constants(self) -> list[TensorInfo]:
         """The constants that are read here or in subgraphs, each once."""
-        read = (tensor for operation in (*self.walk(), self.sink) for tensor in operation.inputs)
-        return list({tensor: None for tensor in read if tensor is not None and tensor.constant is not None})
+        read = [x for operation in (*self.walk(), self.sink) for x in operation.inputs if x and x.constant]
+        return list(dict.fromkeys(read))
 
     def tensors(self) -> dict[str, TensorInfo]:
         """This graph's named tensors, by name."""

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 
+from nnport.ir.description import UNDESCRIBED
 from nnport.ir.graph import OperationInfo, UGraph
 
 
 def pass_on(old: OperationInfo, created: Sequence[OperationInfo], results: Sequence[object] = ()) -> None:
     """An operation lives on in a new one of its type, or else in the new one that gives the first of the results."""
-    if not (old.description or old.subgraphs):
+    if old.description == UNDESCRIBED and not old.subgraphs:
         return
     if old.description and any(each.description is old.description for each in created):  # It was repeated.
         return

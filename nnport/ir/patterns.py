@@ -9,8 +9,8 @@ attribute's value. Inputs after the listed ones are free, and a commutative oper
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -22,6 +22,15 @@ from nnport.ir.ops.families import COMMUTATIVE
 # What the names are bound to. Each matched operation is a key too.
 Bindings: TypeAlias = dict[str | OperationInfo, Any]
 PatternLike: TypeAlias = "Pattern | str | float"
+_CONSTANT = "constant"  # As a tensor's source. An operator's name starts with a capital or holds a dot.
+
+
+def outline(operation: OperationInfo) -> tuple[str, ...]:
+    """Its operator, and the source of each input: the operator that gives it, a constant, or else nothing."""
+    found = [operation.kind]
+    for x in operation.inputs:
+        found.append("" if x is None else x.producer.kind if x.producer else _CONSTANT if x.constant else "")
+    return tuple(found)
 
 
 class Pattern:
@@ -29,10 +38,9 @@ class Pattern:
         """Each way in which a tensor fits, as the bindings so far with this pattern's added."""
         raise NotImplementedError
 
-    @property
-    def kinds(self) -> frozenset[str] | None:
-        """The operators that can produce a matching tensor; None if it need have no particular producer."""
-        return None
+    def admits(self, source: str, *sources: str) -> bool:
+        """False if no tensor from this source can match. With the sources of an `outline`, more can be ruled out."""
+        raise NotImplementedError
 
     def __or__(self, other: PatternLike) -> Pattern:
         return _Either(self, _pattern(other))
@@ -41,25 +49,21 @@ class Pattern:
         return _Either(_pattern(other), self)
 
 
-@dataclass(frozen=True)
 class _Either(Pattern):
-    first: Pattern
-    second: Pattern
+    def __init__(self, first: Pattern, second: Pattern) -> None:
+        self.first, self.second = first, second
 
     def match(self, tensor: TensorInfo, bound: Bindings) -> Iterator[Bindings]:
         yield from self.first.match(tensor, bound)
         yield from self.second.match(tensor, bound)
 
-    @property
-    def kinds(self) -> frozenset[str] | None:
-        return self.first.kinds and self.second.kinds and self.first.kinds | self.second.kinds
+    def admits(self, source: str, *sources: str) -> bool:
+        return self.first.admits(source, *sources) or self.second.admits(source, *sources)
 
 
-@dataclass(frozen=True)
 class _Tensor(Pattern):
-    name: str
-    inner: Pattern | None = None
-    constant: bool = False
+    def __init__(self, name: str, inner: Pattern | None = None, constant: bool = False) -> None:
+        self.name, self.inner, self.constant = name, inner, constant
 
     def match(self, tensor: TensorInfo, bound: Bindings) -> Iterator[Bindings]:
         if bound.get(self.name, tensor) is not tensor or (self.constant and tensor.constant is None):
@@ -69,14 +73,16 @@ class _Tensor(Pattern):
         else:
             yield from self.inner.match(tensor, {**bound, self.name: tensor})
 
-    @property
-    def kinds(self) -> frozenset[str] | None:
-        return None if self.inner is None else self.inner.kinds
+    def admits(self, source: str, *sources: str) -> bool:
+        return source == _CONSTANT if self.constant else self.inner is None or self.inner.admits(source, *sources)
 
 
-@dataclass(frozen=True)
 class _Number(Pattern):
-    number: float
+    def __init__(self, number: float) -> None:
+        self.number = number
+
+    def admits(self, source: str, *sources: str) -> bool:
+        return source == _CONSTANT
 
     def match(self, tensor: TensorInfo, bound: Bindings) -> Iterator[Bindings]:
         if (found := uniform_value(tensor)) is None:
@@ -99,24 +105,29 @@ def uniform_value(tensor: TensorInfo | None) -> float | None:
     return first if array.size == 1 or (array.item(-1) == first and np.all(array == array.flat[0])) else None
 
 
-@dataclass(frozen=True)
 class OperationPattern(Pattern):
-    op_types: frozenset[str]
-    operands: tuple[Pattern, ...]
-    attrs: dict[str, Any] = field(default_factory=dict)
     name: str | None = None
-    index: int = 0
+    index = 0
+
+    def __init__(self, op_types: frozenset[str], operands: tuple[Pattern, ...], attrs: dict[str, Any]) -> None:
+        self.op_types, self.operands, self.attrs = op_types, operands, attrs
 
     def named(self, name: str) -> OperationPattern:
-        return replace(self, name=name)
+        pattern = copy.copy(self)
+        pattern.name = name
+        return pattern
 
     def output(self, index: int) -> OperationPattern:
         """The same operation's result at another position than the first."""
-        return replace(self, index=index)
+        pattern = copy.copy(self)
+        pattern.index = index
+        return pattern
 
-    @property
-    def kinds(self) -> frozenset[str]:
-        return self.op_types
+    def admits(self, source: str, *sources: str) -> bool:
+        orders = [sources, sources[::-1]] if source in COMMUTATIVE else [sources]
+        return source in self.op_types and any(
+            all(operand.admits(each) for operand, each in zip(self.operands, order)) for order in orders
+        )
 
     def match(self, tensor: TensorInfo, bound: Bindings) -> Iterator[Bindings]:
         operation = tensor.producer
@@ -132,20 +143,26 @@ class OperationPattern(Pattern):
         if len(inputs) < len(self.operands) or (commutes and self.operands and len(inputs) != len(self.operands)):
             return
         bound = {**bound, operation: None, self.name or "": operation}
+        if not self.operands:
+            yield bound
+            return
         yield from self._match_inputs(operation, inputs, 0, bound)
-        if commutes and len(inputs) == 2 and self.operands:
+        if commutes and len(inputs) == 2:
             yield from self._match_inputs(operation, inputs[::-1], 0, bound)
 
     def _match_inputs(
         self, operation: OperationInfo, inputs: tuple[TensorInfo | None, ...], start: int, bound: Bindings
     ) -> Iterator[Bindings]:
-        if start == len(self.operands):
-            yield bound
-        elif (tensor := inputs[start]) is not None:
-            operand = self.operands[start]
-            for more in operand.match(tensor, bound):
-                if not isinstance(operand, _Number) or not _enlarges(tensor, operation):
-                    yield from self._match_inputs(operation, inputs, start + 1, more)
+        tensor, operand = inputs[start], self.operands[start]
+        if tensor is None:
+            return
+        for more in operand.match(tensor, bound):
+            if type(operand) is _Number and _enlarges(tensor, operation):
+                continue
+            if start + 1 == len(self.operands):
+                yield more
+            else:
+                yield from self._match_inputs(operation, inputs, start + 1, more)
 
 
 def _enlarges(constant: TensorInfo, operation: OperationInfo) -> bool:

@@ -24,8 +24,10 @@ Widen: TypeAlias = Callable[[Builder, TensorInfo], TensorInfo]
 
 def has_half_weights(graph: UGraph) -> bool:
     """Of a source graph too, where a constant may be an operation's attribute."""
-    values = (each for op in graph.walk() for each in (*[x and x.constant for x in op.inputs], *op.attrs.values()))
-    return any(isinstance(x, Constant) and x.dtype == dtypes.FLOAT16 and x.size >= FEWEST_HALVED for x in values)
+    operations = list(graph.walk())
+    values = [x.constant for op in operations for x in op.inputs if x is not None and x.constant is not None]
+    values += [each for op in operations for each in op.attrs.values() if isinstance(each, Constant)]
+    return any(each.size >= FEWEST_HALVED for each in values if each.dtype == dtypes.FLOAT16)
 
 
 def float_constants(graph: UGraph, domain: str = "") -> dict[Constant, Uses]:

@@ -13,8 +13,8 @@ from nnport.ir import dtypes
 from nnport.ir.builder import Builder
 from nnport.ir.graph import OperationInfo, TensorInfo, UGraph
 from nnport.ir.inheritance import pass_on
-from nnport.ir.ops import canonical, folding, inference, schemas
-from nnport.ir.patterns import Bindings, Pattern
+from nnport.ir.ops import canonical, folding, inference, signatures
+from nnport.ir.patterns import Bindings, Pattern, outline
 from nnport.ir.shapes import Shape
 
 # What takes the place of the root's first results. None in the list leaves one alone; None for the list declines.
@@ -33,32 +33,46 @@ class Rule:
         self.shared = shared
         self.name = function.__name__
         self.__doc__ = function.__doc__
-        self._wanted = list(inspect.signature(function).parameters)[1:]
+
+    @functools.cached_property
+    def _wanted(self) -> list[str]:
+        return list(inspect.signature(self.function).parameters)[1:]
 
     def apply(self, root: OperationInfo, target: object = None) -> list[OperationInfo] | None:
         """Rewrite at an operation. If the rule fired, return the operations that deserve another look."""
-        matches: Iterable[Bindings] = self.pattern.match(root.output, {}) if self.pattern else [{root: None}]
+        matches: Iterable[Bindings] = self.pattern.match(root.outputs[0], {}) if self.pattern else [{root: None}]
         for bound in matches:
-            matched = [key for key in bound if type(key) is OperationInfo]
-            if len(matched) > 1 and not self.shared and _escapes(root, matched):
+            if not self.shared and len(bound) > 2 and _escapes(root, bound):
                 continue
-            b = Builder(root.graph, root.origin)
-            bound = {"target": target, **bound, "root": root}
+            b, keywords = Builder(root.graph, root.origin), {}
+            for name in self._wanted:
+                if name == "root" or name in bound or name == "target":
+                    keywords[name] = root if name == "root" else bound.get(name, target)
             try:
-                results = self.function(b, **{name: bound[name] for name in self._wanted if name in bound})
+                results = self.function(b, **keywords)
             except NotKnown:
                 results = None
             affected = None if results is None else replace(root, results, b.created)
-            for operation in reversed(b.created):
+            for operation in b.created[::-1]:
                 root.graph.erase(operation)
             if affected is not None:
-                origin = joined_origins(reversed(matched))
-                for operation in b.created:
-                    operation.origin = origin if operation.origin is root.origin else operation.origin
-                for operation in (each for each in matched if each.is_erased):
-                    pass_on(operation, b.created)
+                _succeed(root, _matched(bound), b.created)
                 return b.created + affected
         return None
+
+
+def _matched(bound: Bindings) -> list[OperationInfo]:
+    return [key for key in bound if type(key) is OperationInfo]
+
+
+def _succeed(root: OperationInfo, matched: list[OperationInfo], created: list[OperationInfo]) -> None:
+    """Give the new operations the origins and the descriptions of those that they replace."""
+    origin = joined_origins(reversed(matched))
+    for operation in created:
+        operation.origin = origin if operation.origin is root.origin else operation.origin
+    for operation in matched:
+        if operation.is_erased:
+            pass_on(operation, created)
 
 
 def rule(pattern: Pattern | None, *, shared: bool = False) -> Callable[[Callable[..., Replacement]], Rule]:
@@ -76,7 +90,9 @@ def joined_origins(operations: Iterable[OperationInfo]) -> tuple[str, ...]:
     return tuple({label: None for each in operations for label in each.origin})[:_MOST_ORIGINS]
 
 
-def _escapes(root: OperationInfo, matched: list[OperationInfo]) -> bool:
+def _escapes(root: OperationInfo, bound: Bindings) -> bool:
+    if len(matched := _matched(bound)) == 1:
+        return False
     inner = (tensor for operation in matched if operation is not root for tensor in operation.outputs)
     return any(user not in matched for tensor in inner for user, _ in tensor.uses)
 
@@ -154,7 +170,7 @@ def _infer_again(operations: Sequence[OperationInfo]) -> list[OperationInfo]:
             continue
         op_type, inputs = operation.op_type, list(operation.inputs)
         try:
-            operation.attrs = canonical.attributes(op_type, schemas.signature(op_type), inputs, operation.attrs)
+            operation.attrs = canonical.attributes(op_type, signatures.signature(op_type), inputs, operation.attrs)
             types = inference.infer(op_type, inputs, operation.attrs, len(operation.outputs))
         except InvalidOperation:  # A branch that these shapes never take.
             continue
@@ -176,8 +192,8 @@ def apply_rules(graph: UGraph, rules: Sequence[tuple[str, Rule]], target: object
     """
 
     @functools.cache
-    def rooted_at(kind: str) -> list[tuple[str, Rule]]:
-        return [(name, each) for name, each in rules if not each.pattern or kind in (each.pattern.kinds or ())]
+    def candidates(outlined: tuple[str, ...]) -> list[tuple[str, Rule]]:
+        return [(name, each) for name, each in rules if not each.pattern or each.pattern.admits(*outlined)]
 
     stack = list(graph.walk(in_order=True))[::-1]
     waiting = set(stack)
@@ -186,9 +202,9 @@ def apply_rules(graph: UGraph, rules: Sequence[tuple[str, Rule]], target: object
     while stack:
         operation = stack.pop()
         waiting.discard(operation)
-        if operation.is_erased or not operation.outputs:
+        if operation not in operation.graph.operations or not operation.outputs:
             continue
-        for name, each in rooted_at(operation.kind):
+        for name, each in candidates(outline(operation)):
             try:
                 affected = each.apply(operation, target)
             except Exception as failure:

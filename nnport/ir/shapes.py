@@ -20,6 +20,7 @@ Dim: TypeAlias = int | str | None
 Shape: TypeAlias = tuple[Dim, ...]
 
 _NUMBERED = re.compile(r"(.*?)((?:′[0-9]{1,9})*)", re.DOTALL)
+_FIXED = frozenset({int})
 _serial = itertools.count()
 _factors: dict[str, tuple[int, tuple[str, ...]]] = {}
 _prefixes: dict[Dim, Dim] = {}  # For the length of `table[:n]`, the n.
@@ -105,7 +106,7 @@ def alike(left: Sequence[Dim], right: Sequence[Dim]) -> bool:
 
 
 def is_static(shape: Sequence[Dim] | None) -> TypeGuard[tuple[int, ...]]:
-    return shape is not None and all(type(dim) is int for dim in shape)
+    return shape is not None and _FIXED.issuperset(map(type, shape))
 
 
 def same(left: Sequence[Dim] | None, right: Sequence[Dim] | None) -> bool:
@@ -184,9 +185,12 @@ def product(dims: Iterable[Dim]) -> Dim:
     for dim in dims:
         if dim is None:
             return None
-        factor, parts = _factored(dim)
-        number *= factor
-        names += parts
+        if type(dim) is int:
+            number *= dim
+        else:
+            factor, parts = _factored(dim)
+            number *= factor
+            names += parts
     return _multiplied(number, names)
 
 

@@ -17,7 +17,7 @@ from nnport.ir.constants import Constant, MappedFile
 from nnport.ir.description import UNDESCRIBED, Description
 from nnport.ir.graph import CORE, TensorInfo, TensorType, UGraph
 from nnport.ir.growth import Growth
-from nnport.ir.ops import protos, schemas
+from nnport.ir.ops import signatures, type_codes
 
 VERSION = 3
 _FIELDS = ("name", "lib_name", "metadata", "opsets", "initial_states", "defaults", "description")
@@ -73,7 +73,7 @@ def store(model: UGraph) -> dict[str, Any]:
             case Description():
                 return {"description": plain(tuple(value)) if value else ()}
             case np.dtype():
-                return {"dtype": protos.code_of(value)}
+                return {"dtype": type_codes.code_of(value)}
             case Constant():
                 return {"constant": constants.setdefault(id(value), (len(constants), value))[0]}
             case dict():
@@ -88,8 +88,8 @@ def store(model: UGraph) -> dict[str, Any]:
 
     add(model)
     rows = [(t.name, plain(t.type), plain(t.constant), dims(t.elements), plain(t.description)) for t in tensors]
-    values = [(protos.code_of(each.dtype), plain(each.shape), _data_of(each)) for _, each in constants.values()]
-    return {"version": VERSION, "opset": schemas.CORE_OPSET, "tensors": rows, "graphs": graphs, "constants": values}
+    values = [(type_codes.code_of(each.dtype), plain(each.shape), _data_of(each)) for _, each in constants.values()]
+    return {"version": VERSION, "opset": signatures.CORE_OPSET, "tensors": rows, "graphs": graphs, "constants": values}
 
 
 def _data_of(constant: Constant) -> bytes | list[str | bytes]:
@@ -97,10 +97,10 @@ def _data_of(constant: Constant) -> bytes | list[str | bytes]:
 
 
 def restore(data: dict[str, Any]) -> UGraph:
-    if data["version"] not in range(1, VERSION + 1) or data["opset"] not in range(1, schemas.CORE_OPSET + 1):
+    if data["version"] not in range(1, VERSION + 1) or data["opset"] not in range(1, signatures.CORE_OPSET + 1):
         stored_as = f"format {data['version']} at opset {data['opset']}"
         raise NnportError(f"The graph is stored in {stored_as}, which needs a newer nnport.")
-    constants = [_constant(protos.dtype_of(code), shape, held) for code, shape, held in data["constants"]]
+    constants = [_constant(type_codes.dtype_of(code), shape, held) for code, shape, held in data["constants"]]
     generated: dict[int, str] = defaultdict(shapes.fresh)
     tensors: list[TensorInfo] = []
     graphs: dict[int, UGraph] = {}  # Those that no operation holds yet.
@@ -122,7 +122,7 @@ def restore(data: dict[str, Any]) -> UGraph:
             case {"description": parts}:
                 return Description(*rich(parts))
             case {"dtype": code}:
-                return protos.dtype_of(code)
+                return type_codes.dtype_of(code)
             case {"constant": number}:
                 return constants[number]
         return dict(rich(value["dict"]))
@@ -145,7 +145,7 @@ def restore(data: dict[str, Any]) -> UGraph:
     inputs = [*graph.inputs, *(tensor for op in graph.walk() for body in op.subgraphs for tensor in body.inputs)]
     if len(set(inputs)) < len(inputs):
         raise NnportError("The stored graph is damaged: it declares an input twice.")
-    if graph.lib_name == CORE and data["opset"] < schemas.CORE_OPSET:
+    if graph.lib_name == CORE and data["opset"] < signatures.CORE_OPSET:
         from nnport.ir.ops.upgrading import upgrade_graph
 
         upgrade_graph(graph, data["opset"])

@@ -4,7 +4,6 @@ import ctypes
 import os
 import shlex
 import shutil
-import subprocess
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -104,6 +103,8 @@ class CompiledC(Runtime):
 
 
 def _compiled(path: Path, prefix: str, level: str) -> ctypes.CDLL:
+    import subprocess
+
     macros = (
         f'HEADER="{c_header.header_of(path).name}"',
         f"LOWER={prefix}",

@@ -16,6 +16,7 @@ from nnport.backends.lowering import (
     Lowering,
     Way,
     check_interface,
+    expanded,
     refusal,
     stay,
     step_aside,
@@ -31,7 +32,7 @@ from nnport.ir.analysis.quantization import nearest_qparams, qparams_of
 from nnport.ir.analysis.traversal import source_of
 from nnport.ir.ops import families
 from nnport.ir.ops.expansions.channels_last import TWINS
-from nnport.ir.ops.registry import EXPANSIONS, expand_operation
+from nnport.ir.ops.registry import EXPANSIONS
 from nnport.ir.precision import DYNAMIC_RANGE, HALF_WEIGHTS, INTEGER_RESIZES
 from nnport.ir.rewriting import apply_rules, rule
 
@@ -71,7 +72,7 @@ class _ToKernels(Lowering):
             raise Unsupported(UNTYPED)  # It is left out of the error if the operator that caused it is there.
         if op.kind == "Identity":
             return [step_aside]
-        ways = [way for way in super().ways(op) if way is not expand_operation or op.kind not in TWINS.values()]
+        ways = [way for way in super().ways(op) if way is not expanded or op.kind not in TWINS.values()]
         return [_require_fixed_results, without_elements, *self.early_ways(op), *ways]
 
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import onnx
 
 from nnport.errors import NnportError, log
+from nnport.formats.protobuf import field_header
 from nnport.ir import Constant, MappedFile
-from nnport.ir.ops import protos
 
 MOST_MESSAGE_BYTES = (2 << 30) - (1 << 20)  # protobuf reads less than 2 GB.
 _ALIGNMENT = 4096  # Lets a runtime map external data instead of reading it.
@@ -39,7 +39,7 @@ def write(model: onnx.ModelProto, weights: Sequence[Weights], path: Path, extern
     model.ClearField("graph")
     with path.open("wb") as file:
         file.write(model.SerializeToString(deterministic=True))
-        file.write(protos.field_header(_GRAPH, len(graph) + bulk))
+        file.write(field_header(_GRAPH, len(graph) + bulk))
         file.write(graph)
         for header, (_, constant) in zip(headers, weights):
             file.write(header)
@@ -54,8 +54,8 @@ def refers_to(model: Path, data: Path) -> bool:
 
 def _initializer_header(tensor: onnx.TensorProto, constant: Constant) -> bytes:
     """Everything of a graph's initializer field that comes before the data."""
-    fields = tensor.SerializeToString() + protos.field_header(_RAW_DATA, constant.nbytes)
-    return protos.field_header(_INITIALIZER, len(fields) + constant.nbytes) + fields
+    fields = tensor.SerializeToString() + field_header(_RAW_DATA, constant.nbytes)
+    return field_header(_INITIALIZER, len(fields) + constant.nbytes) + fields
 
 
 def _write_external(model: onnx.ModelProto, weights: Sequence[Weights], path: Path) -> None:

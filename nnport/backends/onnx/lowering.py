@@ -13,9 +13,12 @@ from nnport.errors import Failures, Unsupported, UnsupportedOperators, UsageErro
 from nnport.ir import Builder, Constant, OperationInfo, TensorInfo, UGraph, dtypes, duplicates
 from nnport.ir.constants import EAGER_BYTES
 from nnport.ir.graph import CORE
-from nnport.ir.ops import families, versions
+from nnport.ir.ops import families
 from nnport.ir.ops.registry import expand, expand_operation
-from nnport.ir.ops.schemas import CORE_OPSET, core_operators
+from nnport.ir.ops.schemas import core_operators
+from nnport.ir.ops.signatures import CORE_OPSET
+from nnport.ir.ops.versions import down
+from nnport.ir.ops.versions.rules import Inexpressible
 from nnport.ir.precision import HALF_WEIGHTS, keep_half_weights
 
 OLDEST_OPSET = 11
@@ -96,12 +99,12 @@ class _AtOpset(Lowering):
             return [attention.spelled_out]
         return [functools.partial(self._decompose, obstacle)]
 
-    def _decompose(self, obstacle: versions.Inexpressible, b: Builder, op: OperationInfo) -> Sequence[TensorInfo]:
+    def _decompose(self, obstacle: Inexpressible, b: Builder, op: OperationInfo) -> Sequence[TensorInfo]:
         try:
             if self.may_rise and op.op_type in families.QDQ and not _obstacle(op, CORE_OPSET):
                 raise obstacle
-            return versions.decompose(b, op, self.opset, obstacle)
-        except versions.Inexpressible as failure:
+            return down.decompose(b, op, self.opset, obstacle)
+        except Inexpressible as failure:
             raise Unsupported(f"the opset has no {failure}") from None
 
     def _as_function(self, _: Builder, op: OperationInfo) -> Sequence[TensorInfo]:
@@ -117,9 +120,9 @@ class _AtOpset(Lowering):
         return op.outputs
 
 
-def _obstacle(op: OperationInfo, opset: int) -> versions.Inexpressible | None:
+def _obstacle(op: OperationInfo, opset: int) -> Inexpressible | None:
     try:
-        versions.spell(op, opset)
-    except versions.Inexpressible as obstacle:
+        down.spell(op, opset)
+    except Inexpressible as obstacle:
         return obstacle
     return None

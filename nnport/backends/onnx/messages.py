@@ -13,7 +13,9 @@ from nnport.formats import onnx_descriptions, onnx_metadata
 from nnport.ir import Constant, Dim, OperationInfo, TensorInfo, TensorType, UGraph, dtypes
 from nnport.ir.description import UNDESCRIBED, Description
 from nnport.ir.graph import CORE
-from nnport.ir.ops import protos, schemas, versions
+from nnport.ir.ops import protos, schemas, signatures, type_codes
+from nnport.ir.ops.versions import down
+from nnport.ir.ops.versions.rules import Spelling
 from nnport.version import __version__
 
 # Up to here a constant is written in the graph that reads it, where shape inference can see its value.
@@ -127,7 +129,7 @@ class _Writer:
             graph.initializer.append(protos.to_tensor_proto(constant, name))
             proto = graph.initializer[-1]
         else:
-            proto = onnx.TensorProto(name=name, data_type=protos.code_of(constant.dtype), dims=constant.shape)
+            proto = onnx.TensorProto(name=name, data_type=type_codes.code_of(constant.dtype), dims=constant.shape)
             self.weights.append(Weights(proto, constant))
         onnx_descriptions.write(_description(tensor).of_initializer or UNDESCRIBED, proto)
 
@@ -136,11 +138,11 @@ class _Writer:
 
     def _node(self, op: OperationInfo, graph: onnx.GraphProto, inline: dict[Constant, str]) -> None:
         if op.domain == CORE:
-            spelling = versions.Spelling(self._function(op), list(op.inputs), {})
+            spelling = Spelling(self._function(op), list(op.inputs), {})
         elif op.domain:
-            spelling = versions.Spelling(op.op_type, list(op.inputs), op.attrs)
+            spelling = Spelling(op.op_type, list(op.inputs), op.attrs)
         else:
-            spelling = versions.spell(op, self.opset)
+            spelling = down.spell(op, self.opset)
         inputs = [self._input(tensor, graph, inline) for tensor in spelling.inputs]
         outputs = ["" if _is_omitted(op, tensor) else self.names.of(tensor) for tensor in op.outputs]
         while len(outputs) > 1 and not outputs[-1]:
@@ -225,12 +227,12 @@ def _is_omitted(op: OperationInfo, result: TensorInfo) -> bool:
     """Whether a result can go unnamed, which spares the runtime computing it."""
     if result.uses or result.name or op.op_type == "BatchNormalization":
         return False
-    if (signature := schemas.signature(op.kind)) is None:
+    if (signature := signatures.signature(op.kind)) is None:
         return op.domain != CORE
     return signature.is_optional_output(op.outputs.index(result))
 
 
 @functools.cache
 def _attribute_types(op_type: str, domain: str, opset: int) -> dict[str, int]:
-    signature = schemas.signature(op_type, opset, domain)
+    signature = schemas.signature_at(op_type, opset, domain)
     return signature.attribute_types if signature else {}

@@ -23,7 +23,7 @@ def lower(graph: UGraph, destination: Destination) -> UGraph:
     settle_ranks(graph)
     unbounded = unbounded_inputs(graph)  # Before an expansion turns an index into arithmetic.
     # Expansions come first, so that the mappings see through them.
-    lowering.run(graph, lambda op: op.kind == "Identity" or (op.kind in EXPANSIONS and not target.writes(op.kind)))
+    lowering.run(graph, lambda op: op.kind == "Identity" or (not target.writes(op.kind) and op.kind in EXPANSIONS))
     work_around(graph, destination, "inputs")
     refuse_lossy_inputs(graph, unbounded)
     move_floats(graph)
@@ -56,7 +56,7 @@ class _ToLayers(Lowering):
             return [step_aside]
         if op.domain == openvino_ir.DOMAIN:
             return [self.work_around, stay]
-        ways = super().ways(op)
-        if len(ways) > 1 and any(tensor.dtype == dtypes.UNKNOWN for tensor in op.reads()):
+        is_untyped = dtypes.UNKNOWN in {tensor.dtype for tensor in op.reads()}
+        if is_untyped and (self.target.writes(op.kind) or op.kind in EXPANSIONS):
             raise Unsupported(UNTYPED)
-        return ways
+        return super().ways(op)

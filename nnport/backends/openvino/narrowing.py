@@ -9,7 +9,7 @@ import numpy as np
 
 from nnport.errors import NnportError
 from nnport.ir import OperationInfo, TensorInfo, UGraph, dtypes
-from nnport.ir.ops import families, schemas
+from nnport.ir.ops import families, signatures
 from nnport.ir.search import reachable
 
 WIDE_TYPES = (np.float64, np.int64, np.uint64)
@@ -141,5 +141,5 @@ def _carries(op: OperationInfo, index: int) -> bool:
         return index == 0
     if op.kind in ("SequenceConstruct", "SequenceInsert", "SequenceErase", "SplitToSequence"):
         return True
-    signature = None if op.is_sink else schemas.signature(op.kind)
-    return signature is not None and signature.input_type(index) == signature.schema.outputs[0].type_str
+    signature = None if op.is_sink else signatures.signature(op.kind)
+    return signature is not None and signature.input_type(index) == signature.outputs[0].type

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from nnport.backends.workarounds import Workarounds
-from nnport.registry import Registry
+from nnport.registry import Families
 
-MAPPINGS: Registry[Callable[..., Any]] = Registry("mapping", ["nnport.backends.openvino.mappings"])
+MAPPINGS: Families[Callable[..., Any]] = Families("mapping", "nnport.backends.openvino.mappings")
 WORKAROUNDS = Workarounds("nnport.backends.openvino.workarounds", versions=["2026.5"])

@@ -13,13 +13,14 @@ from typing import Any
 
 import flatbuffers
 import numpy as np
-import tflite
 
 from nnport.backends.names import TensorNames
 from nnport.backends.tflite.builtins import RESOURCE, qparams_at
 from nnport.backends.tflite.versions import version_of
+from nnport.formats.flatbuffer import SCALARS
 from nnport.formats.tflite import BLOCKWISE, IDENTIFIER, TYPE_NUMBERS
 from nnport.formats.tflite_operators import BUILTINS, ENUMS, TYPE_FIELDS, table_of
+from nnport.formats.tflite_schema import OPERATORS, SCHEMA
 from nnport.ir import Constant, OperationInfo, TensorInfo, UGraph, dtypes
 from nnport.ir.analysis.quantization import QuantParams
 
@@ -28,6 +29,7 @@ MOST_BYTES = 2**31 - 1
 _ALIGNMENT = 16
 _SCHEMA_VERSION = 3
 _OMITTED = -1
+_RESOURCE = 13  # Of TensorType.
 
 
 def write(graph: UGraph, path: Path) -> None:
@@ -80,16 +82,12 @@ class _Model:
     def table(self, kind: str, **fields: Any) -> int:
         """Fields go by the schema's names. Texts and arrays are stored first, and None is left out."""
         values = {name: self._stored(value) for name, value in fields.items() if value is not None}
-        getattr(tflite, f"{kind}Start")(self._builder)
+        declared = SCHEMA.fields(kind)
+        self._builder.StartObject(max([each.slot + 1 for each in declared.values()], default=0))
         for name, value in values.items():
-            _adder(kind, name)(self._builder, value)
-        return int(self._builder.EndObject())
-
-    def block_details(self, scales: int, block_size: int) -> int:
-        """A BlockwiseQuantization, which the package of the schema lacks, without zero points."""
-        self._builder.StartObject(3)
-        for slot, value in enumerate([scales, _OMITTED, block_size]):
-            self._builder.PrependInt32Slot(slot, value, 0)
+            slot, stored_as, default = declared[name]
+            flavour = stored_as.title() if stored_as in SCALARS else "UOffsetTRelative"
+            getattr(self._builder, f"Prepend{flavour}Slot")(slot, value, default or 0)
         return int(self._builder.EndObject())
 
     def _stored(self, value: Any) -> Any:
@@ -125,11 +123,11 @@ class _Model:
         return self._codes.setdefault((op.op_type, version_of(op)), len(self._codes))
 
     def _code_table(self, op_type: str, version: int) -> int:
-        number = getattr(tflite.BuiltinOperator, op_type if op_type in BUILTINS else "CUSTOM")
+        number = OPERATORS.index(op_type if op_type in BUILTINS else "CUSTOM")
         return self.table(
             "OperatorCode",
             builtin_code=number,
-            deprecated_builtin_code=min(number, tflite.BuiltinOperator.PLACEHOLDER_FOR_GREATER_OP_CODES),
+            deprecated_builtin_code=min(number, OPERATORS.index("PLACEHOLDER_FOR_GREATER_OP_CODES")),
             custom_code=None if op_type in BUILTINS else op_type,
             version=version,
         )
@@ -141,7 +139,7 @@ class _Model:
         if (table := table_of(op.op_type)) is None:
             return {}
         given = {name: value for name, value in op.attrs.items() if not name.endswith(("_quantization", "variables"))}
-        options = self.table(table.kind.__name__, **dict(itertools.starmap(self._option, given.items())))
+        options = self.table(table.kind, **dict(itertools.starmap(self._option, given.items())))
         return {"builtin_options_type": table.number, "builtin_options": options}
 
     def _option(self, name: str, value: Any) -> tuple[str, Any]:
@@ -149,7 +147,7 @@ class _Model:
             self._graphs.append(value)
             return f"{name}_index", len(self._graphs) - 1
         if name in ENUMS:
-            return name, next(number for number, word in ENUMS[name].items() if word == value)
+            return name, ENUMS[name].index(value)
         return name, TYPE_NUMBERS[value] if name in TYPE_FIELDS else _ints(value) if type(value) is tuple else value
 
 
@@ -214,7 +212,7 @@ class _Subgraph:
             shape=_ints(map(abs, sizes)),
             shape_signature=_ints(max(size, -1) for size in sizes) if min(sizes, default=0) < 0 else None,
             has_rank=x.shape is not None,
-            type=tflite.TensorType.RESOURCE if x.type == RESOURCE else TYPE_NUMBERS[x.dtype],
+            type=_RESOURCE if x.type == RESOURCE else TYPE_NUMBERS[x.dtype],
             buffer=model.buffer(x.constant),
             name=model.names.of(x) if x.constant is None else "",
             quantization=qparams and self._quantization(qparams),
@@ -225,7 +223,12 @@ class _Subgraph:
     def _quantization(self, qparams: QuantParams) -> int:
         if qparams.block_size:
             half = Constant.derived(np.asarray, [qparams.scale], dtypes.FLOAT16, qparams.scale.shape)
-            details = self._model.block_details(self._index(TensorInfo(constant=half)), qparams.block_size)
+            details = self._model.table(
+                "BlockwiseQuantization",
+                scales=self._index(TensorInfo(constant=half)),
+                zero_points=_OMITTED,
+                block_size=qparams.block_size,
+            )
             return self._model.table("QuantizationParameters", details_type=BLOCKWISE, details=details)
         scale = qparams.scale.array().astype(np.float32).reshape(-1)
         return self._model.table(
@@ -240,11 +243,6 @@ def _with_qparams(op: OperationInfo) -> tuple[list[TensorInfo | None], list[Quan
     roles = {"input": op.inputs, "output": op.outputs}
     qparams = [qparams_at(op, role, index) for role, tensors in roles.items() for index in range(len(tensors))]
     return [*op.inputs, *op.outputs], qparams
-
-
-@functools.cache
-def _adder(kind: str, field: str) -> Any:
-    return getattr(tflite, f"{kind}Add{field.title().replace('_', '')}")
 
 
 def _ints(values: Iterable[int]) -> dtypes.Array:

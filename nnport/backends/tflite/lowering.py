@@ -5,6 +5,7 @@ from nnport.backends.lowering import (
     Lowering,
     Way,
     check_interface,
+    expanded,
     refusal,
     stay,
     step_aside,
@@ -28,7 +29,6 @@ from nnport.backends.tflite.weights import settle_weights
 from nnport.errors import Unsupported
 from nnport.ir import Builder, OperationInfo, UGraph, dtypes
 from nnport.ir.ops.expansions.channels_last import TWINS
-from nnport.ir.ops.registry import expand_operation
 from nnport.ir.precision import DYNAMIC_RANGE, HALF_WEIGHTS, INTEGER_RESIZES, has_half_weights
 from nnport.ir.ranks import settle_ranks
 
@@ -78,7 +78,7 @@ class _ToBuiltins(Lowering):
             raise Unsupported(UNTYPED)
         remedy, *ways = super().ways(op)
         if op.kind in TWINS.values():  # Its expansion is the operator that it was made from.
-            ways.remove(expand_operation)
+            ways.remove(expanded)
         return [without_elements, remedy, *self.early_ways(op), with_fewer_axes, in_32_bits, *ways]
 
 

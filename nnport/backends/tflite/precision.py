@@ -2,7 +2,7 @@
 
 from nnport.ir import Builder, OperationInfo, TensorInfo, dtypes
 from nnport.ir.analysis.integers import fits_int32
-from nnport.ir.ops import families, schemas
+from nnport.ir.ops import families, signatures
 
 _MOST_AXES = 4
 _ON_INDICES = (families.ELEMENTWISE | families.DATA_MOVEMENT | families.REDUCTIONS | {"Pad", "Range"}) - {"Cast"}
@@ -11,7 +11,7 @@ _ON_INDICES = (families.ELEMENTWISE | families.DATA_MOVEMENT | families.REDUCTIO
 def in_32_bits(b: Builder, op: OperationInfo) -> list[TensorInfo] | None:
     """An operation on int64 values that are known to fit. Delegates and TFLite Micro take few on int64."""
     data = op.optional_input(1 if op.kind == "Where" else 0)
-    signature = schemas.signature(op.op_type) if op.kind in _ON_INDICES else None
+    signature = signatures.signature(op.op_type) if op.kind in _ON_INDICES else None
     if signature is None or data is None or data.dtype != dtypes.INT64:
         return None
     if len(data.shape or ()) > _MOST_AXES or len(op.output.shape or ()) > _MOST_AXES:  # Its casts would be reshaped.

@@ -28,7 +28,7 @@ def pass_through(
 def _types_by_schema(op: OperationInfo, version: int, inputs: tuple[TensorInfo | None, ...]) -> list[TensorType]:
     """onnx can infer for the domains that it defines itself, such as ai.onnx.ml."""
     unknown = [TensorType()] * len(op.outputs)
-    signature = schemas.signature(op.op_type, version, op.domain)
+    signature = schemas.signature_at(op.op_type, version, op.domain)
     types = {f"x{index}": tensor.type for index, tensor in enumerate(inputs) if tensor is not None}
     if signature is None or op.subgraphs or len(types) < len(inputs):
         return unknown
@@ -39,7 +39,9 @@ def _types_by_schema(op: OperationInfo, version: int, inputs: tuple[TensorInfo |
     node.attribute.extend(protos.to_attribute(k, value, declared[k]) for k, value in op.attrs.items() if k in declared)
     given = {name: protos.to_type_proto(kind) for name, kind in types.items()}
     try:
-        found = onnx.shape_inference.infer_node_outputs(signature.schema, node, given)
+        found = onnx.shape_inference.infer_node_outputs(
+            onnx.defs.get_schema(op.op_type, version, op.domain), node, given
+        )
     except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
         return unknown
     return [protos.from_type_proto(found[name]) if name in found else TensorType() for name in node.output]

@@ -11,7 +11,8 @@ from nnport.frontends.onnx import foreign
 from nnport.frontends.onnx.parser import OWN_OPSET, STANDARD
 from nnport.frontends.registry import lowerings
 from nnport.ir import Body, Builder, OperationInfo, TensorInfo, UGraph, dtypes, shapes
-from nnport.ir.ops import schemas, versions
+from nnport.ir.ops import signatures
+from nnport.ir.ops.versions import up
 
 
 class CannotRun(Exception):
@@ -24,9 +25,9 @@ class OnnxLegalization(Legalization):
         self.opsets = dict(opsets)
         self.open_branches = 0
         self._met_foreign = False
-        if self.opsets.get("", 1) > schemas.CORE_OPSET:
+        if self.opsets.get("", 1) > signatures.CORE_OPSET:
             raise NnportError(
-                f"The model is at opset {self.opsets['']}, and the newest that nnport knows is {schemas.CORE_OPSET}."
+                f"The model is at opset {self.opsets['']}, and the newest that nnport knows is {signatures.CORE_OPSET}."
             )
 
     def opset(self, op: OperationInfo) -> int:
@@ -41,7 +42,7 @@ class OnnxLegalization(Legalization):
             return own
         if op.domain != STANDARD:
             return _foreign
-        return _standard if versions.is_standard(op.op_type) else None
+        return _standard if up.is_standard(op.op_type) else None
 
     def lower(self, b: Builder, op: OperationInfo, inputs: list[Any]) -> Sequence[Any]:
         while inputs and inputs[-1] is None:
@@ -82,7 +83,7 @@ def _standard(b: Builder, *inputs: TensorInfo | None, op: OperationInfo, legaliz
     count = len(op.outputs)
     while count > 1 and not op.outputs[count - 1].name and op.op_type != "Split":
         count -= 1
-    return versions.upgrade(b, op.op_type, legalization.opset(op), inputs, attrs, count)
+    return up.upgrade(b, op.op_type, legalization.opset(op), inputs, attrs, count)
 
 
 def _foreign(b: Builder, *inputs: TensorInfo | None, op: OperationInfo, legalization: OnnxLegalization) -> Any:

@@ -10,7 +10,7 @@ from nnport.errors import NnportError
 from nnport.frontends import wire
 from nnport.frontends.files import lies_beside
 from nnport.ir import Array, Constant, MappedFile, dtypes
-from nnport.ir.ops import protos
+from nnport.ir.ops import type_codes
 
 _MOST_DENSE_BYTES = 2 << 30  # For a sparse tensor, whose size its file does not bound.
 
@@ -37,7 +37,7 @@ class Storage:
             raise NnportError(f"The tensor {name!r} cannot be read: {failure}.") from None
 
     def _dense(self, proto: onnx.TensorProto) -> Constant:
-        dtype, shape = protos.dtype_of(proto.data_type), tuple(proto.dims)
+        dtype, shape = type_codes.dtype_of(proto.data_type), tuple(proto.dims)
         if dtype == dtypes.UNKNOWN:
             raise NnportError("it has no element type")
         if dtype == dtypes.STRING:

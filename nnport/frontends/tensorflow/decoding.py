@@ -12,6 +12,7 @@ import numpy as np
 from google.protobuf.message import DecodeError
 
 from nnport.errors import NnportError
+from nnport.formats.protobuf import read_varint
 from nnport.frontends import wire
 from nnport.frontends.tensorflow import messages
 from nnport.ir import Array, Constant, DType, MappedFile, Shape, dtypes
@@ -154,7 +155,7 @@ def _packed_strings(content: bytes, sizes: tuple[int, ...]) -> Constant:
     lengths, position = list[int](), 0
     with contextlib.suppress(DecodeError, IndexError):
         while len(lengths) < math.prod(sizes):
-            length, position = wire.read_varint(content, position)
+            length, position = read_varint(content, position)
             lengths.append(length)
     bounds = list(itertools.accumulate(lengths, initial=position))
     if len(lengths) != math.prod(sizes) or bounds[-1] != len(content):

@@ -6,8 +6,8 @@ from pathlib import Path
 from google.protobuf.message import DecodeError
 
 from nnport.errors import NnportError
+from nnport.formats.protobuf import read_varint
 from nnport.frontends.tensorflow.checksums import masked_crc32c
-from nnport.frontends.wire import read_varint
 
 _MAGIC = (0xDB4775248B80FB57).to_bytes(8, "little")
 _FOOTER_BYTES = 48

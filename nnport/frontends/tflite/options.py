@@ -1,17 +1,14 @@
 """An operator's options as plain attributes, under the schema's own names."""
 
-import functools
-import re
 import struct
-from collections.abc import Callable
 from typing import Any
 
-import flatbuffers
-import tflite
-from flatbuffers import flexbuffers
+import numpy as np
 
-from nnport.formats.tflite import bytes_span, dtype_of, text, union, vector
+from nnport.formats.flatbuffer import Table
+from nnport.formats.tflite import dtype_of
 from nnport.formats.tflite_operators import ENUMS, TYPE_FIELDS, table_of
+from nnport.formats.tflite_schema import SCHEMA
 from nnport.ir import MappedFile
 
 # With zeros for options, these mean nothing.
@@ -21,57 +18,42 @@ _NEED_OPTIONS = frozenset({
     "REVERSE_SEQUENCE", "SHAPE", "SPACE_TO_DEPTH", "SPLIT", "SPLIT_V", "STABLEHLO_COMPOSITE", "SVDF", "TRANSPOSE_CONV",
     "UNIQUE", "UNPACK", "WHILE",
 })  # fmt: skip
-_EMPTY_TABLE = flatbuffers.table.Table(struct.pack("<HHi", 4, 4, 4), 4)
-_NOT_FIELDS = re.compile(r"_.*|Init|GetRootAs.*|.*(BufferHasIdentifier|AsNumpy|Length|IsNone)")
 
 
-def builtin(operator: Any, op_type: str) -> dict[str, Any]:
+def builtin(operator: Table, op_type: str) -> dict[str, Any]:
     """Where the table is missing or is another operator's, LiteRT takes zeros, and not the schema's defaults."""
     if (table := table_of(op_type)) is None:
         return {}
-    kind, field, number = table
-    member = getattr(operator, field)() if getattr(operator, field + "Type")() == number else None
-    if member is not None:
+    kind, union, number = table
+    if getattr(operator, f"{union}_type") == number and (member := operator.member(union, kind)):
         return _attributes(kind, member)
     if op_type in _NEED_OPTIONS:
         return {"lacks_options": True}
     # Of the other operators' defaults, only some flags are not zero.
-    return {name: False if value is True else value for name, value in _attributes(kind, _EMPTY_TABLE).items()}
+    defaults = _attributes(kind, SCHEMA.defaults(kind))
+    return {name: False if value is True else value for name, value in defaults.items()}
 
 
-def _attributes(kind: type, member: Any) -> dict[str, Any]:
-    table = union(kind, member)
-    attrs = {name: _plain(name, read(table)) for name, read in _fields(kind).items()}
-    if kind is tflite.FullyConnectedOptions and bytes_span(table, 5)[1]:  # Newer than the package.
+def _attributes(kind: str, table: Table) -> dict[str, Any]:
+    attrs = {name: _plain(name, getattr(table, name)) for name in SCHEMA.fields(kind)}
+    if attrs.pop("quant_spec", ()):
         attrs["has_quant_spec"] = True
     return attrs
 
 
-@functools.cache
-def _fields(kind: type) -> dict[str, Callable[[Any], Any]]:
-    """How to read each field of an options table."""
-
-    def reader(field: str) -> Any:
-        is_vector = hasattr(kind, field + "AsNumpy")
-        return (lambda table: tuple(vector(table, field).tolist())) if is_vector else getattr(kind, field)
-
-    fields = [field for field in vars(kind) if not _NOT_FIELDS.fullmatch(field)]
-    return {re.sub(r"(?<!^)(?=[A-Z])", "_", field).lower(): reader(field) for field in fields}
-
-
 def _plain(name: str, value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        return tuple(value.tolist())
     if name in ENUMS:
-        return ENUMS[name][value]
-    if name in TYPE_FIELDS:
-        return dtype_of(value)
-    return text(value) if value is None or isinstance(value, bytes) else value
+        return dict(enumerate(ENUMS[name]))[value]  # Unlike a tuple, it refuses a negative number.
+    return dtype_of(value) if name in TYPE_FIELDS else value
 
 
-def custom(operator: Any, file: MappedFile) -> dict[str, Any]:
+def custom(operator: Table, file: MappedFile) -> dict[str, Any]:
     """The bytes as `custom_options`, and their entries too where they are a FlexBuffers map, as most are."""
-    start, length = bytes_span(operator, 5)
-    if not length and operator.LargeCustomOptionsOffset() > 1:
-        start, length = operator.LargeCustomOptionsOffset(), operator.LargeCustomOptionsSize()
+    start, length = operator.span("custom_options")
+    if not length and operator.large_custom_options_offset > 1:
+        start, length = operator.large_custom_options_offset, operator.large_custom_options_size
     if not length:
         return {}
     data = bytes(file.data[start : start + length])
@@ -79,6 +61,8 @@ def custom(operator: Any, file: MappedFile) -> dict[str, Any]:
 
 
 def _entries(data: bytes) -> dict[str, Any]:
+    from flatbuffers import flexbuffers
+
     try:
         root = flexbuffers.GetRoot(data)
         if not root.IsMap or len(root.AsMap) > len(data):

@@ -8,13 +8,12 @@ marks an operation that needs options and has none.
 """
 
 import struct
-from typing import Any
-
-import tflite
 
 from nnport.errors import NnportError, UsageError, did_you_mean
-from nnport.formats.tflite import IDENTIFIER, buffer_span, int32_field, integers, tables, text
-from nnport.formats.tflite_operators import BUILTINS, OPERATORS
+from nnport.formats.flatbuffer import Table
+from nnport.formats.tflite import IDENTIFIER, buffer_span
+from nnport.formats.tflite_operators import BUILTINS
+from nnport.formats.tflite_schema import OPERATORS, SCHEMA
 from nnport.frontends.tflite import options
 from nnport.frontends.tflite.tensors import Tensors
 from nnport.ir import MappedFile, UGraph
@@ -34,7 +33,6 @@ def read_model(file: MappedFile, signature: str | None) -> UGraph:
         reader.name_ports(graph, index, signature)
         graph.metadata = reader.own_metadata()
     except (struct.error, ArithmeticError, LookupError, TypeError, ValueError) as failure:
-        # The flatbuffers library checks nothing: a wrong offset shows as whatever it happens to break.
         raise NnportError("the TFLite model is damaged or truncated; copy or export it again") from failure
     file.release()
     return graph
@@ -43,10 +41,10 @@ def read_model(file: MappedFile, signature: str | None) -> UGraph:
 class _Reader:
     def __init__(self, file: MappedFile) -> None:
         self.file = file
-        self.model = tflite.Model.GetRootAs(file.data, 0)
-        self.op_types = [_op_type(code) for code in tables(self.model, "OperatorCodes")]
-        self.subgraphs = tables(self.model, "Subgraphs")
-        self.buffers = tables(self.model, "Buffers")
+        self.model = SCHEMA.root("Model", file.data)
+        self.op_types = [_op_type(code) for code in self.model.operator_codes]
+        self.subgraphs = self.model.subgraphs
+        self.buffers = self.model.buffers
         self.names: set[str] = set()
         self.uses_left = _MOST_USES_PER_SUBGRAPH * len(self.subgraphs)
 
@@ -55,7 +53,7 @@ class _Reader:
             raise NnportError("the TFLite model holds no graph")
         if signature is None:
             return 0
-        known = {text(each.SignatureKey()): int(each.SubgraphIndex()) for each in tables(self.model, "SignatureDefs")}
+        known: dict[str, int] = {each.signature_key: each.subgraph_index for each in self.model.signature_defs}
         if signature not in known:
             listed = f" It has: {', '.join(known)}." if known else " It has none; leave --signature out."
             raise UsageError(f"The model has no signature {signature!r}.{did_you_mean(signature, list(known))}{listed}")
@@ -63,22 +61,20 @@ class _Reader:
 
     def name_ports(self, graph: UGraph, index: int, signature: str | None) -> None:
         """Give a subgraph's inputs and outputs the names that the chosen signature, or else its first, has for them."""
-        entries = [each for each in tables(self.model, "SignatureDefs") if each.SubgraphIndex() == index]
-        for entry in [each for each in entries if signature in (None, text(each.SignatureKey()))][:1]:
-            for side, ports in (("Inputs", graph.inputs), ("Outputs", graph.outputs)):
-                by_index = dict(zip(integers(self.subgraphs[index], side), ports))
-                for each in tables(entry, side):
-                    if (port := by_index.get(each.TensorIndex())) and (name := text(each.Name())) not in (
-                        "",
-                        port.name,
-                    ):
-                        port.description = Description(aliases=tuple(dict.fromkeys([*port.description.aliases, name])))
+        entries = [each for each in self.model.signature_defs if each.subgraph_index == index]
+        for entry in [each for each in entries if signature in (None, each.signature_key)][:1]:
+            for side, ports in (("inputs", graph.inputs), ("outputs", graph.outputs)):
+                by_index = dict(zip(getattr(self.subgraphs[index], side).tolist(), ports))
+                for each in getattr(entry, side):
+                    if (port := by_index.get(each.tensor_index)) and each.name not in ("", port.name):
+                        aliases = dict.fromkeys([*port.description.aliases, each.name])
+                        port.description = Description(aliases=tuple(aliases))
 
     def own_metadata(self) -> dict[str, str]:
         """The entries that nnport wrote. Other tools' are binary, and describe the tensors by their positions."""
-        entries = {text(each.Name()): each.Buffer() for each in tables(self.model, "Metadata")}
-        spans = {key: buffer_span(self.buffers[index]) for key, index in entries.items() if key.startswith("nnport.")}
-        return {key: text(self.file.data[start : start + length]) for key, (start, length) in spans.items()}
+        own = [each for each in self.model.metadata if each.name.startswith("nnport.")]
+        spans = {each.name: buffer_span(self.buffers[each.buffer]) for each in own}
+        return {key: self.file.data[at : at + length].decode(errors="replace") for key, (at, length) in spans.items()}
 
     def subgraph(self, index: int, callers: tuple[int, ...]) -> UGraph:
         """A new graph on each call, as a graph belongs to one operation."""
@@ -88,23 +84,23 @@ class _Reader:
         if not 0 <= index < len(self.subgraphs):
             raise IndexError(index)
         stored = self.subgraphs[index]
-        graph = UGraph(text(stored.Name()), "tflite")
-        inputs, outputs = integers(stored, "Inputs"), integers(stored, "Outputs")
-        tensors = Tensors(self.file, tables(stored, "Tensors"), self.buffers)
+        graph = UGraph(stored.name, "tflite")
+        inputs, outputs = stored.inputs.tolist(), stored.outputs.tolist()
+        tensors = Tensors(self.file, stored.tensors, self.buffers)
         tensors.choose_names([*inputs, *outputs], self.names)
         graph.inputs = [tensors.define(each) for each in inputs]
-        for operator in tables(stored, "Operators"):
+        for operator in stored.operators:
             self._add(graph, operator, tensors, (*callers, index))
         graph.set_outputs([tensors.read(each) for each in outputs])
         return graph
 
-    def _add(self, graph: UGraph, operator: Any, tensors: Tensors, callers: tuple[int, ...]) -> None:
-        op_type = self.op_types[operator.OpcodeIndex()]
+    def _add(self, graph: UGraph, operator: Table, tensors: Tensors, callers: tuple[int, ...]) -> None:
+        op_type = self.op_types[operator.opcode_index]
         attrs = options.builtin(operator, op_type) if op_type in BUILTINS else options.custom(operator, self.file)
         for key in [key for key in attrs if key.endswith("_subgraph_index")]:
             attrs[key.removesuffix("_index")] = self.subgraph(attrs.pop(key), callers)
-        inputs, outputs = integers(operator, "Inputs"), integers(operator, "Outputs")
-        roles = {"input": inputs, "output": outputs, "intermediate": integers(operator, "Intermediates")}
+        inputs, outputs = operator.inputs.tolist(), operator.outputs.tolist()
+        roles = {"input": inputs, "output": outputs, "intermediate": operator.intermediates.tolist()}
         for role, indices in roles.items():
             parameters = tuple([None if each == -1 else tensors.quantization(each) for each in indices])
             if any(parameters):
@@ -119,10 +115,12 @@ class _Reader:
         graph.add(op_type, arguments, results, attrs, domain="tflite", name=name)
 
 
-def _op_type(code: Any) -> str:
-    """A file may set either field. The package's `BuiltinCode` gives the old one for any number that fits there."""
-    number = max(int32_field(code._tab, 3), code.DeprecatedBuiltinCode())
-    if number == tflite.BuiltinOperator.CUSTOM:
-        name = text(code.CustomCode()) or "CUSTOM"
+def _op_type(code: Table) -> str:
+    """A file may set either field."""
+    number: int = max(code.builtin_code, code.deprecated_builtin_code)
+    if not 0 <= number < len(OPERATORS):
+        return f"BUILTIN_{number}"
+    if OPERATORS[number] == "CUSTOM":
+        name = code.custom_code or "CUSTOM"
         return f"CUSTOM_{name}" if name in BUILTINS else name
-    return OPERATORS.get(number, f"BUILTIN_{number}")
+    return OPERATORS[number]

@@ -1,27 +1,26 @@
 """Weights that are stored sparsely: a tree with a level for each axis, and then for each axis of a block."""
 
 import math
-from typing import Any
 
 import numpy as np
-import tflite
 
 from nnport.errors import NnportError
-from nnport.formats.tflite import enum_names, integers, tables, union, vector
+from nnport.formats.flatbuffer import Table
 from nnport.ir import Array, Constant
 
-_VECTORS = enum_names(tflite.SparseIndexVector)
+_DENSE = 0
+_VECTORS = {1: "Int32Vector", 2: "Uint16Vector", 3: "Uint8Vector"}  # The members of the union SparseIndexVector.
 
 
-def dense(values: Constant, layout: Any, shape: list[int]) -> tuple[Constant, tuple[int, ...]]:
+def dense(values: Constant, layout: Table, shape: list[int]) -> tuple[Constant, tuple[int, ...]]:
     """The whole tensor, with zeros where nothing is stored, and the shape of its blocks."""
-    order, blocked = integers(layout, "TraversalOrder"), integers(layout, "BlockMap")
-    levels = tables(layout, "DimMetadata")
+    order, blocked = layout.traversal_order.tolist(), layout.block_map.tolist()
+    levels = layout.dim_metadata
     if sorted(order) != list(range(len(shape) + len(blocked))) or len(levels) != len(order):
         raise NnportError("its sparse layout does not fit its shape")
     sizes, parts = list(shape), [[axis] for axis in range(len(shape))]
     for block_axis, axis in enumerate(blocked, len(shape)):
-        sizes.append(levels[order.index(block_axis)].DenseSize())
+        sizes.append(levels[order.index(block_axis)].dense_size)
         sizes[axis] //= sizes[-1]
         parts[axis].append(block_axis)
     if math.prod(sizes) != math.prod(shape) or min(sizes) < 0:
@@ -42,16 +41,17 @@ def dense(values: Constant, layout: Any, shape: list[int]) -> tuple[Constant, tu
     return Constant.derived(compute, [values], values.dtype, shape), block
 
 
-def _compression(level: Any) -> tuple[Array, Array] | None:
+def _compression(level: Table) -> tuple[Array, Array] | None:
     """Where each parent's children start, and their indices; None for a dense level."""
-    if level.Format() == tflite.DimensionType.DENSE:
+    if level.format == _DENSE:
         return None
 
     def numbers(field: str) -> Array:
-        kind = getattr(tflite, _VECTORS[getattr(level, field + "Type")()])
-        return vector(union(kind, getattr(level, field)()), "Values")
+        if (member := level.member(field, _VECTORS[getattr(level, f"{field}_type")])) is None:
+            raise LookupError(field)
+        return np.asarray(member.values)
 
-    return numbers("ArraySegments"), numbers("ArrayIndices")
+    return numbers("array_segments"), numbers("array_indices")
 
 
 def _positions(levels: list[tuple[Array, Array] | None], sizes: list[int]) -> Array:

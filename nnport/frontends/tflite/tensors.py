@@ -4,12 +4,12 @@ import functools
 import itertools
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from nnport.errors import NnportError
-from nnport.formats.tflite import BLOCKWISE, buffer_span, dtype_of, int32_field, integers, text, vector
+from nnport.formats.flatbuffer import Table
+from nnport.formats.tflite import BLOCKWISE, buffer_span, dtype_of
 from nnport.frontends.tflite import sparsity
 from nnport.ir import Constant, DType, MappedFile, Shape, TensorInfo, dtypes
 
@@ -22,20 +22,20 @@ _MOST_UNSTORED_BYTES = 1 << 31  # For values that the file only describes: zeroe
 class Tensors:
     """Gives each tensor by its index, as of the operator that is being read."""
 
-    def __init__(self, file: MappedFile, stored: Sequence[Any], buffers: Sequence[Any]) -> None:
+    def __init__(self, file: MappedFile, stored: Sequence[Table], buffers: Sequence[Table]) -> None:
         self._file = file
         self._stored = dict(enumerate(stored))  # Unlike a list, it refuses a negative index.
         self._buffers = buffers
         self._names: dict[int, str] = {}
         self._current: dict[int, TensorInfo] = {}
         self._parameters: dict[int, Parameters | None] = {}
-        self.variables = {index for index, tensor in enumerate(stored) if tensor.IsVariable()}
+        self.variables = {index for index, tensor in enumerate(stored) if tensor.is_variable}
         self.blocks: dict[int, tuple[int, ...]] = {}  # Of the sparse constants that have been read.
 
     def choose_names(self, first: Sequence[int], taken: set[str]) -> None:
         """Names may be missing or repeated. The `first` tensors keep theirs, and the others are told by their index."""
         for index in dict.fromkeys([*first, *self._stored]):
-            name = text(self._stored[index].Name())
+            name = self._stored[index].name
             while not name or name in taken:
                 name += f"#{index}"
             taken.add(name)
@@ -44,41 +44,42 @@ class Tensors:
     def define(self, index: int) -> TensorInfo:
         """A graph's input or an operator's result."""
         stored = self._stored[index]
-        self._current[index] = TensorInfo(self._names[index], dtype_of(stored.Type()), self._declared_shape(stored))
+        self._current[index] = TensorInfo(self._names[index], dtype_of(stored.type), self._declared_shape(stored))
         return self._current[index]
 
     def read(self, index: int) -> TensorInfo:
         if index not in self._current:
             try:
-                self.define(index)
-                if (constant := self._value(index)) is not None:
+                if (constant := self._value(index)) is None:
+                    self.define(index)
+                else:
                     self._current[index] = TensorInfo(self._names[index], constant=constant)
             except NnportError as failure:
                 raise NnportError(f"the tensor {self._names[index]!r} cannot be read: {failure}") from None
         return self._current[index]
 
-    def _declared_shape(self, stored: Any) -> Shape | None:
-        shape = integers(stored, "ShapeSignature") or integers(stored, "Shape")
+    def _declared_shape(self, stored: Table) -> Shape | None:
+        shape = stored.shape_signature.tolist() or stored.shape.tolist()
         # Older files never set `has_rank`, and there an empty shape is a scalar's.
-        if not shape and not stored.HasRank() and self._records_ranks:
+        if not shape and not stored.has_rank and self._records_ranks:
             return None
         return tuple([None if size < 0 else size for size in shape])
 
     @functools.cached_property
     def _records_ranks(self) -> bool:
-        return any(stored.HasRank() for stored in self._stored.values())
+        return any(stored.has_rank for stored in self._stored.values())
 
     def _value(self, index: int) -> Constant | None:
         stored = self._stored[index]
-        dtype, shape = dtype_of(stored.Type()), integers(stored, "Shape")
-        start, length = buffer_span(self._buffers[stored.Buffer()]) if stored.Buffer() else (0, 0)
-        if int32_field(stored._tab, 10):
+        dtype, shape = dtype_of(stored.type), stored.shape.tolist()
+        start, length = buffer_span(self._buffers[stored.buffer]) if stored.buffer else (0, 0)
+        if stored.external_buffer:
             raise NnportError("its value is in another file; export the model with its weights inside")
         if dtype == dtypes.UNKNOWN:
             return None
         if index in self.variables:
             return self._initial_state(index, dtype, _bounded(dtype, shape))
-        if (layout := stored.Sparsity()) is not None:
+        if (layout := stored.sparsity) is not None:
             values = self._stored_value(start, length, dtype, [length * 8 // dtypes.bits(dtype)])
             whole, self.blocks[index] = sparsity.dense(values, layout, _bounded(dtype, shape))
             return whole
@@ -105,12 +106,12 @@ class Tensors:
 
     def _read_quantization(self, index: int) -> Parameters | None:
         stored = self._stored[index]
-        table, dtype = stored.Quantization(), dtype_of(stored.Type())
+        table, dtype = stored.quantization, dtype_of(stored.type)
         if table is None or not (dtypes.is_integer(dtype) or dtype.name.startswith("float8")):
             return None
-        if table.DetailsType():
+        if table.details_type:
             return self._blockwise(index, table, dtype)
-        scale, zero = vector(table, "Scale"), vector(table, "ZeroPoint")
+        scale, zero = table.scale, table.zero_point
         if not scale.any():
             return None
         if not np.isfinite(scale).all() or scale.min() < 0:
@@ -120,19 +121,20 @@ class Tensors:
         zero = np.broadcast_to(zero if zero.size else 0, scale.shape).astype(dtype)
         if scale.size == 1:
             return Constant.of(scale[0]), Constant.of(zero[0]), 0, 0
-        shape = integers(stored, "Shape")
+        shape = stored.shape.tolist()
         # Some files give a bias the axis of its weights.
-        axis = 0 if len(shape) == 1 else table.QuantizedDimension()
+        axis = 0 if len(shape) == 1 else table.quantized_dimension
         if not 0 <= axis < len(shape) or shape[axis] != scale.size:
             raise NnportError(f"the {scale.size} scales of {self._names[index]!r} do not fit axis {axis} of {shape}")
         return Constant.of(scale.copy()), Constant.of(zero), axis, 0
 
-    def _blockwise(self, index: int, table: Any, dtype: DType) -> Parameters:
+    def _blockwise(self, index: int, table: Table, dtype: DType) -> Parameters:
         """One scale for each run of values along the last axis, kept in a tensor of its own."""
-        if table.DetailsType() != BLOCKWISE or table.Details() is None or int32_field(table.Details(), 3):
+        details = table.member("details", "BlockwiseQuantization") if table.details_type == BLOCKWISE else None
+        if details is None or details.block_shape.size:
             raise NnportError(f"the tensor {self._names[index]!r} is quantized in a way that is not supported")
-        scales, zero_points, block_size = [int32_field(table.Details(), slot) for slot in range(3)]
-        *rows, columns = integers(self._stored[index], "Shape")
+        scales, zero_points, block_size = details.scales, details.zero_points, details.block_size
+        *rows, columns = self._stored[index].shape.tolist()
         shape = (*rows, -(-columns // block_size))
 
         def converted(tensor: int, to: DType) -> Constant:
@@ -161,5 +163,5 @@ def _strings(data: bytes, shape: list[int]) -> Constant:
     offsets = np.frombuffer(data, "<u4", count + 1, 4).tolist()
     if offsets != sorted(offsets):
         raise NnportError("its strings overlap")
-    strings = [text(data[start:end]) for start, end in itertools.pairwise(offsets)]
+    strings = [data[start:end].decode(errors="replace") for start, end in itertools.pairwise(offsets)]
     return Constant.of(np.array(strings, object).reshape(shape))

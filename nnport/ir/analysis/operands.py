@@ -10,17 +10,20 @@ def is_fusable(tensor: TensorInfo) -> bool:
 
 def sole_consumer(tensor: TensorInfo, *kinds: str) -> OperationInfo | None:
     """The only operation that reads a tensor, if it is in the same graph, and one of the operators, if any is given."""
-    consumer, _ = next(iter(tensor.uses), (None, 0))
+    consumer = None
+    for user, _ in tensor.uses:
+        if consumer not in (None, user):
+            return None
+        consumer = user
     if consumer is None or (kinds and consumer.kind not in kinds):
         return None
-    is_beside = tensor.producer is None or consumer.graph is tensor.producer.graph
-    return consumer if is_beside and all(user is consumer for user, _ in tensor.uses) else None
+    return consumer if tensor.producer is None or consumer.graph is tensor.producer.graph else None
 
 
 def sole_producer(tensor: TensorInfo, *kinds: str) -> OperationInfo | None:
     """The producer, if it is one of these operators and works for the `sole_consumer` alone."""
-    producer = tensor.made_by(*kinds)
-    return producer if producer and sole_consumer(tensor) else None
+    producer = tensor.producer
+    return producer if producer is not None and producer.kind in kinds and sole_consumer(tensor) else None
 
 
 def fits_into(operand: TensorInfo, x: TensorInfo) -> bool:

@@ -14,8 +14,8 @@ from nnport.errors import InvalidOperation
 from nnport.ir import shapes
 from nnport.ir.constants import Constant
 from nnport.ir.graph import TensorInfo
-from nnport.ir.ops import choices, protos, windows
-from nnport.ir.ops.schemas import Signature
+from nnport.ir.ops import choices, type_codes, windows
+from nnport.ir.ops.signatures import Signature
 
 # The operators whose `axis` counts the axes of the first input.
 _AXIS_OF_FIRST_INPUT = frozenset({
@@ -29,23 +29,25 @@ _PLAIN = frozenset({int, float, str})
 def attributes(
     op_type: str, signature: Signature | None, inputs: Sequence[TensorInfo | None], given: Mapping[str, Any]
 ) -> dict[str, Any]:
-    attrs = {name: _plain(value) for name, value in given.items() if value is not None}
+    attrs = {name: _plain(value) for name, value in given.items() if value is not None} if given else {}
     if signature is None:
         return attrs
     if len(inputs) not in signature.input_counts:
         raise InvalidOperation(f"{op_type} does not take {len(inputs)} inputs")
     for index in signature.required_inputs:
         if inputs[index] is None:
-            raise InvalidOperation(f"its input {signature.schema.inputs[index].name} is missing")
+            raise InvalidOperation(f"its input {signature.inputs[index].name} is missing")
+    if not (attrs or signature.attribute_types):
+        return attrs
     if not attrs.keys() <= signature.attribute_types.keys():
         raise InvalidOperation(f"{op_type} has no attribute {min(attrs.keys() - signature.attribute_types.keys())!r}")
     choices.check(op_type, attrs)
     attrs = signature.defaults | attrs
-    for name in protos.TYPE_ATTRIBUTES.intersection(attrs):
+    for name in type_codes.TYPE_ATTRIBUTES.intersection(attrs):
         if not isinstance(value := attrs.pop(name), int):
             attrs[name] = np.dtype(value)
         elif value:
-            attrs[name] = protos.dtype_of(value)
+            attrs[name] = type_codes.dtype_of(value)
     shape = inputs[0].shape if inputs and inputs[0] is not None else None
     if op_type in windows.WEIGHTS_AT:
         windows.make_explicit(op_type, inputs, attrs)
@@ -64,7 +66,7 @@ def _plain(value: Any) -> Any:
     if type(value) in _PLAIN:
         return value
     if type(value) in (list, tuple, range):
-        return tuple([each if type(each) is int else _plain(each) for each in value])
+        return tuple(value if _PLAIN.issuperset(map(type, value)) else map(_plain, value))
     if isinstance(value, np.ndarray):
         return Constant.of(value)
     if isinstance(value, bool | np.bool_):

@@ -14,7 +14,7 @@ from nnport.ir.calling import keywords_for
 from nnport.ir.constants import Constant
 from nnport.ir.graph import TensorInfo, TensorType
 from nnport.ir.growth import Growth
-from nnport.ir.ops import families, kernels, schemas
+from nnport.ir.ops import families, kernels
 from nnport.ir.ops.shape_rules import MOST_ELEMENTS, contents
 from nnport.ir.shapes import Dim, Shape
 
@@ -26,6 +26,7 @@ _NEVER = families.RANDOM | families.CONTROL_FLOW | {"DequantizeLinear", "Sequenc
 # The reference kernels of these loop over elements in Python, which takes minutes.
 _SLOW = families.POOLS | {"Conv", "ConvInteger", "ConvTranspose", "GridSample", "QLinearConv", "Resize", "RoiAlign"}
 _NOT_BY_REFERENCE = _SLOW | {"Shape", "Size"}  # These two need no values; see `follow_shapes`.
+_SIZE_TYPES = frozenset({dtypes.INT32, dtypes.INT64})
 _RESHAPES = families.RESHAPES | {"Identity"}
 _COMBINED = frozenset({"Add", "Div", "Equal", "Max", "Min", "Mul", "Sub"})
 _FOLLOWED = _RESHAPES | _COMBINED | {"Cast", "Concat", "Gather", "ReduceProd", "Slice", "Where"}
@@ -70,6 +71,8 @@ def _computed(
             return [_by_kernel(op_type, kernel, inputs, attrs, dtype, shape)]
     if op_type in _NOT_BY_REFERENCE or sum(each.size for each in sources) > _MOST_REFERENCE_ELEMENTS:
         return None
+    from nnport.ir.ops import schemas
+
     arrays = schemas.run_reference(op_type, inputs, attrs, len(types))
     if arrays is None or len(arrays) < len(types) or not all(map(_is_of_type, arrays, types)):
         return None
@@ -134,11 +137,11 @@ def follow_shapes(op_type: str, inputs: Sequence[Any], attrs: Mapping[str, Any],
         return dims[attrs["start"] : attrs.get("end")] if op_type == "Shape" else (shapes.product(dims),)
     if op_type not in _FOLLOWED:
         return None
+    if result.dtype not in _SIZE_TYPES and op_type != "Equal":
+        return None
     if op_type != "Concat" and all(tensor is None or tensor.elements is None for tensor in inputs):
         return None
     if not shapes.is_static(result.shape) or len(result.shape) > 1 or math.prod(result.shape) > MOST_ELEMENTS:
-        return None
-    if result.dtype not in (dtypes.INT32, dtypes.INT64) and op_type != "Equal":
         return None
     try:
         elements = tuple(np.asarray(_follow(op_type, inputs, attrs), object).flat)

@@ -11,21 +11,21 @@ from nnport.errors import InvalidOperation, NotKnown
 from nnport.ir import dtypes, shapes
 from nnport.ir.analysis.traversal import source_of
 from nnport.ir.graph import TensorInfo, TensorType, UGraph
-from nnport.ir.ops import families, schemas, shape_rules, windows
+from nnport.ir.ops import families, shape_rules, windows
 from nnport.ir.ops.shape_rules import Attrs
 from nnport.ir.shapes import Shape
-from nnport.registry import Registry
+from nnport.registry import registrar
 
-_RULES: Registry[Callable[[Sequence[Any], Attrs], list[TensorType]]] = Registry("type rule")
-_infers = _RULES.register
+_RULES: dict[str, Callable[[Sequence[Any], Attrs], list[TensorType]]] = {}
+_infers = registrar(_RULES)
 
 
 def infer(op_type: str, inputs: Sequence[TensorInfo | None], attrs: Attrs, count: int) -> list[TensorType]:
     try:
-        if op_type in shape_rules.RULES:
+        if shape_rule := shape_rules.RULES.get(op_type):
             assert inputs[0] is not None
-            return [TensorType(inputs[0].dtype, shape_rules.RULES[op_type](inputs, attrs))]
-        if op_type in _RULES and len(types := _RULES[op_type](inputs, attrs)) >= count:
+            return [TensorType(inputs[0].dtype, shape_rule(inputs, attrs))]
+        if (rule := _RULES.get(op_type)) and len(types := rule(inputs, attrs)) >= count:
             return types[:count]
     except NotKnown:
         pass
@@ -48,6 +48,8 @@ def _rank_alone(op_type: str, inputs: Sequence[TensorInfo | None]) -> int | None
 
 def _by_onnx(op_type: str, inputs: Sequence[TensorInfo | None], attrs: Attrs, count: int) -> list[TensorType]:
     """Some of onnx's rules read a dynamic dimension as 0, and then infer a size of 0 or refuse the operation."""
+    from nnport.ir.ops import schemas
+
     if all(tensor is None or shapes.is_static(tensor.shape) for tensor in inputs):
         return schemas.infer(op_type, inputs, attrs, count)
     try:

@@ -7,28 +7,10 @@ import numpy as np
 import onnx
 from onnx import AttributeProto
 
-from nnport.errors import InvalidOperation, Unsupported
 from nnport.ir import dtypes, shapes
 from nnport.ir.constants import Constant
-from nnport.ir.dtypes import DType
 from nnport.ir.graph import TensorType, UGraph
-
-# The attributes of standard operators that name an element type. In a core operation, they hold a dtype.
-TYPE_ATTRIBUTES = frozenset({"dtype", "output_datatype", "output_dtype", "output_type", "to"})
-
-
-def dtype_of(code: int) -> DType:
-    try:
-        return onnx.helper.tensor_dtype_to_np_dtype(code) if code else dtypes.UNKNOWN
-    except KeyError:
-        raise InvalidOperation(f"{code} is not one of ONNX's element types") from None
-
-
-def code_of(dtype: DType) -> int:
-    try:
-        return 0 if dtype == dtypes.UNKNOWN else int(onnx.helper.np_dtype_to_tensor_dtype(dtype))
-    except (KeyError, ValueError):
-        raise Unsupported(f"ONNX has no element type {dtype}") from None
+from nnport.ir.ops.type_codes import code_of, dtype_of
 
 
 def to_type_proto(kind: TensorType, *, generated_names: bool = False) -> onnx.TypeProto:
@@ -124,14 +106,3 @@ def from_attribute(
         return each
 
     return plain(onnx.helper.get_attribute_value(proto))
-
-
-def field_header(number: int, length: int) -> bytes:
-    """What protobuf writes before a nested message or a byte field of this length."""
-    header = bytearray()
-    for value in (number << 3 | 2, length):
-        while value >= 0x80:
-            header.append(value & 0x7F | 0x80)
-            value >>= 7
-        header.append(value)
-    return bytes(header)

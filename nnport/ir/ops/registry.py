@@ -11,9 +11,9 @@ from typing import Any
 from nnport.errors import Unsupported
 from nnport.ir.calling import as_list, keywords_for
 from nnport.ir.graph import OperationInfo, TensorInfo
-from nnport.registry import Registry
+from nnport.registry import Families
 
-EXPANSIONS: Registry[Callable[..., Any]] = Registry("expansion", ["nnport.ir.ops.expansions"])
+EXPANSIONS: Families[Callable[..., Any]] = Families("expansion", "nnport.ir.ops.expansions")
 expands = EXPANSIONS.register
 
 

@@ -5,17 +5,17 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from nnport.errors import InvalidOperation, NotKnown
-from nnport.ir import shapes
+from nnport.ir import dtypes, shapes
 from nnport.ir.graph import TensorInfo
 from nnport.ir.ops import families, windows
 from nnport.ir.shapes import Dim, Shape
-from nnport.registry import Registry
+from nnport.registry import registrar
 
 Attrs: TypeAlias = Mapping[str, Any]
 Inputs: TypeAlias = Sequence[Any]  # Tensors, and None for the omitted ones.
 
-RULES: Registry[Callable[[Inputs, Attrs], Shape]] = Registry("shape rule")
-_shapes = RULES.register
+RULES: dict[str, Callable[[Inputs, Attrs], Shape]] = {}
+_shapes = registrar(RULES)
 KEEP_RANK = frozenset({"CenterCropPad", "ConvTranspose", "Pad", "Resize", "Slice", "Split", "Tile", "TopK"})
 MOST_ELEMENTS = 64  # No shape is longer.
 # Exporters say "all of it" with some large number. These bounds tell whether that is certain to be large enough.
@@ -248,6 +248,13 @@ def _conv_transpose(inputs: Inputs, attrs: Attrs) -> Shape:
 @_shapes("AveragePool", "LpPool")
 def _pool(inputs: Inputs, attrs: Attrs) -> Shape:
     return (*inputs[0].dims[:2], *windows.output_sizes(inputs[0].dims[2:], attrs))
+
+
+@_shapes("GlobalAveragePool", "GlobalMaxPool")
+def _global_pool(inputs: Inputs, attrs: Attrs) -> Shape:
+    if inputs[0].rank < 2 or not dtypes.is_float(inputs[0].dtype):
+        raise NotKnown("onnx refuses these")
+    return (*inputs[0].dims[:2], *[1] * (inputs[0].rank - 2))
 
 
 @_shapes("MatMul")

@@ -7,7 +7,7 @@ import pytest
 import nnport
 from nnport.errors import Unsupported
 from nnport.ir import Builder, dtypes
-from nnport.ir.ops import schemas
+from nnport.ir.ops import signatures
 from nnport.ir.ops.registry import expand
 from tests.harness import assert_close, check, floats, ints, load, load_onnx, onnx_model
 
@@ -205,7 +205,7 @@ def _by_onnxruntime(kind, inputs, attrs, wanted):
 
 
 def _by_expansion(kind, inputs, attrs, wanted, path, shape):
-    b, signature = Builder(), schemas.signature(kind)
+    b, signature = Builder(), signatures.signature(kind)
     tensors = [
         b.input("x", inputs[0].dtype, shape),
         *(None if each is None else b.constant(each) for each in inputs[1:]),

@@ -8,10 +8,10 @@ from nnport.backends.onnx import missing_kernels, releases
 from nnport.backends.onnx.tables import WORKAROUNDS
 from nnport.errors import Unsupported
 from nnport.ir import Builder, OperationInfo, TensorInfo, dtypes, shapes
-from nnport.ir.ops import families, versions
+from nnport.ir.ops import families
 from nnport.ir.ops.registry import EXPANSIONS, expand_operation
 from nnport.ir.ops.steps import along, count_to, padded, part, same_pads
-from nnport.ir.ops.versions import arithmetic, recurrent, widening
+from nnport.ir.ops.versions import arithmetic, down, recurrent, widening
 from nnport.ir.rewriting import Replacement
 
 workaround = WORKAROUNDS.record
@@ -47,7 +47,7 @@ def newer_type(b: Builder, op: OperationInfo, *, opset: int) -> Replacement:
 
 def _widened(b: Builder, op: OperationInfo, opset: int) -> Replacement:
     missing = {*missing_kernels.MISSING_TYPES.get(op.kind, ()), *releases.NEWER_TYPES.get(op.kind, ())}
-    return widening.in_wider_type(b, op, lambda dtype: dtype not in missing and versions.takes(op, opset, dtype))
+    return widening.in_wider_type(b, op, lambda dtype: dtype not in missing and down.takes(op, opset, dtype))
 
 
 @workaround("DFT", versions=[releases.OLDEST, "1.27"])

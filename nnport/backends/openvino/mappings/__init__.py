@@ -1,5 +1,14 @@
-"""The mappings, by family. Importing this package registers them all."""
+"""The mappings, by family. These are the common ones; the others are imported when an operator is missing."""
 
-from nnport.registry import import_modules
-
-import_modules(__name__)
+from nnport.backends.openvino.mappings import (  # noqa: F401
+    activations,
+    arithmetic,
+    convolution,
+    elementwise,
+    linear,
+    normalization,
+    pooling,
+    reductions,
+    shapes,
+    slicing,
+)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from nnport.backends.lowering import without_elements
 from nnport.backends.openvino.layers import LayerBuilder, scalar_value
 from nnport.backends.openvino.mappings.arithmetic import modulo
 from nnport.backends.openvino.workarounds.remedies import on_layers, on_operators
@@ -17,8 +18,7 @@ _FAR = 2**31 - 1
 @on_operators()
 def empty_results(b: Builder, op: OperationInfo) -> Replacement:
     """Several kernels crash on a result without elements."""
-    is_empty = all(shapes.is_static(y.shape) and 0 in y.shape and not y.container for y in op.outputs)
-    return [b.constant(np.empty(y.sizes, y.dtype)) for y in op.outputs] if is_empty and op.domain != DOMAIN else None
+    return None if op.domain == DOMAIN else without_elements(b, op)
 
 
 @on_operators("HardSigmoid", "Selu")

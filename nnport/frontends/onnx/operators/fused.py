@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from nnport.frontends.onnx.legalizer import OnnxLegalization
 from nnport.frontends.registry import lowerings
 from nnport.ir import Builder, OperationInfo, TensorInfo
-from nnport.ir.ops import versions
 from nnport.ir.ops.expansions.conv_pool import Step
+from nnport.ir.ops.versions import up
 
 lowers = lowerings("onnx").register
 
@@ -23,7 +23,7 @@ def conv_pool(
         if op_type == "Constant":
             values.append(scratch.constant(dict(attrs)["value"]))
         else:
-            values += versions.upgrade(scratch, op_type, legalization.opset(op), arguments, dict(attrs), 1)
+            values += up.upgrade(scratch, op_type, legalization.opset(op), arguments, dict(attrs), 1)
     body = scratch.finish(values[-1])
     operations, constants = body.topological_order(), body.constants()
     places = [*body.inputs, *constants, *[each.output for each in operations]]

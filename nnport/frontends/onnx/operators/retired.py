@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from nnport.errors import InvalidOperation
 from nnport.frontends.registry import lowerings
 from nnport.ir import Builder, TensorInfo, dtypes
-from nnport.ir.ops import protos
+from nnport.ir.ops import type_codes
 from nnport.ir.ops.steps import END
 
 lowers = lowerings("onnx").register
@@ -64,7 +64,7 @@ def constant_fill(
     input_as_shape: int = 0,
 ) -> TensorInfo:
     leading = b.constant(shape, dtypes.INT64) if x is None else x if input_as_shape else b.Shape(x)
-    return b.full(b.vector(leading, *extra_shape), value, protos.dtype_of(dtype))
+    return b.full(b.vector(leading, *extra_shape), value, type_codes.dtype_of(dtype))
 
 
 @lowers("ai.onnx.SimplifiedLayerNormalization")

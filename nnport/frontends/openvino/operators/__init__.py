@@ -1,5 +1,12 @@
-"""The lowerings of OpenVINO's layers, by family. One that changed between opsets asks for the layer's `opset`."""
+"""The lowerings, by family. These are the common ones; the others are imported when an operator is missing."""
 
-from nnport.registry import import_modules
-
-import_modules(__name__)
+from nnport.frontends.openvino.operators import (  # noqa: F401
+    activations,
+    casts,
+    convolution,
+    elementwise,
+    pooling,
+    products,
+    reductions,
+    shaping,
+)

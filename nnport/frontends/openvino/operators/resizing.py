@@ -8,8 +8,8 @@ from nnport.errors import Unsupported
 from nnport.frontends.openvino.attributes import Ints
 from nnport.frontends.openvino.legalizer import lowers
 from nnport.ir import Builder, TensorInfo, dtypes, shapes
-from nnport.ir.ops import versions
 from nnport.ir.ops.expansions.resize import unchanged
+from nnport.ir.ops.versions import up
 
 _SLACK = np.float32(1e-6)  # What OpenVINO adds to a scale before it rounds the new size down.
 
@@ -99,7 +99,7 @@ def _resized(b: Builder, x: TensorInfo, axes: Ints, amounts: TensorInfo, attrs: 
     whole = b.Concat(*entries, axis=0)
     inputs = [x, None, None, whole] if amounts.dtype == dtypes.INT64 else [x, None, whole]
     if attrs["coordinate_transformation_mode"] == "tf_half_pixel_for_nn":
-        return versions.upgrade(b, "Resize", 11, inputs, attrs, 1)[0]
+        return up.upgrade(b, "Resize", 11, inputs, attrs, 1)[0]
     return b.Resize(*inputs, **attrs)
 
 

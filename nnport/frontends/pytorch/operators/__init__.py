@@ -1,5 +1,10 @@
-"""The lowering of each of torch's operators, by family."""
+"""The lowerings, by family. These are the common ones; the others are imported when an operator is missing."""
 
-from nnport.registry import import_modules
-
-import_modules(__name__)
+from nnport.frontends.pytorch.operators import (  # noqa: F401
+    activations,
+    attention,
+    complex_numbers,
+    convolution,
+    normalization,
+    pooling,
+)

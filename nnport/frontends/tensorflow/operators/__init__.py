@@ -1,5 +1,3 @@
-"""The lowerings, by family."""
+"""The lowerings, by family. These are the common ones; the others are imported when an operator is missing."""
 
-from nnport.registry import import_modules
-
-import_modules(__name__)
+from nnport.frontends.tensorflow.operators import complex_numbers, convolution, normalization, structural  # noqa: F401

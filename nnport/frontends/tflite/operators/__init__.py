@@ -1,5 +1,3 @@
-"""The lowerings of TFLite's operators, by family. Each sees floats where the file has quantized tensors."""
+"""The lowerings, by family. These are the common ones; the others are imported when an operator is missing."""
 
-from nnport.registry import import_modules
-
-import_modules(__name__)
+from nnport.frontends.tflite.operators import convolution, dense, elementwise, indexing, shared  # noqa: F401

@@ -1,5 +1,1 @@
-"""The built-in expansions, by family."""
-
-from nnport.registry import import_modules
-
-import_modules(__name__)
+"""The built-in expansions, by family. They are imported when one is first asked for."""

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from nnport.ir import Builder, TensorInfo, dtypes, shapes
 from nnport.ir.analysis.masks import may_hide_a_row, may_hide_keys
-from nnport.ir.ops import protos
+from nnport.ir.ops import type_codes
 from nnport.ir.ops.masks import as_bias, covers, is_all_masked
 from nnport.ir.ops.registry import expands
 from nnport.ir.ops.steps import count_to, padded, permuted, plus, size, trailing, widened
@@ -161,7 +161,7 @@ def attend(
     softcap = attrs["softcap"]
     capped = b.Mul(b.Tanh(b.Div(scores, softcap)), softcap) if softcap > 0 else scores
     biased = plus(b, capped, bias)
-    precision = protos.dtype_of(attrs["softmax_precision"]) if attrs.get("softmax_precision") else query.dtype
+    precision = type_codes.dtype_of(attrs["softmax_precision"]) if attrs.get("softmax_precision") else query.dtype
     weights = b.cast(b.Softmax(b.cast(biased, precision), axis=-1), query.dtype)
     y = b.cast(by_groups(b, given, b.cast(weights, value.dtype), value), query.dtype)
     if blind is not None:

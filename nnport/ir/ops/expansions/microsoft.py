@@ -7,7 +7,7 @@ import numpy as np
 
 from nnport.errors import Unsupported
 from nnport.ir import Builder, TensorInfo, dtypes
-from nnport.ir.ops import families, schemas
+from nnport.ir.ops import families, signatures
 from nnport.ir.ops.registry import expands
 from nnport.ir.ops.steps import count_to, moved, permuted, plus, refuse, times, widened
 
@@ -17,7 +17,7 @@ _ACTIVATIONS = families.UNARY - {"Shrink"}
 def _activated(b: Builder, x: TensorInfo, activation: str, **parameters: float | None) -> TensorInfo:
     if not activation:
         return x
-    signature = schemas.signature(activation)
+    signature = signatures.signature(activation)
     if activation not in _ACTIVATIONS or signature is None:
         raise Unsupported(f"its activation {activation} is not supported")
     return b.apply(activation, [x], {name: parameters.get(name) for name in signature.attribute_types})[0]

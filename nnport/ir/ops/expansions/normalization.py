@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from nnport.ir import Builder, DType, TensorInfo
-from nnport.ir.ops import protos
+from nnport.ir.ops import type_codes
 from nnport.ir.ops.registry import expands
 from nnport.ir.ops.steps import along, widened
 
@@ -14,7 +14,7 @@ def _axes_from(axis: int, x: TensorInfo) -> list[int]:
 
 def _stashed(b: Builder, x: TensorInfo, stash_type: int) -> TensorInfo:
     """In the precision that is asked for, or in the input's where that is higher."""
-    wanted: DType = protos.dtype_of(stash_type)
+    wanted: DType = type_codes.dtype_of(stash_type)
     return b.cast(x, wanted) if wanted.itemsize > x.dtype.itemsize else x
 
 
@@ -48,7 +48,7 @@ def layer_normalization(
     deviation = _root_mean_square(b, centred, axes, epsilon)
     y = affine(b, b.cast(b.Div(centred, deviation), x.dtype), scale, bias)
     statistics = [mean, b.Reciprocal(deviation)] if outputs > 1 else []
-    return [y, *[b.cast(each, protos.dtype_of(stash_type)) for each in statistics]]
+    return [y, *[b.cast(each, type_codes.dtype_of(stash_type)) for each in statistics]]
 
 
 @expands("RMSNormalization")

@@ -8,7 +8,7 @@ import numpy as np
 from nnport.errors import Unsupported
 from nnport.ir import Builder, DType, TensorInfo, dtypes
 from nnport.ir.analysis.operands import is_single
-from nnport.ir.ops import protos
+from nnport.ir.ops import type_codes
 from nnport.ir.ops.registry import expands
 from nnport.ir.ops.steps import along, converted, count_to, plus, scalar, widened
 
@@ -89,7 +89,7 @@ def quantize(
     output_dtype: DType = dtypes.UINT8,
 ) -> TensorInfo:
     dtype = output_dtype if zero is None else zero.dtype
-    divided_in = protos.dtype_of(precision) if precision else scale.dtype
+    divided_in = type_codes.dtype_of(precision) if precision else scale.dtype
     if divided_in.itemsize < 2 or not dtypes.is_float(divided_in):
         divided_in = dtypes.FLOAT32
     y = b.Div(b.cast(x, divided_in), _spread(b, b.cast(scale, divided_in), x, axis, block_size))

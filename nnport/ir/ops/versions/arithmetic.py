@@ -4,7 +4,6 @@ import functools
 from typing import Any
 
 import numpy as np
-import onnx
 
 from nnport.ir import dtypes, shapes
 from nnport.ir.builder import Builder
@@ -136,7 +135,9 @@ def fill_by_expanding(b: Builder, op: OperationInfo) -> TensorInfo:
 
 @upgrades("Cast", before=6)
 def cast_by_name(b: Builder, x: TensorInfo, *, to: str) -> TensorInfo:
-    return b.Cast(x, to=onnx.TensorProto.DataType.Value(to))
+    from onnx import TensorProto
+
+    return b.Cast(x, to=TensorProto.DataType.Value(to))
 
 
 @respells("Cast", before=19)

@@ -12,7 +12,7 @@ from nnport.ir.builder import Builder
 from nnport.ir.calling import as_list
 from nnport.ir.dtypes import DType
 from nnport.ir.graph import OperationInfo, TensorInfo
-from nnport.ir.ops import protos, schemas
+from nnport.ir.ops import schemas, signatures, type_codes
 from nnport.ir.ops.registry import EXPANSIONS, expand_operation
 from nnport.ir.ops.versions import widening
 from nnport.ir.ops.versions.rules import Inexpressible, Spelling, decomposes, respells
@@ -27,7 +27,7 @@ class _WrongType(Inexpressible):
 
 def spell(op: OperationInfo, opset: int) -> Spelling:
     """The one node that says a standard operation in an opset. Raises Inexpressible if there is none."""
-    core, target = schemas.signature(op.op_type), _signature(op.op_type, opset)
+    core, target = signatures.signature(op.op_type), _signature(op.op_type, opset)
     if core is None or target is None:
         raise Inexpressible(op.op_type)
     node = Spelling(op.op_type, list(op.inputs), dict(op.attrs))
@@ -62,13 +62,13 @@ def decompose(b: Builder, op: OperationInfo, opset: int, obstacle: Inexpressible
 
 
 def _is_default(value: Any, default: Any) -> bool:
-    return default is not None and default == (protos.code_of(value) if isinstance(value, np.dtype) else value)
+    return default is not None and default == (type_codes.code_of(value) if isinstance(value, np.dtype) else value)
 
 
 @functools.cache
-def _signature(op_type: str, opset: int) -> schemas.Signature | None:
-    signature = schemas.signature(op_type, opset)
-    return None if signature is None or signature.schema.deprecated else signature
+def _signature(op_type: str, opset: int) -> signatures.Signature | None:
+    schema = schemas.schema(op_type, opset)
+    return None if schema is None or schema.deprecated else schemas.signature_at(op_type, opset)
 
 
 @functools.cache
@@ -101,7 +101,7 @@ def takes(op: OperationInfo, opset: int, dtype: DType) -> bool:
 
 def _type_name(dtype: DType, container: tuple[str, ...]) -> str:
     """A type as schemas spell it."""
-    name = f"tensor({onnx.TensorProto.DataType.Name(protos.code_of(dtype)).lower()})"
+    name = f"tensor({onnx.TensorProto.DataType.Name(type_codes.code_of(dtype)).lower()})"
     for wrapper in reversed(container):
         name = f"{'seq' if wrapper == 'sequence' else wrapper}({name})"
     return name

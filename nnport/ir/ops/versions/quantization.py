@@ -9,7 +9,7 @@ from nnport.ir.analysis.operands import is_single
 from nnport.ir.builder import Builder
 from nnport.ir.constants import Constant
 from nnport.ir.graph import TensorInfo
-from nnport.ir.ops import families, protos
+from nnport.ir.ops import families, type_codes
 from nnport.ir.ops.versions.rules import ALWAYS, Inexpressible, Spelling, respells, upgrades
 
 
@@ -54,7 +54,7 @@ def type_from_the_zero_point(node: Spelling) -> None:
 
 @respells("QuantizeLinear", before=23)
 def precision_of_the_scale(node: Spelling) -> None:
-    if (scale := node.input(1)) is not None and node.attrs["precision"] == protos.code_of(scale.dtype):
+    if (scale := node.input(1)) is not None and node.attrs["precision"] == type_codes.code_of(scale.dtype):
         node.attrs["precision"] = None
 
 

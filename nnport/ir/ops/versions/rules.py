@@ -10,7 +10,8 @@ from typing import Any, TypeVar
 
 from nnport.errors import Unsupported
 from nnport.ir.graph import TensorInfo
-from nnport.ir.ops.schemas import CORE_OPSET
+from nnport.ir.ops.signatures import CORE_OPSET
+from nnport.registry import import_modules
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -56,6 +57,7 @@ class Rules:
 
     def at(self, op_type: str, opset: int) -> Sequence[Callable[..., Any]]:
         """The rules that apply, the oldest change first."""
+        import_modules(__package__)
         return [function for before, function in self._by_operator.get(op_type, ()) if opset < before]
 
 

@@ -12,7 +12,7 @@ from nnport.ir.builder import Builder
 from nnport.ir.calling import as_list, keywords_for
 from nnport.ir.constants import Constant
 from nnport.ir.graph import TensorInfo
-from nnport.ir.ops import schemas
+from nnport.ir.ops import schemas, signatures
 from nnport.ir.ops.versions.rules import upgrades
 
 # These were hints to runtimes before opset 7, and changed no result.
@@ -45,19 +45,19 @@ def upgrade(
 
 
 @functools.cache
-def _signature(op_type: str, opset: int) -> schemas.Signature:
+def _signature(op_type: str, opset: int) -> signatures.Signature:
     """An operator that a runtime offered before ONNX adopted it is read as ONNX's first version."""
-    for each in range(max(opset, 1), schemas.CORE_OPSET + 1):
-        if signature := schemas.signature(op_type, each):
+    for each in range(max(opset, 1), signatures.CORE_OPSET + 1):
+        if signature := schemas.signature_at(op_type, each):
             return signature
-    raise InvalidOperation(f"it is of opset {opset}, and the newest that nnport knows is {schemas.CORE_OPSET}")
+    raise InvalidOperation(f"it is of opset {opset}, and the newest that nnport knows is {signatures.CORE_OPSET}")
 
 
-def check(signature: schemas.Signature, inputs: Sequence[TensorInfo | None], attrs: Mapping[str, Any]) -> None:
+def check(signature: signatures.Signature, inputs: Sequence[TensorInfo | None], attrs: Mapping[str, Any]) -> None:
     """Refuse a missing input, or an attribute of the wrong type."""
-    if None in inputs and signature.schema.name != "Resize":  # Exporters leave out what its opset 11 wants empty.
-        for formal, tensor in zip(signature.schema.inputs, inputs):
-            if tensor is None and not schemas.is_optional(formal):
+    if None in inputs and signature.name != "Resize":  # Exporters leave out what its opset 11 wants empty.
+        for formal, tensor in zip(signature.inputs, inputs):
+            if tensor is None and formal.option != "Optional":
                 raise InvalidOperation(f"its input {formal.name} is missing")
     for name, value in attrs.items():
         if not _fits(value, declared := signature.attribute_types.get(name, 0)):

@@ -8,7 +8,7 @@ from nnport.ir import dtypes
 from nnport.ir.builder import Builder
 from nnport.ir.dtypes import DType
 from nnport.ir.graph import OperationInfo, TensorInfo
-from nnport.ir.ops import families, schemas
+from nnport.ir.ops import families, signatures
 
 # For these, any type will do in which different values stay different.
 _TYPE_AGNOSTIC = families.DATA_MOVEMENT | {
@@ -47,7 +47,7 @@ def in_wider_type(b: Builder, op: OperationInfo, usable: Callable[[DType], bool]
     wider = next((each for each in _CANDIDATES if _is_exact(op.op_type, data.dtype, each) and usable(each)), None)
     if wider is None:
         return None
-    signature = schemas.signature(op.op_type)
+    signature = signatures.signature(op.op_type)
     assert signature is not None
     inputs = list(op.inputs)
     for index, tensor in enumerate(inputs):

@@ -9,7 +9,7 @@ from nnport.ir import Builder, OperationInfo, TensorInfo, dtypes, shapes
 from nnport.ir.analysis.masks import may_hide_a_row
 from nnport.ir.analysis.operands import is_fusable
 from nnport.ir.analysis.traversal import source_of, uses_through
-from nnport.ir.ops import families, protos
+from nnport.ir.ops import families, type_codes
 from nnport.ir.ops.masks import covering
 from nnport.ir.ops.steps import permuted, with_rank
 from nnport.ir.patterns import op
@@ -132,5 +132,5 @@ def _built(
         softcap=scores.softcap,
         q_num_heads=heads,
         kv_num_heads=heads,
-        softmax_precision=None if precision == query.dtype else protos.code_of(precision),
+        softmax_precision=None if precision == query.dtype else type_codes.code_of(precision),
     )
