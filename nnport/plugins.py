@@ -14,10 +14,18 @@ ENTRY_POINTS = "nnport.plugins"
 
 @functools.cache
 def load_installed() -> None:
+    if not any(map(_may_declare_one, map(Path, sys.path))):
+        return
     from importlib import metadata
 
     for entry in metadata.entry_points(group=ENTRY_POINTS):
         _guarded(f"{entry.name} ({entry.value})", entry.load)
+
+
+def _may_declare_one(place: Path) -> bool:
+    """Most installations have no plugin, and importlib.metadata takes a tenth of a small conversion to say so."""
+    declarations = place.glob("*-info/entry_points.txt")
+    return place.is_file() or any(ENTRY_POINTS.encode() in each.read_bytes() for each in declarations)
 
 
 def load(plugin: str) -> None:

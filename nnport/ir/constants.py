@@ -17,6 +17,7 @@ from nnport.ir.dtypes import Array, DType
 
 EAGER_BYTES = 16 << 10  # Up to here, holding a value costs less than remembering how to get it.
 CHUNK_BYTES = 4 << 20
+_STRIP = 32
 _MOST_DEFERRED_STEPS = 24  # Bounds both the recursion and the work repeated on each read.
 
 
@@ -104,7 +105,7 @@ class Constant:
     def _sketch(self) -> Hashable:
         """Something cheap on which equal constants agree."""
         array = self.array()
-        head = array if array.size <= 16 else array.flat[:16]
+        head = array if array.nbytes <= EAGER_BYTES else array.flat[: EAGER_BYTES // array.itemsize]
         return tuple(head.flat) if self.dtype == dtypes.STRING else head.tobytes()
 
     def _holds_the_same(self, other: "Constant") -> bool:
@@ -135,13 +136,28 @@ class Constant:
 def _blocks(array: Array) -> Iterator[memoryview]:
     """An array's bytes in pieces, so that a transposed view is never copied whole."""
     if array.nbytes <= CHUNK_BYTES:
-        yield np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
+        yield _in_order(array).reshape(-1).view(np.uint8).data
     elif rows := CHUNK_BYTES // (array.nbytes // len(array)):
         for start in range(0, len(array), rows):
             yield from _blocks(array[start : start + rows])
     else:
         for row in array:
             yield from _blocks(row)
+
+
+def _in_order(array: Array) -> Array:
+    """It in row-major order. Transposed weights are copied in strips, which stay in the processor's cache."""
+    if (
+        array.flags.c_contiguous
+        or array.ndim < 2
+        or min(array.shape[:2]) < _STRIP
+        or array.strides[0] > array.strides[1]
+    ):
+        return np.ascontiguousarray(array)
+    copy = np.empty(array.shape, array.dtype)
+    for start in range(0, array.shape[1], _STRIP):
+        copy[:, start : start + _STRIP] = array[:, start : start + _STRIP]
+    return copy
 
 
 class _Held(Constant):

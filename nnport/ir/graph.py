@@ -197,7 +197,9 @@ class OperationInfo:
     def set_input(self, index: int, tensor: TensorInfo) -> None:
         if (old := self.inputs[index]) is not None:
             del old.uses[self, index]
-        self.inputs = (*self.inputs[:index], tensor, *self.inputs[index + 1 :])
+        inputs = list(self.inputs)
+        inputs[index] = tensor
+        self.inputs = tuple(inputs)
         tensor.uses[self, index] = None
 
     def reads(self) -> list[TensorInfo]:
@@ -274,17 +276,19 @@ class UGraph:
         tensors = list(tensors)
         names = [tensor.name for tensor in tensors] if names is None else names
         self.sink.set_inputs([])
+        outputs: dict[int, TensorInfo] = {}
         for index, (tensor, name) in enumerate(zip(tensors, names, strict=True)):
-            self.sink.inputs += (None,)
-            self._set_output(index, tensor, name, tensor.description)
+            outputs[index] = self._as_output(tensor, name, tensor.description)
+            outputs[index].uses[self.sink, index] = None  # So that it is copied if it comes again.
+        self.sink.set_inputs(outputs.values())
 
-    def _set_output(self, index: int, tensor: TensorInfo, name: str, description: Description) -> None:
+    def _as_output(self, tensor: TensorInfo, name: str, description: Description) -> TensorInfo:
         if self.lib_name == CORE and not self.can_output(tensor):
             copy = TensorInfo(name, *tensor.type)
             self.add("Identity", [tensor], [copy])
             tensor = copy
         tensor.name, tensor.description = name, description
-        self.sink.set_input(index, tensor)
+        return tensor
 
     def can_output(self, tensor: TensorInfo) -> bool:
         """Whether a tensor can become an output as it is."""
@@ -336,7 +340,7 @@ class UGraph:
             return
         for user, index in list(old.uses):
             if user.is_sink:
-                user.graph._set_output(index, new, old.name, old.description)
+                user.set_input(index, user.graph._as_output(new, old.name, old.description))
             elif user not in spare:
                 user.set_input(index, new)
 

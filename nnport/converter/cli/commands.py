@@ -6,7 +6,7 @@ import math
 from pathlib import Path
 from typing import Any
 
-from nnport.converter import api, driver
+from nnport.converter import driver
 from nnport.converter.cli import summaries
 from nnport.converter.conversion import reading
 from nnport.converter.conversion.options import Options
@@ -55,11 +55,15 @@ def _legalize(given: dict[str, Any], verbose: bool) -> tuple[int, Any, str]:
 
 
 def _inspect(given: dict[str, Any], verbose: bool) -> tuple[int, Any, str]:
+    from nnport.converter import api
+
     found = api.inspect(**given)
     return 0, found, summaries.inspection(found)
 
 
 def _verify(given: dict[str, Any], verbose: bool) -> tuple[int, Any, str]:
+    from nnport.converter import api
+
     verification = api.verify(**given)
     return _VERIFICATION_STATUS[verification.status], verification, str(verification)
 

@@ -9,8 +9,8 @@ import os
 import signal
 import sys
 import warnings
-from collections.abc import Iterator, Sequence
-from typing import NoReturn
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NoReturn
 
 from nnport import progress
 from nnport.converter.cli import arguments, terminal
@@ -20,16 +20,23 @@ _OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 
 def run_process() -> NoReturn:
-    """The `nnport` command. Searching its modules and its graph for garbage would take a tenth of a short run."""
+    """The `nnport` command."""
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     if not sys.warnoptions:  # Those of Python and its libraries are not meant for a command's user.
         warnings.simplefilter("ignore")
-    status = main()
+    status = main(prepare=_keep_lean)
     gc.freeze()
     sys.exit(status)
 
 
-def main(argv: Sequence[str] | None = None) -> int:
+def _keep_lean(given: dict[str, Any]) -> None:
+    """Unless a model is to run, a search for garbage and the idle threads of numpy's BLAS only take time: a fifth."""
+    if given["command"] != "verify" and not given.keys() & {"verify", "quantize", "transforms"}:
+        gc.disable()
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
+def main(argv: Sequence[str] | None = None, prepare: Callable[[dict[str, Any]], None] = lambda given: None) -> int:
     try:
         parser = arguments.parser(argv)
     except (NnportError, argparse.ArgumentError) as failure:  # A plugin does not load, or its option's name is taken.
@@ -42,6 +49,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if unknown:
         parser.error(one_line(f"unrecognized arguments: {' '.join(unknown)}"))
     given = {name: value for name, value in vars(parsed).items() if value is not None}
+    prepare(given)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

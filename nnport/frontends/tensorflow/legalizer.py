@@ -8,6 +8,7 @@ from nnport.frontends.legalization import Legalization
 from nnport.frontends.registry import lowerings
 from nnport.frontends.tensorflow.advice import advice_for
 from nnport.frontends.tensorflow.graph_def import LIKELY_SCALARS, TENSORFLOW, UNORDERED, expecting_sound_nodes
+from nnport.frontends.tensorflow.operators import structural  # noqa: F401 (every graph has some of these)
 from nnport.frontends.tensorflow.structure import editing, functions, guards, input_types, scheduling, variables
 from nnport.frontends.tensorflow.structure.ragged import mark_ragged_lists
 from nnport.frontends.tensorflow.structure.trimming import trim

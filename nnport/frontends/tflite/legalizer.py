@@ -28,7 +28,7 @@ class TFLiteLegalization(Legalization):
         self._passing: set[OperationInfo] = set()
 
     def run(self, source: UGraph) -> UGraph:
-        if "edgetpu-custom-op" not in self.lowerings and source.find("edgetpu-custom-op"):
+        if source.find("edgetpu-custom-op") and "edgetpu-custom-op" not in self.lowerings:
             raise NnportError(
                 "The model was compiled for the Edge TPU, which replaced its operators with machine code. "
                 "Convert the .tflite file from before compilation, whose name usually lacks '_edgetpu'."

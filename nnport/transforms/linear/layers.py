@@ -18,6 +18,7 @@ fold_scale_shift = rules(
     "fold_scale_shift", "Fold biases, constant scales and BatchNormalization into convolutions and dense layers"
 )
 _LAYERS = frozenset({"Conv", "ConvTranspose", "Gemm", "MatMul"})
+_LAYERS_AND_RESHAPES = (*_LAYERS, *families.RESHAPES)
 
 
 def _channel_axis(layer: OperationInfo) -> int:
@@ -52,10 +53,9 @@ def _would_copy(layer: OperationInfo, neighbours: Callable[[OperationInfo], Iter
         steps = [[step.kind, *[x.constant for x in step.reads()]] for step in neighbours(user)]
         return [user.kind, user.attrs, steps]
 
-    others = [user for user in layer.input(1).consumers if user is not layer]
-    return is_large(layer.input(1)) and any(
-        user.is_sink or surroundings(user) != surroundings(layer) for user in others
-    )
+    weights = layer.input(1)
+    others = [user for user in weights.consumers if user is not layer] if is_large(weights) else []
+    return any(user.is_sink or surroundings(user) != surroundings(layer) for user in others)
 
 
 def _bias(layer: OperationInfo) -> Array:
@@ -86,11 +86,11 @@ def _per_channel_of(step: Affine, result: TensorInfo, axis: int) -> Affine | Non
 @fold_scale_shift(op[AFFINE]())
 def affine_after_layer(b: Builder, root: OperationInfo) -> TensorInfo | None:
     x = next((tensor for tensor in root.reads() if tensor.constant is None), None)
-    layer = sole_producer(x, *_LAYERS, *families.RESHAPES) if x else None
+    layer = sole_producer(x, *_LAYERS_AND_RESHAPES) if x else None
     reshapes: list[OperationInfo] = []
     while layer is not None and layer.kind in families.RESHAPES:
         reshapes.insert(0, layer)
-        layer = sole_producer(layer.input(0), *_LAYERS, *families.RESHAPES)
+        layer = sole_producer(layer.input(0), *_LAYERS_AND_RESHAPES)
     if layer is None or not layer.output.rank or (step := as_affine(root)) is None:
         return None
     if (step := _per_channel_of(step, layer.output, _channel_axis(layer))) is None:

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 from nnport.backends.target import QuantizationScheme, Target
 from nnport.errors import UsageError
 from nnport.ir import UGraph
-from nnport.transforms.quantize.outcome import Quantization
 from nnport.transforms.registry import Transformer, register_transform
 
 if TYPE_CHECKING:
     from nnport.transforms.quantize.bench import BenchMaker
+    from nnport.transforms.quantize.outcome import Quantization
 
 MODES = ("int8", "dynamic-int8", "weights-int8", "int4", "fp16")
 
@@ -36,6 +36,7 @@ class Quantize(Transformer):
         self.scheme = target.quantization if target else self.scheme
 
     def transform(self, graph: UGraph) -> UGraph:
+        from nnport.transforms.quantize.outcome import Quantization
         from nnport.transforms.quantize.selection import quantize
 
         outcome = Quantization(self.mode, max_error=self.max_error, all_layers=self.all_layers)

@@ -25,7 +25,8 @@ def zip_maps(graph: UGraph) -> dict[TensorInfo, OperationInfo]:
 def unzip(graph: UGraph, target: Target) -> dict[str, Classes]:
     """Give each such output a row for each sample and a column for each class. Returns their classes, by name."""
     found: dict[str, Classes] = {}
-    for y, op in () if target.has_maps or target.writes(_ZIP_MAP) else zip_maps(graph).items():
+    maps = {} if target.has_maps else zip_maps(graph)
+    for y, op in maps.items() if maps and not target.writes(_ZIP_MAP) else ():
         classes = found[y.name] = _classes_of(op)
         x = op.input(0)
         rows = Builder(graph, op.origin).Unsqueeze(x, [0]) if len(x.shape or ()) == 1 else x

@@ -1,10 +1,5 @@
-"""The lowerings, by family. These are the common ones; the others are imported when an operator is missing."""
+"""The lowering of each of torch's operators, by family."""
 
-from nnport.frontends.pytorch.operators import (  # noqa: F401
-    activations,
-    attention,
-    complex_numbers,
-    convolution,
-    normalization,
-    pooling,
-)
+from nnport.registry import import_modules
+
+import_modules(__name__)
