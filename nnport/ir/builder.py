@@ -20,6 +20,7 @@ from nnport.ir.shapes import Dim
 Operand: TypeAlias = TensorInfo | Constant | Array | np.generic | float | Sequence[Any] | None
 Body: TypeAlias = Callable[..., Sequence[TensorInfo]]
 Values: TypeAlias = dict[TensorInfo, TensorInfo]  # What stands for each tensor; any other stands for itself.
+_TYPED = (Constant, np.ndarray, np.generic)
 
 
 class Builder:
@@ -107,7 +108,7 @@ class Builder:
         for index, value in enumerate(inputs):
             if value is None or type(value) is TensorInfo:
                 tensors.append(value)
-            elif signature is None or isinstance(value, Constant | np.ndarray | np.generic):
+            elif signature is None or isinstance(value, _TYPED):
                 tensors.append(self.constant(value))
             else:
                 tensors.append(self.constant(value, signature.literal_dtype(index, inputs)))

@@ -24,12 +24,13 @@ _MOST_DEFERRED_STEPS = 24  # Bounds both the recursion and the work repeated on 
 class Constant:
     """A tensor's value. Two constants are equal when they are certain to hold the same bytes."""
 
-    __slots__ = ("_hash", "dtype", "origins", "shape")
+    __slots__ = ("_hash", "dtype", "origins", "shape", "size")
     steps = 0  # How many computations a read takes.
 
     def __init__(self, dtype: DType, shape: Sequence[int]) -> None:
         self.dtype = dtype
         self.shape = tuple(shape)
+        self.size = math.prod(self.shape)
         self.origins: tuple[Constant, ...] = ()  # If it was folded, the stored constants that it goes back to.
         self._hash: int | None = None
 
@@ -67,10 +68,6 @@ class Constant:
     def contents(self) -> "Constant":
         """One that is equal for all the shapes under which a large one is seen."""
         return self.reshaped([self.size]) if self.nbytes > EAGER_BYTES else self
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
 
     @property
     def nbytes(self) -> int:

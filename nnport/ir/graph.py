@@ -392,18 +392,18 @@ class UGraph:
         while stack:  # As `postorder` would do it, but with no call for each operation: most passes start here.
             if (operation := stack.pop()) not in waiting:
                 continue
-            depth = len(stack)
-            for tensor in (operation.reads() if operation.subgraphs else operation.inputs)[::-1]:
+            before = []
+            for tensor in operation.reads() if operation.subgraphs else operation.inputs:
                 if tensor is not None and tensor.producer in waiting:
-                    stack.append(tensor.producer)
-            if len(stack) == depth:
+                    before.append(tensor.producer)
+            if not before:
                 waiting.remove(operation)
                 order.append(operation)
             elif operation in entered:
                 raise NnportError(f"the graph has a cycle through {operation.label}.")
             else:
                 entered.add(operation)
-                stack.insert(depth, operation)
+                stack += [operation, *before[::-1]]
         return order
 
     def _producers(self, operation: OperationInfo) -> list[Any]:

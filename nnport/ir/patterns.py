@@ -22,14 +22,14 @@ from nnport.ir.ops.families import COMMUTATIVE
 # What the names are bound to. Each matched operation is a key too.
 Bindings: TypeAlias = dict[str | OperationInfo, Any]
 PatternLike: TypeAlias = "Pattern | str | float"
-_CONSTANT = "constant"  # As a tensor's source. An operator's name starts with a capital or holds a dot.
+CONSTANT = "constant"  # As a tensor's source. An operator's name starts with a capital or holds a dot.
 
 
 def outline(operation: OperationInfo) -> tuple[str, ...]:
     """Its operator, and the source of each input: the operator that gives it, a constant, or else nothing."""
     found = [operation.kind]
     for x in operation.inputs:
-        found.append("" if x is None else x.producer.kind if x.producer else _CONSTANT if x.constant else "")
+        found.append("" if x is None else x.producer.kind if x.producer else CONSTANT if x.constant else "")
     return tuple(found)
 
 
@@ -74,7 +74,7 @@ class _Tensor(Pattern):
             yield from self.inner.match(tensor, {**bound, self.name: tensor})
 
     def admits(self, source: str, *sources: str) -> bool:
-        return source == _CONSTANT if self.constant else self.inner is None or self.inner.admits(source, *sources)
+        return source == CONSTANT if self.constant else self.inner is None or self.inner.admits(source, *sources)
 
 
 class _Number(Pattern):
@@ -82,7 +82,7 @@ class _Number(Pattern):
         self.number = number
 
     def admits(self, source: str, *sources: str) -> bool:
-        return source == _CONSTANT
+        return source == CONSTANT
 
     def match(self, tensor: TensorInfo, bound: Bindings) -> Iterator[Bindings]:
         if (found := uniform_value(tensor)) is None:
@@ -108,22 +108,30 @@ def uniform_value(tensor: TensorInfo | None) -> float | None:
 class OperationPattern(Pattern):
     name: str | None = None
     index = 0
+    sources: frozenset[str] | None = None
 
     def __init__(self, op_types: frozenset[str], operands: tuple[Pattern, ...], attrs: dict[str, Any]) -> None:
         self.op_types, self.operands, self.attrs = op_types, operands, attrs
 
     def named(self, name: str) -> OperationPattern:
-        pattern = copy.copy(self)
-        pattern.name = name
-        return pattern
+        return self._with(name=name)
 
     def output(self, index: int) -> OperationPattern:
         """The same operation's result at another position than the first."""
+        return self._with(index=index)
+
+    def reading(self, *sources: str) -> OperationPattern:
+        """The same, where some input has one of these sources: an operator, which is not matched, or CONSTANT."""
+        return self._with(sources=frozenset(sources))
+
+    def _with(self, **changes: object) -> OperationPattern:
         pattern = copy.copy(self)
-        pattern.index = index
+        vars(pattern).update(changes)
         return pattern
 
     def admits(self, source: str, *sources: str) -> bool:
+        if sources and self.sources and self.sources.isdisjoint(sources):
+            return False
         orders = [sources, sources[::-1]] if source in COMMUTATIVE else [sources]
         return source in self.op_types and any(
             all(operand.admits(each) for operand, each in zip(self.operands, order)) for order in orders
@@ -138,6 +146,8 @@ class OperationPattern(Pattern):
         if self.name and bound.get(self.name, operation) is not operation:
             return
         if self.attrs and any(operation.attrs.get(key) != value for key, value in self.attrs.items()):
+            return
+        if self.sources and self.sources.isdisjoint(outline(operation)[1:]):
             return
         inputs, commutes = operation.inputs, operation.kind in COMMUTATIVE
         if len(inputs) < len(self.operands) or (commutes and self.operands and len(inputs) != len(self.operands)):

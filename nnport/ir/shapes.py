@@ -199,7 +199,11 @@ def quotient(dividend: Dim, divisor: Dim) -> Dim:
     if dividend is None or divisor is None:
         return None
     (number, names), (by, by_names) = _factored(dividend), _factored(divisor)
-    if not by or number % by or not Counter(by_names) <= Counter(names):
+    if not by or number % by:
+        return None
+    if not by_names and not names:
+        return number // by
+    if not Counter(by_names) <= Counter(names):
         return None
     return _multiplied(number // by, list((Counter(names) - Counter(by_names)).elements()))
 

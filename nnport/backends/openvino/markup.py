@@ -20,7 +20,7 @@ def escape(text: str) -> str:
 
 
 def name_list(names: list[str]) -> str:
-    return escape(",".join([name.replace(",", "\\,") for name in names]))
+    return escape(",".join([name.replace(",", "\\,") for name in names])) if names else ""
 
 
 def element(tag: str, attrs: Mapping[str, Any]) -> str:
@@ -31,6 +31,8 @@ def element(tag: str, attrs: Mapping[str, Any]) -> str:
 
 def _spell(value: Any) -> str:
     """A dtype is spelled as an element type, and a TensorType as its shape."""
+    if type(value) is int:
+        return str(value)
     if isinstance(value, str):
         return escape(value)
     if isinstance(value, bool):

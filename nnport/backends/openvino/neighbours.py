@@ -43,7 +43,7 @@ def post_ops(x: TensorInfo, moves: bool = False) -> Iterator[OperationInfo]:
     """The elementwise layers after a result that could be computed with it, and if asked, the moves between."""
     layers = ELEMENTWISE | RESHAPES | {"Transpose"} if moves else ELEMENTWISE
     for _ in range(_LONGEST_CHAIN):
-        if len(x.consumers) != 1 or (user := x.consumers[0]).op_type not in layers:
+        if len(users := x.consumers) != 1 or (user := users[0]).op_type not in layers:
             return
         yield user
         x = user.output

@@ -33,8 +33,11 @@ class Complex:
         raise Unsupported("it is not supported on complex numbers")
 
 
+_VALUES = (TensorInfo, Complex)
+
+
 def is_complex(value: object) -> bool:
-    return isinstance(value, Complex | TensorInfo) and value.dtype.kind == "c"
+    return isinstance(value, _VALUES) and value.dtype.kind == "c"
 
 
 def as_complex(b: Builder, x: TensorInfo | Complex) -> Complex:

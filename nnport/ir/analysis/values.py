@@ -9,13 +9,14 @@ from nnport.ir.analysis.algebra import square_of
 from nnport.ir.analysis.quantization import is_per_tensor, zero_point
 from nnport.ir.analysis.traversal import source_of
 from nnport.ir.ops.families import SELECTIONS
-from nnport.ir.patterns import uniform_value
+from nnport.ir.patterns import CONSTANT, uniform_value
 
 _NEVER_NEGATIVE = frozenset({
     "Abs", "Exp", "HardSigmoid", "ReduceL1", "ReduceL2", "ReduceSumSquare", "Relu", "Sigmoid", "Softmax", "Softplus",
 })  # fmt: skip
 # The result is not negative if the first input is not.
 _KEEP_THE_SIGN = SELECTIONS | {"AveragePool", "GlobalAveragePool", "GlobalMaxPool", "ReduceMean", "ReduceSum", "Sqrt"}
+FILLING_SOURCES = SELECTIONS | {CONSTANT, "ConstantOfShape", "ReduceSum"}  # No other tensor has a `filling`.
 _DEEPEST_FILL = 8
 _DEEPEST_BOUND = 5
 

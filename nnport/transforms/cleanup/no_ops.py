@@ -4,7 +4,7 @@ import numpy as np
 
 from nnport.ir import Builder, DType, OperationInfo, TensorInfo, dtypes
 from nnport.ir.analysis.operands import fits_into, same_shape
-from nnport.ir.analysis.values import filling, lower_bound
+from nnport.ir.analysis.values import FILLING_SOURCES, filling, lower_bound
 from nnport.ir.ops import families
 from nnport.ir.patterns import op, uniform_value
 from nnport.transforms.registry import rules
@@ -73,7 +73,7 @@ def empty_parts(b: Builder, root: OperationInfo) -> list[TensorInfo] | None:
     return b.repeat(root, parts) if 0 < len(parts) < len(root.inputs) else None
 
 
-@remove_no_ops(op[_NEUTRAL]("x", "operand"))
+@remove_no_ops(op[_NEUTRAL]("x", "operand").reading(*FILLING_SOURCES))
 def neutral_operand(b: Builder, x: TensorInfo, operand: TensorInfo, root: OperationInfo) -> TensorInfo | None:
     return x if filling(operand) == _NEUTRAL[root.kind] and fits_into(operand, x) else None
 

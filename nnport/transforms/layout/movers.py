@@ -193,7 +193,7 @@ def plan(operation: OperationInfo, tensor: TensorInfo, perm: Permutation) -> Mov
         else:
             order = _order_of_labels({*labels[0], *labels[1]}, permuted(labels[side], perm))
             move = Move(operation, *[_sorted_by(each, order) for each in labels])
-        ranked = all(each.shape is not None for each in operation.reads()[: operand_count(operation)])
+        ranked = None not in [each.shape for each in operation.reads()[: operand_count(operation)]]
         return move if ranked and move[1 + side] == perm and mover.allows(move) else None
     except NotKnown:
         return None

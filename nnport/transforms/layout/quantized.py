@@ -18,7 +18,7 @@ _DEQUANTIZED = op.DequantizeLinear("x").named("dequantize")
 _layer = op[{"AveragePool", "Conv", "ConvTranspose", "Gemm", "MatMul", "MaxPool"}]
 
 
-@simplify_quantization(op.Transpose("weights"))
+@simplify_quantization(op.Transpose("weights").reading("DequantizeLinear"))
 def transpose_of_weights(b: Builder, weights: TensorInfo, root: OperationInfo) -> TensorInfo | None:
     dequantize = stored_weights(weights)
     if dequantize is None or (dequantize.attrs["block_size"] and weights.rank == 2):  # Kernels read blocks by rows.

@@ -1,5 +1,6 @@
 """A region: the connected operations that could all work in another layout, and what it costs if only some do."""
 
+import functools
 import math
 from collections.abc import Hashable, Iterator
 
@@ -39,6 +40,7 @@ def padded(shape: Shape, rank: int) -> Shape:
     return (1,) * (rank - len(shape)) + shape
 
 
+@functools.lru_cache(maxsize=1024)
 def broadcasts_as_it_is(shape: Shape, perm: Permutation) -> bool:
     """Whether an operand of a lower rank needs no change when the others are transposed."""
     return all(dim == 1 or perm[axis] == axis for axis, dim in enumerate(padded(shape, len(perm))))
@@ -68,10 +70,12 @@ class Region:
         Costs add up only while no two of the region's tensors are transposes of each other.
         """
         operation = move.operation
-        operands = [each for each in operation.inputs[: operand_count(operation)] if each and not is_weights(each)]
-        wanted = {each: move.operand_perm for each in operands if each.rank == len(move.operand_perm)}
-        wanted |= dict.fromkeys(operation.outputs, move.result_perm)
-        wanted = {tensor: perm for tensor, perm in wanted.items() if not is_sorted(perm)}
+        wanted = {}
+        for each in operation.inputs[: operand_count(operation)] if not is_sorted(move.operand_perm) else ():
+            if each is not None and not is_weights(each) and each.rank == len(move.operand_perm):
+                wanted[each] = move.operand_perm
+        if not is_sorted(move.result_perm):
+            wanted |= dict.fromkeys(operation.outputs, move.result_perm)
         origins = {self._origin(tensor): tensor for tensor in wanted}
         if reached_by not in wanted or len(origins) < len(wanted):
             return []
@@ -111,21 +115,24 @@ class Region:
                 neighbours.append(user)
         cost = _cost(tensor.dims, perm)
         if cost == _TRANSPOSE:
-            size = math.prod(dim for dim in tensor.dims if isinstance(dim, int)) * tensor.dtype.itemsize
+            size = math.prod([dim for dim in tensor.dims if isinstance(dim, int)]) * tensor.dtype.itemsize
             cost += _PER_DOUBLING * size.bit_length()
-        return Hyperedge(members, cost + _BESIDE_A_LAYER * any(each and each.kind in _LAYERS for each in neighbours))
+        is_beside_a_layer = not _LAYERS.isdisjoint([each.kind for each in neighbours if each])
+        return Hyperedge(members, cost + _BESIDE_A_LAYER * is_beside_a_layer)
 
 
+@functools.lru_cache(maxsize=1024)
 def _cost(shape: Shape, perm: Permutation) -> int:
     return 0 if is_sorted(perm) else _RESHAPE if is_reshape(shape, perm) else _TRANSPOSE
 
 
-def _preference(shape: Shape, other: Permutation, perm: Permutation) -> set[Hashable]:
+@functools.lru_cache(maxsize=1024)
+def _preference(shape: Shape, other: Permutation, perm: Permutation) -> frozenset[Hashable]:
     """The side from which it is cheaper to get to another layout, in which a tensor also exists."""
     if other == perm:
-        return {SINK}
+        return frozenset({SINK})
     old, new = _cost(shape, other), _cost(permuted(shape, perm), permuted(shapes.inverse(perm), other))
-    return set() if old == new else {SOURCE} if old < new else {SINK}
+    return frozenset(() if old == new else {SOURCE} if old < new else {SINK})
 
 
 def _cost_of_moving(move: Move) -> int:

@@ -50,13 +50,15 @@ class Affine(NamedTuple):
 
 
 def as_affine(operation: OperationInfo | None) -> Affine | None:
-    if operation is None or operation.kind not in AFFINE or any(each.dtype.kind != "f" for each in operation.reads()):
+    if operation is None or operation.kind not in AFFINE:
         return None
-    variables = [tensor for tensor in operation.reads() if tensor.constant is None]
-    constants = [tensor for tensor in operation.reads() if tensor.constant is not None]
-    if len(variables) != 1 or any(not 0 < math.prod(each.sizes) <= _LARGEST_OPERAND for each in constants):
+    operands = operation.reads()
+    constants = [tensor for tensor in operands if tensor.constant is not None]
+    if len(constants) + 1 != len(operands) or any(each.dtype.kind != "f" for each in operands):
         return None
-    [x] = variables
+    if any(not 0 < math.prod(each.sizes) <= _LARGEST_OPERAND for each in constants):
+        return None
+    [x] = [tensor for tensor in operands if tensor.constant is None]
     if operation.kind != "BatchNormalization" and not all(fits_into(each, x) for each in constants):
         return None
     with np.errstate(all="ignore"):
@@ -104,11 +106,9 @@ def _is_rounded(tensor: TensorInfo) -> bool:
     return False
 
 
-@merge_scale_shift(op[AFFINE]())
+@merge_scale_shift(op[AFFINE]().reading(*AFFINE))
 def affine_chain(b: Builder, root: OperationInfo) -> TensorInfo | None:
     """Two scales or two shifts are one, any three steps are two, and a BatchNormalization takes in its neighbours."""
-    if not any(each is not None and each.producer and each.producer.kind in AFFINE for each in root.inputs):
-        return None
     if (whole := as_affine(root)) is None or _is_rounded(root.output):
         return None
     dtype, kinds = root.output.dtype, [root.kind]

@@ -83,7 +83,7 @@ def _per_channel_of(step: Affine, result: TensorInfo, axis: int) -> Affine | Non
     return step.along(places.index(place)) if place in places else None
 
 
-@fold_scale_shift(op[AFFINE]())
+@fold_scale_shift(op[AFFINE]().reading(*_LAYERS_AND_RESHAPES))
 def affine_after_layer(b: Builder, root: OperationInfo) -> TensorInfo | None:
     x = next((tensor for tensor in root.reads() if tensor.constant is None), None)
     layer = sole_producer(x, *_LAYERS_AND_RESHAPES) if x else None
