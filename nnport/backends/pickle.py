@@ -1,17 +1,22 @@
 """The target that stores the graph itself."""
 
-import pickle
+from __future__ import annotations
+
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from nnport.backends.target import Target
 
+if TYPE_CHECKING:
+    from nnport.ir import UGraph
 
-def write(graph: object, path: Path) -> None:
+
+def write(graph: UGraph, path: Path) -> None:
     """The graph as versioned plain data, for nnport to read again."""
+    from nnport.formats.pickles import dump
+
     with path.open("wb") as file:
-        pickler = pickle.Pickler(file, protocol=4)
-        pickler.fast = True  # Without a memo, the bytes do not depend on which equal objects happen to be one.
-        pickler.dump(graph)
+        dump(graph, file)
 
 
 TARGET = Target("pickle", (".pkl", ".pickle"), write, has_defaults=True, is_counted=lambda op: True)

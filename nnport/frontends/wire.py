@@ -4,7 +4,6 @@ Parsing a message copies all of it. `without_bulk` walks the wire format instead
 and puts a short reference in place of each large byte field. protobuf parses the rest, and `locate` reads a reference.
 """
 
-import mmap
 import os
 import struct
 from collections.abc import Mapping
@@ -29,7 +28,7 @@ _SPAN = struct.Struct("<QQ")
 def without_bulk(file: MappedFile, route: Route) -> bytes:
     """The file's message with references for the large fields on the route. Raises DecodeError, as protobuf would."""
     try:
-        return _lighten(file.data, 0, len(file.data), route, 0)
+        return _lighten(file, 0, len(file.data), route, 0)
     except IndexError:
         raise DecodeError("the message is truncated") from None
     finally:
@@ -43,10 +42,10 @@ def locate(content: bytes) -> tuple[int, int] | None:
     return None
 
 
-def _lighten(data: mmap.mmap | bytes, position: int, end: int, route: Route, depth: int) -> bytes:
+def _lighten(file: MappedFile, position: int, end: int, route: Route, depth: int) -> bytes:
     if depth > _DEEPEST:
         raise DecodeError("the message is nested too deeply")
-    pieces, copied = [], position
+    data, pieces, copied = file.data, [], position
     while position < end:
         field = position
         tag, position = read_varint(data, position)
@@ -61,9 +60,10 @@ def _lighten(data: mmap.mmap | bytes, position: int, end: int, route: Route, dep
                 if isinstance(step, int):
                     number, content = step, _MARK + _SPAN.pack(start, length)
                 else:
-                    number, content = tag >> 3, _lighten(data, start, position, step, depth + 1)
+                    number, content = tag >> 3, _lighten(file, start, position, step, depth + 1)
                 pieces += [data[copied:field], field_header(number, len(content)), content]
                 copied = position
+                file.release()  # Reading one byte may have mapped megabytes.
         else:
             raise DecodeError("this is not a protobuf message")
         if position > end or tag < 8:

@@ -103,7 +103,9 @@ class Constant:
         """Something cheap on which equal constants agree."""
         array = self.array()
         head = array if array.nbytes <= EAGER_BYTES else array.flat[: EAGER_BYTES // array.itemsize]
-        return tuple(head.flat) if self.dtype == dtypes.STRING else head.tobytes()
+        sketch = tuple(head.flat) if self.dtype == dtypes.STRING else head.tobytes()
+        self.release()
+        return sketch
 
     def _holds_the_same(self, other: "Constant") -> bool:
         if other.steps:

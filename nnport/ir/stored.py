@@ -6,7 +6,7 @@ the step that brings the version before up to date.
 
 import copyreg
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,7 +24,21 @@ _FIELDS = ("name", "lib_name", "metadata", "opsets", "initial_states", "defaults
 _SCALARS = (type(None), bool, int, float, str, bytes)
 
 
-def store(model: UGraph) -> dict[str, Any]:
+class Bulk:
+    """What a reader may put in the place of many bytes, so that they stay in their file."""
+
+    def __init__(self, file: MappedFile, offset: int, length: int) -> None:
+        self.file, self.offset, self.length = file, offset, length
+
+    def __bytes__(self) -> bytes:
+        return self.file.data[self.offset : self.offset + self.length]
+
+
+def bytes_of(constant: Constant) -> bytes:
+    return b"".join(constant.chunks())
+
+
+def store(model: UGraph, data_of: Callable[[Constant], bytes] = bytes_of) -> dict[str, Any]:
     """Flat tables, in which numbers stand for links. A subgraph comes before the graph that holds it.
 
     They hold only dicts, lists and tuples, each used once, numbers, text and bytes. A dict of one entry tags a value.
@@ -88,12 +102,11 @@ def store(model: UGraph) -> dict[str, Any]:
 
     add(model)
     rows = [(t.name, plain(t.type), plain(t.constant), dims(t.elements), plain(t.description)) for t in tensors]
-    values = [(type_codes.code_of(each.dtype), plain(each.shape), _data_of(each)) for _, each in constants.values()]
+    values = [
+        (type_codes.code_of(x.dtype), plain(x.shape), list(x.array().flat) if x.dtype == dtypes.STRING else data_of(x))
+        for _, x in constants.values()
+    ]
     return {"version": VERSION, "opset": signatures.CORE_OPSET, "tensors": rows, "graphs": graphs, "constants": values}
-
-
-def _data_of(constant: Constant) -> bytes | list[str | bytes]:
-    return list(constant.array().flat) if constant.dtype == dtypes.STRING else b"".join(constant.chunks())
 
 
 def restore(data: dict[str, Any]) -> UGraph:
@@ -109,6 +122,8 @@ def restore(data: dict[str, Any]) -> UGraph:
     def rich(value: Any) -> Any:
         if isinstance(value, _SCALARS):
             return value
+        if isinstance(value, Bulk):
+            return bytes(value)
         return tagged(value) if isinstance(value, dict) else type(value)(map(rich, value))
 
     def tagged(value: dict[str, Any]) -> Any:
@@ -198,5 +213,7 @@ def _parts_of(description: Description) -> list[tuple[Any, Sequence[object]]]:
 
 def _constant(dtype: dtypes.DType, shape: tuple[int, ...], held: Any) -> Constant:
     if dtype == dtypes.STRING:
-        return Constant.of(np.array(held, object).reshape(shape))
+        return Constant.of(np.array([bytes(x) if isinstance(x, Bulk) else x for x in held], object).reshape(shape))
+    if isinstance(held, Bulk):
+        return held.file.constant(held.offset, held.length, dtype, shape)
     return MappedFile(b"" + held).constant(0, len(held), dtype, shape)

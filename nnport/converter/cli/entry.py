@@ -1,6 +1,7 @@
 """Starting a command, and turning what happens into an exit status."""
 
 import argparse
+import atexit
 import contextlib
 import gc
 import io
@@ -24,16 +25,25 @@ def run_process() -> NoReturn:
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     if not sys.warnoptions:  # Those of Python and its libraries are not meant for a command's user.
         warnings.simplefilter("ignore")
-    status = main(prepare=_keep_lean)
-    gc.freeze()
-    sys.exit(status)
+    finished: list[int] = []
+    atexit.register(lambda: finished and _leave(*finished))  # As the first to be registered, it is the last to run.
+    finished.append(main(prepare=_keep_lean))
+    sys.exit(*finished)
+
+
+def _leave(status: int) -> NoReturn:
+    """Python would go on to free each object and module, which takes a twentieth of a conversion."""
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        with contextlib.suppress(OSError, ValueError):
+            stream.flush()
+    os._exit(status)
 
 
 def _keep_lean(given: dict[str, Any]) -> None:
-    """Unless a model is to run, a search for garbage and the idle threads of numpy's BLAS only take time: a fifth."""
+    """Unless a model is to run, a search for garbage and the spinning threads of numpy's BLAS only take time."""
     if given["command"] != "verify" and not given.keys() & {"verify", "quantize", "transforms"}:
         gc.disable()
-        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # With fewer threads, products would round otherwise.
 
 
 def main(argv: Sequence[str] | None = None, prepare: Callable[[dict[str, Any]], None] = lambda given: None) -> int:
