@@ -79,7 +79,7 @@ def test_the_converter_names_no_target():
 def modules_loaded_by(*arguments):
     run = python("-X", "importtime", "-m", "nnport", *arguments)
     assert run.status == 0, run.err
-    return {line.rpartition("|")[2].strip().partition(".")[0] for line in run.err.splitlines()}
+    return {line.rpartition("|")[2].strip() for line in run.err.splitlines()}
 
 
 def test_help_imports_nothing_heavy():
@@ -93,6 +93,37 @@ def test_converting_imports_no_runtime(tmp_path, suffix):
     loaded = modules_loaded_by("convert", EXAMPLE, "-o", tmp_path / f"model{suffix}")
     assert "numpy" in loaded
     assert not loaded & {"tensorflow", "openvino", "onnxruntime", "ai_edge_litert"}
+
+
+@pytest.mark.parametrize("source", [".pb", ".tflite"])
+def test_a_conversion_imports_only_what_it_uses(tmp_path, source):
+    loaded = modules_loaded_by("convert", EXAMPLE.with_suffix(source), "-o", tmp_path / "model.xml")
+    assert "nnport.frontends.tensorflow.operators.convolution" in loaded
+    assert not loaded & {"onnx", "importlib.metadata", "nnport.backends.tflite.lowering"}
+    assert not loaded & {"nnport.frontends.tensorflow.operators.audio", "nnport.ir.ops.expansions.recurrent"}
+
+
+FAMILIES = """
+from nnport.backends.openvino.tables import MAPPINGS
+from nnport.frontends.registry import LIBRARIES, lowerings
+from nnport.ir.ops.registry import EXPANSIONS
+
+for table in (*map(lowerings, LIBRARIES), MAPPINGS, EXPANSIONS):
+    common = dict(table._loaded())
+    assert [name for name, entry in common.items() if table.load_all()[name] is not entry] == []
+"""
+
+
+def test_no_rare_family_replaces_a_common_operator():
+    """The result would then depend on whether something else had needed that family."""
+    run = python("-c", FAMILIES)
+    assert run.status == 0, run.err
+
+
+def test_a_plugin_replaces_an_operator_of_a_rare_family():
+    code = "import nnport; from nnport.frontends.registry import lowerings; table = lowerings('tensorflow')\n"
+    code += "nnport.register_legalizer('tensorflow', op='Mfcc')(print); assert dict(table)['Mfcc'] is print"
+    assert python("-c", code).status == 0
 
 
 def test_every_public_name_exists():

@@ -192,8 +192,9 @@ def apply_rules(graph: UGraph, rules: Sequence[tuple[str, Rule]], target: object
     """
 
     @functools.cache
-    def candidates(outlined: tuple[str, ...]) -> list[tuple[str, Rule]]:
-        return [(name, each) for name, each in rules if not each.pattern or each.pattern.admits(*outlined)]
+    def candidates(kind: str, *sources: str) -> list[tuple[str, Rule]]:
+        rooted = candidates(kind) if sources else rules
+        return [(name, each) for name, each in rooted if not each.pattern or each.pattern.admits(kind, *sources)]
 
     stack = list(graph.walk(in_order=True))[::-1]
     waiting = set(stack)
@@ -204,7 +205,7 @@ def apply_rules(graph: UGraph, rules: Sequence[tuple[str, Rule]], target: object
         waiting.discard(operation)
         if operation not in operation.graph.operations or not operation.outputs:
             continue
-        for name, each in candidates(outline(operation)):
+        for name, each in candidates(*outline(operation)):
             try:
                 affected = each.apply(operation, target)
             except Exception as failure:

@@ -56,3 +56,14 @@ def test_narrow_types_are_packed_in_files():
 def test_data_must_fit(offset, length, message):
     with pytest.raises(NnportError, match=message):
         MappedFile(bytes(8)).constant(offset, length, np.dtype("float32"), [2])
+
+
+def test_constants_that_begin_alike_differ_in_their_hashes():
+    """Or finding equal ones among them would compare each with every other."""
+    assert len({hash(Constant.of(row)) for row in np.eye(500, dtype=np.float32)}) == 500
+
+
+@pytest.mark.parametrize("shape", [(3, 3, 70, 33), (1, 1, 32, 100), (2, 1, 5, 40)])
+def test_transposed_weights_are_written_in_row_major_order(shape):
+    weights = floats(*shape).transpose(3, 2, 0, 1)
+    assert b"".join(Constant.of(weights).chunks()) == weights.tobytes()

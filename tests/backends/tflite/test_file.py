@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
-import tflite
 from ai_edge_litert.interpreter import Interpreter
 
 import nnport
 from nnport.backends.tflite import flatbuffer
-from nnport.formats.tflite import buffer_span, tables
+from nnport.formats.tflite import buffer_span
+from nnport.formats.tflite_schema import OPERATORS, SCHEMA
 from tests.backends.tflite.written import builtins, written
 from tests.harness import assert_close, floats, load_litert, load_onnx, onnx_model
 
@@ -41,9 +41,9 @@ def test_weights_are_aligned_inside_the_flatbuffer_or_behind_it(most, monkeypatc
     monkeypatch.setattr(flatbuffer, "MOST_BYTES", most)
     done = nnport.convert(DENSE, tmp_path / "model.tflite", verify=True)
     content = (tmp_path / "model.tflite").read_bytes()
-    empty, *buffers = tables(tflite.Model.GetRootAs(content), "Buffers")
+    empty, *buffers = SCHEMA.root("Model", content).buffers
     assert buffer_span(empty) == (0, 0)
-    assert {(buffer_span(each)[0] % 16, each.Offset() > 0) for each in buffers} == {(0, most == 100)}
+    assert {(buffer_span(each)[0] % 16, each.offset > 0) for each in buffers} == {(0, most == 100)}
     assert_close(load_litert(content)(FEED), load_onnx(DENSE)(FEED))
     assert done.verification
 
@@ -60,8 +60,8 @@ def test_weights_are_aligned_inside_the_flatbuffer_or_behind_it(most, monkeypatc
 )
 def test_an_operator_has_the_lowest_version_that_describes_it(call, shape, version):
     model = onnx_model(f"g (float[1, 4, 8, 8] x) => (float[] y) {{ y = {call} }}", w=floats(*shape))
-    codes = tables(tflite.Model.GetRootAs(written(model)), "OperatorCodes")
-    assert {code.Version() for code in codes if code.BuiltinCode() != tflite.BuiltinOperator.TRANSPOSE} == {version}
+    codes = SCHEMA.root("Model", written(model)).operator_codes
+    assert {code.version for code in codes if OPERATORS[code.builtin_code] != "TRANSPOSE"} == {version}
 
 
 def test_the_summary_counts_the_file_s_operators(tmp_path):
