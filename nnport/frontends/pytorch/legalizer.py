@@ -12,6 +12,7 @@ from nnport.errors import NnportError, Unsupported
 from nnport.frontends.legalization import Legalization
 from nnport.frontends.lowering.complex_tensors import Complex, as_complex, is_complex
 from nnport.frontends.pytorch.calling import EFFECT, OVERLOAD, call
+from nnport.frontends.pytorch.guards import guarded
 from nnport.frontends.pytorch.operands import GIVE_NUMBERS, LOWERINGS, lowering_of
 from nnport.frontends.pytorch.parser import SIZES_KEY
 from nnport.frontends.pytorch.program import mapped
@@ -37,7 +38,6 @@ class TorchLegalization(Legalization):
             )
         graph = super().run(source)
         graph.metadata.pop(SIZES_KEY, None)
-        self._limits.warn(given)
         return graph
 
     def has_effect(self, op: OperationInfo) -> bool:
@@ -64,6 +64,8 @@ class TorchLegalization(Legalization):
         for result, output in zip(results, source.outputs):
             if isinstance(result, Complex):
                 raise NnportError(f"The output {output.label} is complex, and {_AS_REAL}.")
+        inputs = {x.name: self.values[x] for x in source.inputs if x.name in self._limits.shapes}
+        results[:1] = [guarded(b, y, self._limits, inputs) for y in results[:1]]
         return super().finish(b, source, results)
 
     def lowering(self, op: OperationInfo) -> Callable[..., Any] | None:

@@ -8,13 +8,13 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from nnport.errors import log
 from nnport.ir import Dim, Shape, formulas
 
 _SIGNS = {"Add": ast.Add, "Mul": ast.Mult, "FloorDiv": ast.FloorDiv, "CleanDiv": ast.FloorDiv}
 _SIGNS |= {"Mod": ast.Mod, "PythonMod": ast.Mod}
 _SIZE_OF_INPUT = re.compile(r"L((?:\[[^\]]*\]|\.\w+)+?)\.size\(\)\[(\d+)\]")
-_NO_SIZE_IS_ONE = re.compile(r"[^%]* != 1")  # Every convolution leaves such a guard, about its strides in memory.
+# Convolutions and resizes leave such guards, about their strides in memory.
+_NO_SIZE_IS_ONE = re.compile(r"[^%]* (!= 1|>= 2)|2 <= [^%]*")
 _LEAST_TRACED = 2  # torch traces as if no size were 0 or 1, and then accepts those too.
 _TYPICAL = 840  # Many numbers divide it.
 _MOST_SHOWN = 3
@@ -71,7 +71,7 @@ class Limits(NamedTuple):
 
     def misfit(self, given: Mapping[str, Shape]) -> str | None:
         """Why the program does not take inputs of these shapes, if it does not."""
-        axes = self._axes(given)
+        axes = self.axes(given)
         values = {dim: size for *_, dim, size in axes[::-1] if isinstance(dim, str) and isinstance(size, int)}
         for name, axis, dim, size in axes:
             if isinstance(dim, int) and size != dim:
@@ -79,23 +79,37 @@ class Limits(NamedTuple):
             if isinstance(size, int) and (wanted := formulas.evaluate(str(dim), values)) not in (None, size):
                 return f"axis {axis} of {name!r} was exported as {dim}, which is {wanted} here and not {size}"
         traced = {name: size for name, size in values.items() if size >= _LEAST_TRACED}
-        broken = [each for each in self.conditions if formulas.evaluate(each, traced) is False]
-        return f"it was exported for {self._explained(broken[:1])}" if broken else None
+        broken = [
+            each
+            for each in self.conditions
+            if formulas.evaluate(each, traced if _NO_SIZE_IS_ONE.fullmatch(each) else values) is False
+        ]
+        return f"it was exported for {self.explained(broken[:1])}" if broken else None
 
-    def warn(self, given: Mapping[str, Shape]) -> None:
-        """Of the conditions on sizes that stay open."""
-        dynamic = {dim for *_, dim, size in self._axes(given) if not isinstance(size, int)}
+    def unsettled(self, given: Mapping[str, Shape]) -> list[str]:
+        """The conditions on sizes that stay open."""
+        formulas_open = [str(dim) for *_, dim, size in self.axes(given) if not isinstance(size, int)]
+        dynamic = {name for formula in formulas_open for name in formulas.names_in(formula)}
         notable = [each for each in self.conditions if not _NO_SIZE_IS_ONE.fullmatch(each)]
-        if unsettled := [each for each in notable if dynamic.intersection(formulas.names_in(each))]:
-            log.warning("The model was exported for %s. The result does not check that.", self._explained(unsettled))
+        return [each for each in notable if dynamic.intersection(formulas.names_in(each))]
 
-    def _axes(self, given: Mapping[str, Shape]) -> list[tuple[str, int, Dim, Dim]]:
+    def multiples(self, given: Mapping[str, Shape]) -> dict[str, tuple[str, int, int]]:
+        """The open sizes such as `8*s0 + 1` whose symbol no axis has by itself, with symbol, factor and offset."""
+        found, dims = {}, {str(dim): size for *_, dim, size in self.axes(given)}
+        for formula, size in dims.items():
+            if len(names := formulas.names_in(formula)) == 1 and names[0] not in dims and not isinstance(size, int):
+                offset, first = (formulas.evaluate(formula, {names[0]: count}) for count in (0, 1))
+                if isinstance(offset, int) and isinstance(first, int) and first > offset:
+                    found[formula] = names[0], first - offset, offset
+        return found
+
+    def axes(self, given: Mapping[str, Shape]) -> list[tuple[str, int, Dim, Dim]]:
         pairs = {name: zip(dims, given.get(name, ())) for name, dims in self.shapes.items()}
         return [(name, axis, *pair) for name in pairs for axis, pair in enumerate(pairs[name])]
 
-    def _explained(self, conditions: Sequence[str]) -> str:
+    def explained(self, conditions: Sequence[str]) -> str:
         text = " and ".join(conditions[:_MOST_SHOWN])
-        places = {dim: f"{dim} is axis {axis} of {name!r}" for name, axis, dim, _ in self._axes(self.shapes)[::-1]}
+        places = {dim: f"{dim} is axis {axis} of {name!r}" for name, axis, dim, _ in self.axes(self.shapes)[::-1]}
         legend = ", ".join(places[name] for name in formulas.names_in(text) if name in places)
         more = f" and {len(conditions) - _MOST_SHOWN} more conditions" * (len(conditions) > _MOST_SHOWN)
         return text + more + f", where {legend}" * bool(legend)

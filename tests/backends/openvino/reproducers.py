@@ -219,7 +219,18 @@ REPRODUCERS = {
         rows=[1, 4, 2],
     ),
     "integer_mean_of_rank_6": case(
-        "g (int32[3, 3, 3, 3, 3, 3] x) => (int32[1, 3, 1, 3, 1, 3] y) { y = ReduceMean(x, axes) }", axes=[0, 2, 4]
+        "g (int16[3, 3, 3, 3, 3, 3] x) => (int32[1, 3, 1, 3, 1, 3] y) { z = Cast<to = 6>(x)  y = ReduceMean(z, axes) }",
+        axes=[0, 2, 4],
+    ),
+    "integer_mean_in_floats": case(
+        "g (int32[40, 3] x) => (int32[40, 1] y) { y = ReduceMean(x, axes) }",
+        axes=[1],
+        feeds=[[ints(40, 3, low=-limit, high=limit)] for limit in (2**29, 9)],
+    ),
+    "wide_integer_product": case(
+        "g (int32[2, 4, 3] x, int32[3, 5] w, int32[3] v) => (int32[2, 4, 5] y, int32[2, 4] z, int32[5] u) {"
+        " y = MatMul(x, w)  z = MatMul(x, v)  u = MatMul(v, w) }",
+        feeds=[[ints(*shape, low=-20_000, high=20_000) for shape in ((2, 4, 3), (3, 5), (3,))]],
     ),
     "slopes_after_product": case(
         "g (float[4, 4, 4, 4] x) => (float[4, 4, 4, 4] y) { m = MatMul(x, w) y = PRelu(m, slope) }",
@@ -227,7 +238,7 @@ REPRODUCERS = {
         slope=floats(1, 4, 1, 1),
     ),
     "arithmetic_after_integer_reduction": case(
-        "g (int32[40, 3, 5] x) => (int32[40, 1, 5] y) { m = ReduceMean(x, axes) y = Mul(m, three) }",
+        "g (int8[40, 3, 5] x) => (int32[40, 1, 5] y) { z = Cast<to = 6>(x) m = ReduceMean(z, axes) y = Mul(m, three) }",
         axes=[1],
         three=np.int32(3),
     ),

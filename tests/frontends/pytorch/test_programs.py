@@ -1,5 +1,7 @@
 """What an exported program has beside its operators: writes, state, sizes, control flow and types."""
 
+import math
+
 import numpy as np
 import pytest
 import torch
@@ -8,7 +10,7 @@ from torch import nn
 
 import nnport
 from tests.frontends.pytorch.exports import Calling, archive, check_torch, eager, saved
-from tests.harness import assert_close, floats, load
+from tests.harness import assert_close, floats, ints, load
 
 ONNX = {"targets": ["onnx"]}
 
@@ -163,6 +165,45 @@ def test_a_branch_that_the_export_took_by_size_is_not_taken_for_granted(tmp_path
     assert "% 2" in caplog.text
     with pytest.raises(nnport.NnportError, match="% 2"):
         nnport.convert(source, tmp_path / "m.onnx", inputs="xs_0[6]")
+
+
+def by_size(x):
+    return x + 1 if x.shape[1] > 4 and x.shape[1] // 3 % 2 != 0 and math.floor(x.shape[1] / 4) < 3 else x - 1
+
+
+@pytest.mark.parametrize("suffix", [".onnx", ".xml", ".tflite"])
+@pytest.mark.parametrize("dtype", [np.float32, np.int64])
+def test_the_result_fails_at_sizes_that_take_another_branch(tmp_path, suffix, dtype):
+    source = archive(by_size, np.ones((2, 5), dtype), dynamic=[0, 1])
+    done = nnport.convert(source, tmp_path / f"m{suffix}", batch=2, verify=dtype is np.float32)
+    assert done.outputs[0].shape == done.inputs[0].shape
+    for length in (1, 3, 5, 6, 9, 15):
+        x, run = ints(2, length, dtype=dtype), load(done.files[0])
+        if length in (5, 9):
+            assert_close(run({"xs_0": x}), [by_size(x)])
+        else:
+            with pytest.raises(Exception, match=r"(?i)broadcast|shape|eltwise"):
+                run({"xs_0": x})
+
+
+def test_a_size_that_was_exported_as_a_multiple_is_checked(tmp_path):
+    def padded(x):
+        return x + 1 if x.shape[0] % 4 == 0 else x - 1
+
+    sizes = {"xs": ({0: 4 * torch.export.Dim("count")},)}
+    program = torch.export.export(Calling(padded), (torch.ones(8),), dynamic_shapes=sizes)
+    run = load(nnport.convert(saved(program), tmp_path / "m.onnx", verify=True).files[0])
+    assert_close(run({"xs_0": floats(12)}), [floats(12) + 1])
+    with pytest.raises(Exception, match="exported for a size of 4"):
+        run({"xs_0": floats(10)})
+
+
+def test_a_table_of_positions_needs_no_check(tmp_path):
+    positioned = Calling(lambda m, x: x + m.table[: x.shape[0]], table=torch.rand(9))
+    done = nnport.convert(archive(positioned, floats(5), dynamic=[0]), tmp_path / "m.onnx")
+    assert set(done.operators_after) <= {"Add", "Shape", "Slice"}
+    with pytest.raises(Exception, match="broadcast"):
+        load(done.files[0])({"xs_0": floats(10)})
 
 
 def test_branches_and_loops():

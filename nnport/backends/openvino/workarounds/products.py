@@ -6,6 +6,7 @@ import math
 from nnport.backends import x86
 from nnport.backends.openvino import neighbours
 from nnport.backends.openvino.layers import LayerBuilder
+from nnport.backends.openvino.mappings.arithmetic import is_narrow
 from nnport.backends.openvino.mappings.linear import matmul
 from nnport.backends.openvino.neighbours import (
     before_chain,
@@ -19,12 +20,14 @@ from nnport.backends.openvino.workarounds.remedies import (
     on_layers,
     on_operators,
 )
+from nnport.errors import Unsupported
 from nnport.ir import Builder, OperationInfo, TensorInfo, shapes
 from nnport.ir.analysis.quantization import as_stored
 from nnport.ir.rewriting import Replacement
 from nnport.ir.search import reachable
 
 _MOST_PARTS = 256
+_MOST_TERMS = 1 << 27
 _NARROWEST_BLOCK = 24  # Of the columns that a kernel computes at once, with AVX2.
 _IN_ATTENTION = neighbours.ELEMENTWISE | {"Select"}  # What its joint kernel takes in.
 
@@ -45,6 +48,22 @@ def integer_product_in_floats(b: Builder, op: OperationInfo) -> Replacement:
         return b.MatMul(columns, b.Slice(y, [start], [start + step], [max(y.rank - 2, 0)]))
 
     return functools.reduce(b.Add, map(part, range(0, terms, step)))
+
+
+@on_operators("MatMul")
+def wide_integer_product(b: Builder, op: OperationInfo) -> Replacement:
+    """Integers of 32 bits are multiplied as float32 too, where one product may have too many digits."""
+    x, y = op.reads()
+    if not stays_an_integer(op.output) or is_narrow(x):
+        return None
+    left, right = integer_range(x), integer_range(y)
+    if left and right and max(map(abs, left)) * max(map(abs, right)) <= EXACT_IN_FLOAT32 // _MOST_PARTS:
+        return None
+    rows = b.Unsqueeze(x, [-1]) if y.rank > 1 else x
+    terms = b.Mul(rows, b.Unsqueeze(y, [-3]) if x.rank > 1 and y.rank > 1 else y)
+    if math.prod(dim for dim in terms.dims if isinstance(dim, int)) > _MOST_TERMS:
+        raise Unsupported("OpenVINO multiplies integers as float32, and this product is too large to spell out")
+    return b.ReduceSum(terms, [-2 if y.rank > 1 else -1], keepdims=0)
 
 
 @on_operators("MatMul")

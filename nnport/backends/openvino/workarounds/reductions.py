@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from nnport.backends.openvino import neighbours
 from nnport.backends.openvino.layers import add_layer
+from nnport.backends.openvino.mappings.arithmetic import is_narrow
 from nnport.backends.openvino.neighbours import (
     consumers_through,
     is_constant,
@@ -45,6 +46,23 @@ def _may_be_large(x: TensorInfo, axes: TensorInfo) -> bool:
     if limits == (0, 1) or x.elements is not None:  # A count, or a sum of sizes.
         return False
     return limits is None or not isinstance(count, int) or max(map(abs, limits)) * count > EXACT_IN_FLOAT32
+
+
+@on_layers("ReduceMean")
+def integer_mean_in_floats(b: Builder, op: OperationInfo) -> Replacement:
+    """Integers are averaged as float32."""
+    x, axes = op.reads()
+    if is_narrow(x) or axes.constant is None or not stays_an_integer(op.output) or not _may_be_large(x, axes):
+        return None
+    count = b.cast(b.Max(b.ReduceProd(b.Gather(b.Shape(x), axes), keepdims=0), 1), x.dtype)
+    # Their sum could overflow, so the quotients and the remainders are summed apart.
+    quotients = b.Div(x, count)
+    whole, rest = (
+        b.ReduceSum(each, axes, keepdims=int(op.attrs["keep_dims"]))
+        for each in (quotients, b.Sub(x, b.Mul(quotients, count)))
+    )
+    mean, rest = b.Add(whole, b.Div(rest, count)), b.Mod(rest, count, fmod=1)
+    return b.Where(b.Less(b.Mul(b.Sign(mean), rest), 0), b.Sub(mean, b.Sign(mean)), mean)  # Towards zero.
 
 
 @on_layers("ReduceMean")

@@ -16,6 +16,7 @@ from nnport.runtimes.workers import NoResults, Results
 _MOST_ELEMENTS = 2**24  # Of the inputs whose sizes are ours to choose.
 _MOST_SETTINGS = 12
 _SIZES = [(1, 32), (1, 4), (1, 64), (1, 224), (1, 256), (1, 512), (200, 200), (256, 256)]
+_ODD_SIZES = [(8, 32), (5, 5), (1, 9)]  # For a model that was exported for some sizes only.
 _WAVEFORM, _LONG = 16_000, 10_000
 _USUAL_STYLES = [Style("signed"), Style("patches")]
 _FURTHER_STYLES = [
@@ -129,7 +130,7 @@ class Search:
     def _ladder(self) -> Iterator[Recipe]:
         """Small sizes first. Then come those of the first weights, for a width left open, and a waveform's."""
         widths = dict.fromkeys(size for tensor in self._maker.inputs.values() for size in demands.widths(tensor))
-        rare = [(batch, size) for size in widths for batch in (1, 256)] + [(1, _WAVEFORM)]
+        rare = [(batch, size) for size in widths for batch in (1, 256)] + [(1, _WAVEFORM), *_ODD_SIZES]
         recipes = [Recipe(*sizes, spanning=each) for sizes in _SIZES + rare for each in self._spannings()]
         recipes.insert(2 * len(self._spannings()), Recipe(1, 1, Style("ones")))
         if self._is_quantized:
