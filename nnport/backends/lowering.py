@@ -67,6 +67,14 @@ def work_around(graph: UGraph, destination: Destination, stage: str) -> None:
                 break
 
 
+class MappingBuilder(Builder):
+    """Builds what replaces the operation `op`."""
+
+    def __init__(self, op: OperationInfo) -> None:
+        super().__init__(op.graph, op.origin or (op.label,))
+        self.op = op
+
+
 class Lowering:
     """Replaces each operation by a plugin's mapping, by the target's own, or by its expansion, until all can stay.
 

@@ -8,20 +8,17 @@ can take one of those into its own layer. Where it returns None or raises `Unsup
 from collections.abc import Sequence
 from typing import Any
 
+from nnport.backends.lowering import MappingBuilder
 from nnport.backends.openvino.tables import MAPPINGS
 from nnport.errors import Unsupported
 from nnport.formats import openvino_ir
-from nnport.ir import Builder, Operand, OperationInfo, TensorInfo, TensorType, dtypes
+from nnport.ir import Builder, Operand, TensorInfo, TensorType, dtypes
 
 maps = MAPPINGS.register
 
 
-class LayerBuilder(Builder):
-    """Builds what replaces the operation `op`. A layer is an opaque operation of the same graph."""
-
-    def __init__(self, op: OperationInfo) -> None:
-        super().__init__(op.graph, op.origin or (op.label,))
-        self.op = op
+class LayerBuilder(MappingBuilder):
+    """A layer is an opaque operation of the same graph."""
 
     def layer(self, kind: str, *inputs: Operand, like: TensorType | None = None, **attrs: Any) -> TensorInfo:
         """A layer's one result. Its type is that of the operation's own, unless `like` gives another."""

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from nnport.backends.lowering import MappingBuilder
 from nnport.backends.tflite.kernels import data_positions, kernel_of
 from nnport.backends.tflite.tables import EARLY_MAPPINGS, MAPPINGS
 from nnport.errors import Unsupported
@@ -33,13 +34,7 @@ _WIDER = {
 }
 
 
-class BuiltinBuilder(Builder):
-    """Builds what replaces the operation `op`."""
-
-    def __init__(self, op: OperationInfo) -> None:
-        super().__init__(op.graph, op.origin or (op.label,))
-        self.op = op
-
+class BuiltinBuilder(MappingBuilder):
     def builtin(self, op_type: str, *inputs: Operand, like: TensorType | None = None, **options: Any) -> TensorInfo:
         """An operator's one result. Its type is that of the operation's own, unless `like` gives another."""
         return self.builtins(op_type, inputs, [like or self.op.output.type], **options)[0]

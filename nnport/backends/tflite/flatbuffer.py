@@ -14,6 +14,7 @@ from typing import Any
 import flatbuffers
 import numpy as np
 
+from nnport.backends import strings
 from nnport.backends.names import TensorNames
 from nnport.backends.tflite.builtins import RESOURCE, qparams_at
 from nnport.backends.tflite.versions import version_of
@@ -109,7 +110,8 @@ class _Model:
         """Its index. The first buffer is the empty one."""
         if constant is None or not constant.size:
             return 0
-        stored = _packed_strings(constant) if constant.dtype == dtypes.STRING else constant.contents
+        is_text = constant.dtype == dtypes.STRING
+        stored = strings.packed(constant, counts_the_head=True) if is_text else constant.contents
         return self._buffers.setdefault(stored, len(self._buffers) + 1)
 
     def _buffer_table(self, constant: Constant) -> int:
@@ -255,11 +257,3 @@ def _utf8(text: str) -> bytes:
 
 def _aligned(offset: int, alignment: int) -> int:
     return offset + -offset % alignment
-
-
-def _packed_strings(constant: Constant) -> Constant:
-    """Their count, where each begins and the last ends, and then their text."""
-    strings = [_utf8(each) if isinstance(each, str) else each for each in constant.array().flat]
-    bounds = itertools.accumulate(map(len, strings), initial=4 * (len(strings) + 2))
-    packed = struct.pack(f"<{len(strings) + 2}i", len(strings), *bounds) + b"".join(strings)
-    return Constant.of(np.frombuffer(packed, np.uint8))

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Iterator
 
 from nnport.ir import OperationInfo, TensorInfo, UGraph, dtypes
 from nnport.ir.analysis.quantization import as_stored, nearest_qparams
-from nnport.ir.analysis.traversal import upstream, uses_through
+from nnport.ir.analysis.traversal import inputs_behind, upstream, uses_through
 from nnport.ir.ops import families
 from nnport.ir.search import reachable
 
@@ -28,19 +28,7 @@ def depends_on_inputs(tensor: TensorInfo) -> bool:
     """On their values, and not only on shapes. A count of detections is the size of what the other outputs hold."""
     if (detector := tensor.made_by("DetectionPostProcess")) and tensor is detector.outputs[-1]:
         return False
-    fed: dict[TensorInfo, list[TensorInfo | None]] = {}  # What each input of a loop's body is given.
-
-    def sources(each: TensorInfo) -> Iterable[TensorInfo]:
-        if (loop := each.made_by("Loop")) is None:
-            step = each.producer
-            return filter(None, fed.get(each, ())) if step is None else [] if step.kind in _MEASURING else step.reads()
-        body, index = loop.attrs["body"], loop.outputs.index(each)
-        given = zip(body.inputs[1:], [loop.optional_input(1), *loop.inputs[2:]], body.outputs)
-        fed.update({body.inputs[0]: []} | {parameter: values for parameter, *values in given})
-        deciding = [*loop.inputs[:2], body.outputs[0]]
-        return filter(None, [*deciding, loop.optional_input(2 + index), body.outputs[1 + index]])
-
-    return any(x.producer is None and x.constant is None and x not in fed for x in reachable([tensor], sources))
+    return bool(inputs_behind(tensor, stops=_MEASURING))
 
 
 class Coverage:

@@ -33,6 +33,14 @@ def source_runtime(source: Any, options: Options) -> type[Runtime] | None:
     return None if isinstance(source, UGraph) else SOURCE_RUNTIMES.get(reading.parser_for(source, options).name)
 
 
+def _frozen_values(parsed: UGraph, options: Options) -> Feed:
+    """What the source's runtime is fed for the inputs that --freeze has made constants."""
+    constants = parsed.constants()
+    names = Names({tensor.name: tensor for tensor in constants} | parsed.tensors(), "tensor", constants)
+    frozen = (names.get(name) for name, *_ in cutting.frozen_items(names, options))
+    return {tensor.name: np.array(tensor.value) for tensor in frozen if tensor and tensor.constant}
+
+
 class Reference:
     def __init__(self, source: Any, options: Options, target: Target | None, workers: Workers, folder: Path) -> None:
         self.options, self.workers = options, workers
@@ -40,10 +48,7 @@ class Reference:
         self.operators = {t.name: op.label for op in parsed.operations for t in op.outputs if t.name}
         self.straight = {each.label for each in parsed.walk() if not each.subgraphs}  # No control flow in the source.
         self.flex_operator = next((op.op_type for op in parsed.walk() if op.op_type.startswith("Flex")), None)
-        constants = parsed.constants()
-        names = Names({tensor.name: tensor for tensor in constants} | parsed.tensors(), "tensor", constants)
-        frozen = (names.get(name) for name, *_ in cutting.frozen_items(names, options))
-        self.frozen = {tensor.name: np.array(tensor.value) for tensor in frozen if tensor and tensor.constant}
+        self.frozen = _frozen_values(parsed, options)
         self.fills = list(map(filling.Fill.of, parsed.find(filling.FROZEN)))
         try:
             self.graph, self.is_legalized = reading.legalize(parsed.copy()), True

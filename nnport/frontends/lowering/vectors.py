@@ -1,6 +1,7 @@
 """The short integer tensors that hold shapes, indices and paddings, whose entries are often only partly known."""
 
 import math
+from collections.abc import Sequence
 from typing import TypeAlias
 
 from nnport.ir import Builder, TensorInfo, dtypes, shapes
@@ -43,3 +44,7 @@ def filled(b: Builder, shape: TensorInfo, value: TensorInfo) -> TensorInfo:
     if value.constant is not None and value.dtype != dtypes.STRING and value.dtype.kind != "c":
         return b.full(shape, value.value.item(), value.dtype)
     return b.Expand(scalar(b, value), shape)
+
+
+def split_into(b: Builder, x: TensorInfo, axis: int, sizes: Sequence[Entry]) -> list[TensorInfo]:
+    return b.apply("Split", [x, b.vector(*sizes)], {"axis": axis}, len(sizes)) if len(sizes) > 1 else [x]

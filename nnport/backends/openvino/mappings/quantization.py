@@ -12,16 +12,15 @@ from nnport.backends.openvino.layers import LayerBuilder, convert, maps
 from nnport.ir import Array, Constant, DType, OperationInfo, TensorInfo, dtypes
 from nnport.ir.analysis.operands import is_single
 from nnport.ir.analysis.quantization import as_stored
+from nnport.ir.ops.expansions.quantization import spread
 from nnport.ir.ops.registry import expand
-from nnport.ir.ops.steps import converted, count_to, part, plus, scalar
+from nnport.ir.ops.steps import converted, part, plus
 
 
 def _spread(b: LayerBuilder, parameter: TensorInfo, x: TensorInfo, axis: int, block_size: int) -> TensorInfo:
-    """A scale or a zero point in a shape that broadcasts against the data."""
-    if is_single(parameter):
-        return scalar(b, parameter)
-    if block_size:
-        return b.Gather(parameter, b.Div(count_to(b, b.dim(x, axis)), block_size), axis=axis)
+    """A scale or a zero point in a shape that broadcasts against the data. One for each channel has the data's rank."""
+    if is_single(parameter) or block_size:
+        return spread(b, parameter, x, axis, block_size)
     return b.Reshape(parameter, [-1 if each == axis else 1 for each in range(x.rank)])
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from nnport.errors import Unsupported
-from nnport.frontends.lowering.vectors import Entry
+from nnport.frontends.lowering.vectors import Entry, split_into
 from nnport.frontends.pytorch.operands import Number, axis_of, lowers, on_vectors, typed
 from nnport.frontends.pytorch.operators.shaping import flatten
 from nnport.ir import Builder, TensorInfo, dtypes
@@ -87,7 +87,7 @@ def roll(b: Builder, x: TensorInfo, shifts: Sequence[Entry], dims: Sequence[int]
 
 @lowers("split_with_sizes", "split_with_sizes_copy", "unsafe_split_with_sizes", "split.sizes")
 def split_with_sizes(b: Builder, x: TensorInfo, sizes: Sequence[Entry], dim: int = 0) -> list[TensorInfo]:
-    return b.apply("Split", [x, b.vector(*sizes)], {"axis": dim}, len(sizes)) if len(sizes) > 1 else [x]
+    return split_into(b, x, dim, sizes)
 
 
 @lowers("split", "split_copy", "unsafe_split")

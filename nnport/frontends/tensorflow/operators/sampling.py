@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from nnport.frontends.lowering.randomness import drawn
 from nnport.frontends.registry import lowerings
 from nnport.ir import Builder, DType, TensorInfo, dtypes
 from nnport.ir.calling import keywords_for
@@ -12,20 +13,14 @@ lowers = lowerings("tensorflow").register
 _REDRAWS = 6  # A draw falls outside two deviations once in 22 times, so all of these do once in 2.5 billion.
 
 
-def _drawn(b: Builder, op_type: str, shape: TensorInfo, dtype: DType) -> TensorInfo:
-    if shape.constant is not None and shape.ints:
-        return b.apply(op_type, [], {"shape": shape.ints, "dtype": dtype})[0]
-    return b.apply(f"{op_type}Like", [b.full(b.vector(shape), 0, dtype)])[0]
-
-
 @lowers("RandomUniform")
 def random_uniform(b: Builder, shape: TensorInfo, *, dtype: DType) -> TensorInfo:
-    return _drawn(b, "RandomUniform", shape, dtype)
+    return drawn(b, "RandomUniform", shape, dtype)
 
 
 @lowers("RandomStandardNormal")
 def random_normal(b: Builder, shape: TensorInfo, *, dtype: DType) -> TensorInfo:
-    return _drawn(b, "RandomNormal", shape, dtype)
+    return drawn(b, "RandomNormal", shape, dtype)
 
 
 @lowers("TruncatedNormal")

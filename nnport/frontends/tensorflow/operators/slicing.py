@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from nnport.errors import InvalidOperation
-from nnport.frontends.lowering.vectors import Entry, entries
+from nnport.frontends.lowering.vectors import Entry, entries, split_into
 from nnport.frontends.registry import lowerings
 from nnport.ir import Builder, TensorInfo, dtypes, shapes
 from nnport.ir.ops.steps import END, START, reversed_along, scalar
@@ -149,17 +149,13 @@ def pack(b: Builder, *parts: TensorInfo, axis: int = 0) -> TensorInfo:
 def unpack(b: Builder, x: TensorInfo, *, num: int, axis: int = 0) -> list[TensorInfo]:
     if x.constant is not None or x.shape == (num,):
         return [b.Gather(x, index, axis=axis) for index in range(num)]
-    return [b.Squeeze(part, [axis]) for part in _split(b, x, axis, [1] * num)]
-
-
-def _split(b: Builder, x: TensorInfo, axis: int, sizes: Sequence[Entry]) -> list[TensorInfo]:
-    return b.apply("Split", [x, b.vector(*sizes)], {"axis": axis}, len(sizes)) if len(sizes) > 1 else [x]
+    return [b.Squeeze(part, [axis]) for part in split_into(b, x, axis, [1] * num)]
 
 
 @lowers("Split")
 def split(b: Builder, axis: TensorInfo, x: TensorInfo, *, num_split: int) -> list[TensorInfo]:
     if (size := b.dim(x, axis.ints[0])).constant is not None:
-        return _split(b, x, axis.ints[0], [size.ints[0] // num_split] * num_split)
+        return split_into(b, x, axis.ints[0], [size.ints[0] // num_split] * num_split)
     return b.apply("Split", [x], {"axis": axis.ints[0], "num_outputs": num_split}, num_split)
 
 
@@ -168,7 +164,7 @@ def split_v(b: Builder, x: TensorInfo, sizes: TensorInfo, axis: TensorInfo, *, n
     sizes = b.vector(sizes)
     rest = b.Sub(b.dim(x, axis.ints[0]), b.Add(b.ReduceSum(sizes), 1))
     if sizes.constant is not None:
-        return _split(b, x, axis.ints[0], [rest if size == -1 else size for size in sizes.ints])
+        return split_into(b, x, axis.ints[0], [rest if size == -1 else size for size in sizes.ints])
     return b.apply("Split", [x, b.Where(b.Less(sizes, 0), rest, sizes)], {"axis": axis.ints[0]}, num_split)
 
 

@@ -41,7 +41,7 @@ def centred(b: Builder, x: TensorInfo, zero: TensorInfo | None, axis: int) -> Te
     return b.Sub(wide, b.cast(along(b, zero, axis, x) if zero.rank == 1 else zero, dtypes.INT32))
 
 
-def _spread(b: Builder, parameter: TensorInfo, x: TensorInfo, axis: int, block_size: int) -> TensorInfo:
+def spread(b: Builder, parameter: TensorInfo, x: TensorInfo, axis: int, block_size: int) -> TensorInfo:
     """A scale or zero point, shaped to broadcast against `x`."""
     if is_single(parameter):
         return scalar(b, parameter)
@@ -70,8 +70,8 @@ def dequantize(
 ) -> TensorInfo:
     y = _as_float(b, x)
     if zero is not None:
-        y = b.Sub(y, _spread(b, _as_float(b, zero), x, axis, block_size))
-    y = b.Mul(y, _spread(b, _as_float(b, scale), x, axis, block_size))
+        y = b.Sub(y, spread(b, _as_float(b, zero), x, axis, block_size))
+    y = b.Mul(y, spread(b, _as_float(b, scale), x, axis, block_size))
     return b.cast(y, scale.dtype if output_dtype is None else output_dtype)
 
 
@@ -92,8 +92,8 @@ def quantize(
     divided_in = type_codes.dtype_of(precision) if precision else scale.dtype
     if divided_in.itemsize < 2 or not dtypes.is_float(divided_in):
         divided_in = dtypes.FLOAT32
-    y = b.Div(b.cast(x, divided_in), _spread(b, b.cast(scale, divided_in), x, axis, block_size))
-    offset = zero and _spread(b, _as_float(b, zero), x, axis, block_size)
+    y = b.Div(b.cast(x, divided_in), spread(b, b.cast(scale, divided_in), x, axis, block_size))
+    offset = zero and spread(b, _as_float(b, zero), x, axis, block_size)
     y = b.cast(y, dtypes.FLOAT32)
     if not dtypes.is_integer(dtype):
         return b.Cast(plus(b, y, offset), to=dtype, saturate=saturate)
