@@ -33,6 +33,10 @@ class UsageError(NnportError):
     """The options are malformed or contradict each other."""
 
 
+class BadData(NnportError):
+    """Samples for calibrating or verifying do not suit the model."""
+
+
 class Unsupported(NnportError):
     """One operation cannot be expressed exactly. Whoever catches this adds which operation it was."""
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from nnport.backends.target import Target
-from nnport.errors import NnportError, UsageError
+from nnport.errors import BadData, NnportError, UsageError
 from nnport.ir import UGraph
 from nnport.ir.graph import CORE
 from nnport.ir.rewriting import Rule, apply_rules
@@ -91,7 +91,7 @@ def _sweep(step: Simplification, graph: UGraph) -> Counter[str]:
 def _guarded(name: str, work: Any, graph: UGraph) -> Any:
     try:
         return work(graph)
-    except UsageError:
+    except (BadData, UsageError):
         raise
     except Exception as failure:
         reason, *advice = failure.args if isinstance(failure, NnportError) else [failure]

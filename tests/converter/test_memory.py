@@ -36,4 +36,4 @@ def test_memory_does_not_grow_with_the_weights(tmp_path):
     most = peak_bytes(EXAMPLE, tmp_path / "small.onnx") + LAYERS * weights.nbytes / 3
     for source, output in itertools.pairwise(files):
         assert peak_bytes(source, output) < most, output.name
-        assert source.stat().st_size > LAYERS * weights.nbytes
+    assert files[-1].stat().st_size > LAYERS * weights.nbytes

@@ -15,7 +15,7 @@ examples:
   nnport inspect frozen.pb --ops
 
 exit status: 0 done, 1 cannot be done, 2 wrong usage, 3 verification failed, 4 not proved"""
-_SOURCE = "a .pt2, Hugging Face folder, .pb, .pbtxt, SavedModel, .keras, .h5, .tflite, .onnx, .pkl or .txt"
+_SOURCE = "a .pt2, Hugging Face folder, .pb, .pbtxt, SavedModel, .keras, .h5, .tflite, .onnx, .xml, .pkl or .txt"
 
 
 def parser(argv: Sequence[str] | None) -> argparse.ArgumentParser:
@@ -35,15 +35,16 @@ def parser(argv: Sequence[str] | None) -> argparse.ArgumentParser:
     top.add_argument("--version", action="version", version=f"nnport {__version__}")
     commands = top.add_subparsers(dest="command", required=True, title="commands", metavar="COMMAND")
 
-    def command(name: str, summary: str) -> argparse.ArgumentParser:
-        return commands.add_parser(name, help=summary, description=summary.capitalize() + ".", allow_abbrev=False)
+    def command(name: str, operands: str, summary: str) -> argparse.ArgumentParser:
+        usage, description = f"nnport {name} {operands} [options]", summary.capitalize() + "."
+        return commands.add_parser(name, help=summary, usage=usage, description=description, allow_abbrev=False)
 
-    convert = command("convert", "convert a model")
-    legalize = command("legalize", "parse and legalize a model, with no transforms")
-    inspect = command("inspect", "show a model's inputs, outputs, operators and sizes, and what is unsupported")
-    verify = command("verify", "run a model and its conversion, each in its own runtime, and compare them")
-    listing = command("list", "list the frontends, backends, transforms, workarounds or operators")
-    mo = command("mo", "convert with Model Optimizer's own flags")
+    convert = command("convert", "SOURCE -o FILE", "convert a model")
+    legalize = command("legalize", "SOURCE -o FILE", "parse and legalize a model, with no transforms")
+    inspect = command("inspect", "SOURCE", "show a model's inputs, outputs, operators, sizes and what is unsupported")
+    verify = command("verify", "SOURCE CONVERTED", "compare a model and its conversion, each in its own runtime")
+    listing = command("list", "WHAT", "list the frontends, backends, transforms, workarounds or operators")
+    mo = command("mo", "--input_model FILE", "convert with Model Optimizer's own flags")
 
     for each in (convert, legalize, inspect, verify):
         each.add_argument("source", help=_SOURCE)

@@ -32,8 +32,13 @@ def _runtime_of(converted: Path) -> type[Runtime] | None:
 
 
 def require_runtimes(source: Any, converted: Path, options: Options) -> None:
-    for runtime in (source_runtime(source, options), _runtime_of(converted)):
-        (runtime or REFERENCE_RUNTIME).require()
+    """One error names all that pip has to install."""
+    runtimes = {each or REFERENCE_RUNTIME: None for each in (source_runtime(source, options), _runtime_of(converted))}
+    if len(missing := [each for each in runtimes if each.package != Runtime.package and not each.is_installed()]) > 1:
+        titles, packages = " and ".join(each.title for each in missing), " ".join(each.package for each in missing)
+        raise NnportError(f"Verifying needs {titles}. Install them with: pip install {packages}")
+    for runtime in runtimes:
+        runtime.require()
 
 
 def metadata_of(converted: Path) -> dict[str, str]:

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import signal
 from pathlib import Path
 
@@ -146,6 +147,8 @@ def test_a_missing_runtime_gives_the_install_command(cli, monkeypatch):
     run = cli("convert", EXAMPLE, "-o", "m.onnx", "--verify")
     assert (run.status, list(Path().iterdir())) == (1, [])
     assert "pip install tensorflow" in run.err
+    monkeypatch.setattr(OpenVino, "module", "not_installed")
+    assert re.search("pip install tensorflow.* openvino", cli("convert", EXAMPLE, "-o", "m.xml", "--verify").err)
 
 
 def test_a_runtime_that_crashes_is_reported(cli, shared_workers):

@@ -6,7 +6,7 @@ import numpy as np
 
 from nnport.converter.conversion.editing import layouts
 from nnport.converter.conversion.editing.plan import PortEdit
-from nnport.errors import NnportError
+from nnport.errors import BadData
 from nnport.ir import Array, dtypes
 from nnport.ir.analysis.traversal import uses_through
 from nnport.ir.ops import families
@@ -28,7 +28,7 @@ def load(path: Path) -> Array:
         if picture.mode.startswith("I;16") or (picture.mode, opened.format) == ("I", "PPM"):
             return np.asarray(picture, np.float32) / np.float32(65535 / WHITE)
         if picture.mode in ("I", "F"):
-            raise NnportError(f"{path} has 32 bits a pixel, so its range is unclear. Give arrays instead.")
+            raise BadData(f"{path} has 32 bits a pixel, so its range is unclear. Give arrays instead.")
         return np.asarray(picture.convert("RGBA"))
 
 
@@ -41,7 +41,7 @@ def fitted(pixels: Array, port: PortEdit, path: Path) -> Array:
     axes = (layouts.channel_axis(tensor, port.layout, count) for count in (3, 1, 4))
     axis = next((each for each in axes if each is not None), None)
     if len(dims) not in (3, 4) or axis not in (len(dims) - 3, len(dims) - 1) or dims[axis] not in (1, 3, 4):
-        raise NnportError(f"{path} is an image, but {tensor.label} is {tensor.type}. Give arrays instead.")
+        raise BadData(f"{path} is an image, but {tensor.label} is {tensor.type}. Give arrays instead.")
     channels_first, channels, picture = axis == len(dims) - 3, tensor.size(axis), Image.fromarray(pixels)
     height, width = dims[-2:] if channels_first else dims[-3:-1]
     if picture.mode != "F":

@@ -12,7 +12,7 @@ import numpy as np
 from nnport.converter.conversion.data import images
 from nnport.converter.conversion.editing.plan import PortEdit
 from nnport.converter.conversion.generation.decoders import Decoder
-from nnport.errors import NnportError
+from nnport.errors import BadData, NnportError
 from nnport.ir import Array, TensorInfo, dtypes, shapes
 from nnport.runtimes.runtime import Feed
 
@@ -70,7 +70,7 @@ class Samples:
         elif isinstance(data, Mapping) or hasattr(data, "__array__") or not isinstance(data, Iterable):
             yield "The data", data
         elif (first := next(iter(data), None)) is None:
-            raise NnportError("The data holds no samples.")
+            raise BadData("The data holds no samples.")
         elif isinstance(first, Number):
             yield "The data", list(data)
         else:
@@ -78,7 +78,7 @@ class Samples:
 
     def _files(self, path: Path) -> Iterator[tuple[str, Any]]:
         if not path.exists():
-            raise NnportError(f"The data {path} does not exist.")
+            raise BadData(f"The data {path} does not exist.")
         for file in _walk(path, set()) if path.is_dir() else [path]:
             is_hidden = any(part.startswith(".") for part in file.relative_to(path).parts)
             if is_hidden or (loaded := self._load(file)) is None:
@@ -88,7 +88,7 @@ class Samples:
                 yield str(file), loaded
         if not self.used_files:
             what = f"The folder {path} holds no" if path.is_dir() else f"{path} is no"
-            raise NnportError(f"{what} .npy or .npz file and no image. The model takes {self._expected}.")
+            raise BadData(f"{what} .npy or .npz file and no image. The model takes {self._expected}.")
 
     @property
     def _expected(self) -> str:
@@ -105,7 +105,7 @@ class Samples:
                 return dict(loaded)
         except (EOFError, OSError, ValueError, zipfile.BadZipFile) as failure:
             reason = "it holds no plain numpy array" if "pickle" in str(failure) else failure
-            raise NnportError(f"Cannot read {path}: {reason}. The model takes {self._expected}.") from None
+            raise BadData(f"Cannot read {path}: {reason}. The model takes {self._expected}.") from None
 
     def _picture(self, path: Path) -> Array | None:
         try:
@@ -124,7 +124,7 @@ class Samples:
             black, white = self._pixel_range
             return black + pixels.astype(np.float32) * ((white - black) / images.WHITE)
         if self._needs_range and not images.takes_raw_values(port):
-            raise NnportError(
+            raise BadData(
                 f"{subject}, from 0 to 255, and the model does not say in what range {port.name!r} takes its floats.",
                 "Give black and white, as in --pixel-range 0,1 or --pixel-range 0,255. "
                 "Or build the scaling into the model with --mean-values and --scale-values.",
@@ -140,7 +140,7 @@ class Samples:
         stacks = {tensor: _stacked(array, tensor, where) for tensor, array in arrays.items()}
         counts = {len(stack) for stack in stacks.values()}
         if len(counts - {1}) > 1:
-            raise NnportError(f"{where} holds different numbers of samples for the inputs: {sorted(counts)}.")
+            raise BadData(f"{where} holds different numbers of samples for the inputs: {sorted(counts)}.")
         is_single = any(not _fits(stack.shape[1:], tensor.shape) for tensor, stack in stacks.items())
         for index in range(max(counts)):
             yield {t.name: self._value(stack, index, t, where) for t, stack in stacks.items()}, is_single
@@ -153,7 +153,7 @@ class Samples:
             if sample.dtype == np.uint8 and (is_unclear or self._pixel_range):
                 sample = self._in_range(sample, port, f"{where} holds uint8")
             elif is_unclear and not images.takes_raw_values(port):
-                raise NnportError(
+                raise BadData(
                     f"{where} holds {sample.dtype}, and the model does not say in what range {tensor.label} takes its "
                     "floats. Give floats in that range."
                 )
@@ -162,7 +162,7 @@ class Samples:
     def _only_input(self, where: str) -> TensorInfo:
         if len(self._inputs) != 1:
             names = ", ".join(tensor.label for tensor in self._inputs)
-            raise NnportError(f"{where} feeds one input, but the model takes {names}. Give an .npz with these names.")
+            raise BadData(f"{where} feeds one input, but the model takes {names}. Give an .npz with these names.")
         return self._inputs[0]
 
     def _by_input(self, loaded: Any, where: str) -> dict[TensorInfo, Array]:
@@ -178,7 +178,7 @@ class Samples:
                 found[tensor] = _array(given[names[0]], where)
         for tensor in self._inputs:
             if tensor not in found:
-                raise NnportError(f"{where} has no array for {tensor.label}, {tensor.type}. It has {list(loaded)}.")
+                raise BadData(f"{where} has no array for {tensor.label}, {tensor.type}. It has {list(loaded)}.")
         return found
 
 
@@ -196,7 +196,7 @@ def _array(value: Any, where: str) -> Array:
     try:
         return np.asarray(value)
     except (TypeError, ValueError):
-        raise NnportError(f"{where} is neither an array nor a dict of arrays by the inputs' names.") from None
+        raise BadData(f"{where} is neither an array nor a dict of arrays by the inputs' names.") from None
 
 
 def _fits(sizes: Sequence[int], shape: shapes.Shape | None) -> bool:
@@ -218,7 +218,7 @@ def _stacked(array: Array, tensor: TensorInfo, where: str) -> Array:
         return array[np.newaxis, np.newaxis]
     wanted = shapes.describe(shape and ("samples", *shape[1:]))
     problem = "has the shape" if is_filled else "is empty, with the shape"
-    raise NnportError(f"{where} {problem} {list(array.shape)}, but {tensor.label} needs {wanted}.")
+    raise BadData(f"{where} {problem} {list(array.shape)}, but {tensor.label} needs {wanted}.")
 
 
 def _typed(sample: Array, tensor: TensorInfo, where: str) -> Array:
@@ -226,13 +226,13 @@ def _typed(sample: Array, tensor: TensorInfo, where: str) -> Array:
         return sample.astype(object)
     needs = f"{tensor.label} needs {tensor.type}"
     if sample.dtype.kind not in "biuf":
-        raise NnportError(f"{where} holds {sample.dtype}, but {needs}.")
+        raise BadData(f"{where} holds {sample.dtype}, but {needs}.")
     with np.errstate(all="ignore"):
         typed = sample.astype(tensor.dtype)
     if not (np.isfinite(sample).all() and np.isfinite(typed).all()):
-        raise NnportError(f"{where} holds NaN or infinite values; {needs}.")
+        raise BadData(f"{where} holds NaN or infinite values; {needs}.")
     if not dtypes.is_float(tensor.dtype) and not np.array_equal(typed, sample):
-        raise NnportError(f"{where} holds values from {sample.min():g} to {sample.max():g} that do not fit: {needs}.")
+        raise BadData(f"{where} holds values from {sample.min():g} to {sample.max():g} that do not fit: {needs}.")
     return typed
 
 
