@@ -3,6 +3,7 @@
 import functools
 import importlib
 import importlib.util
+import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -25,7 +26,8 @@ def load_installed() -> None:
 def _may_declare_one(place: Path) -> bool:
     """Most installations have no plugin, and importlib.metadata takes a tenth of a small conversion to say so."""
     declarations = place.glob("*-info/entry_points.txt")
-    return place.is_file() or any(ENTRY_POINTS.encode() in each.read_bytes() for each in declarations)
+    readable = (each for each in declarations if os.access(each, os.R_OK))
+    return place.is_file() or any(ENTRY_POINTS.encode() in each.read_bytes() for each in readable)
 
 
 def load(plugin: str) -> None:

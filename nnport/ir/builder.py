@@ -258,7 +258,10 @@ class Builder:
 def rebuilt(graph: UGraph, type_of: Callable[[TensorInfo], TensorType] = lambda tensor: tensor.type) -> UGraph:
     """A core graph built anew, so that every type follows from those of its inputs."""
     b = Builder(graph.empty_like())
-    results = b.inline(graph, [b.input(tensor.name, *type_of(tensor)) for tensor in graph.inputs])
+    try:
+        results = b.inline(graph, [b.input(tensor.name, *type_of(tensor)) for tensor in graph.inputs])
+    except InvalidOperation as failure:
+        raise InvalidOperation(": ".join([*b.origin[:1], str(failure)])) from None
     return described_like(graph, b.finish(*results, names=[tensor.name for tensor in graph.outputs]))
 
 

@@ -40,20 +40,17 @@ class Rule:
 
     def apply(self, root: OperationInfo, target: object = None) -> list[OperationInfo] | None:
         """Rewrite at an operation. If the rule fired, return the operations that deserve another look."""
-        matches: Iterable[Bindings] = self.pattern.match(root.outputs[0], {}) if self.pattern else [{root: None}]
+        matches: Iterable[Bindings] = self.pattern.match(root.output, {}) if self.pattern else [{root: None}]
         for bound in matches:
-            if not self.shared and len(bound) > 2 and _escapes(root, bound):
+            if not self.shared and _escapes(root, bound):
                 continue
-            b, keywords = Builder(root.graph, root.origin), {}
-            for name in self._wanted:
-                if name == "root" or name in bound or name == "target":
-                    keywords[name] = root if name == "root" else bound.get(name, target)
+            b, given = Builder(root.graph, root.origin), {"target": target, **bound, "root": root}
             try:
-                results = self.function(b, **keywords)
+                results = self.function(b, **{name: given[name] for name in self._wanted if name in given})
             except NotKnown:
                 results = None
             affected = None if results is None else replace(root, results, b.created)
-            for operation in b.created[::-1]:
+            for operation in reversed(b.created):
                 root.graph.erase(operation)
             if affected is not None:
                 _succeed(root, _matched(bound), b.created)
@@ -91,7 +88,7 @@ def joined_origins(operations: Iterable[OperationInfo]) -> tuple[str, ...]:
 
 
 def _escapes(root: OperationInfo, bound: Bindings) -> bool:
-    if len(matched := _matched(bound)) == 1:
+    if len(bound) <= 2 or len(matched := _matched(bound)) == 1:  # The root alone is there as itself and by its name.
         return False
     inner = (tensor for operation in matched if operation is not root for tensor in operation.outputs)
     return any(user not in matched for tensor in inner for user, _ in tensor.uses)

@@ -26,24 +26,25 @@ def run_process() -> NoReturn:
     if not sys.warnoptions:  # Those of Python and its libraries are not meant for a command's user.
         warnings.simplefilter("ignore")
     finished: list[int] = []
-    atexit.register(lambda: finished and _leave(*finished))  # As the first to be registered, it is the last to run.
-    finished.append(main(prepare=_keep_lean))
+
+    def keep_lean(given: dict[str, Any]) -> None:
+        """Unless a model or a plugin is to run, these only take time: the garbage collector, the spinning threads of
+        numpy's BLAS, and freeing each object at the end."""
+        if given["command"] != "verify" and not given.keys() & {"verify", "quantize", "transforms", "plugin"}:
+            gc.disable()
+            os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # With fewer threads, products would round otherwise.
+            atexit.register(lambda: finished and _leave(*finished))  # It runs after those that are registered later.
+
+    finished.append(main(prepare=keep_lean))
+    gc.freeze()
     sys.exit(*finished)
 
 
 def _leave(status: int) -> NoReturn:
-    """Python would go on to free each object and module, which takes a twentieth of a conversion."""
     for stream in filter(None, (sys.stdout, sys.stderr)):
         with contextlib.suppress(OSError, ValueError):
             stream.flush()
     os._exit(status)
-
-
-def _keep_lean(given: dict[str, Any]) -> None:
-    """Unless a model is to run, a search for garbage and the spinning threads of numpy's BLAS only take time."""
-    if given["command"] != "verify" and not given.keys() & {"verify", "quantize", "transforms"}:
-        gc.disable()
-        os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # With fewer threads, products would round otherwise.
 
 
 def main(argv: Sequence[str] | None = None, prepare: Callable[[dict[str, Any]], None] = lambda given: None) -> int:

@@ -37,7 +37,7 @@ def guarded(b: Builder, y: TensorInfo, limits: Limits, inputs: Mapping[str, Tens
     if not truths:
         return y
     reason = f"The model was exported for {limits.explained(list(truths))}"
-    log.warning("%s. At other sizes, the result fails to run.", reason)
+    log.warning("%s. The result takes no other sizes.", reason)
     return _failing_unless(b, y, functools.reduce(b.And, truths.values()), reason)
 
 
@@ -90,6 +90,7 @@ def _is_bound_by_a_table(graph: UGraph, condition: str, sizes: Mapping[str, Tens
 
 def _failing_unless(b: Builder, y: TensorInfo, truth: TensorInfo, reason: str) -> TensorInfo:
     """A result that no runtime computes unless that holds. None has assertions, but all refuse a wrong broadcast."""
+    b.origin = (reason,)
     two_or_three = b.Where(truth, 2, 3)
     zeros = b.Mul(b.cast(b.Range(0, two_or_three, 1), dtypes.FLOAT32), [0.0, 0.0])
     zeros.name = reason  # The runtime's error gives it.

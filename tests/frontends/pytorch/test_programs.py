@@ -165,6 +165,9 @@ def test_a_branch_that_the_export_took_by_size_is_not_taken_for_granted(tmp_path
     assert "% 2" in caplog.text
     with pytest.raises(nnport.NnportError, match="% 2"):
         nnport.convert(source, tmp_path / "m.onnx", inputs="xs_0[6]")
+    with pytest.raises(nnport.NnportError, match="% 2"):
+        nnport.convert(source, tmp_path / "m.onnx", batch=6)
+    assert nnport.convert(source, tmp_path / "m.onnx", batch=7).operators_after == {"Add": 1}
 
 
 def by_size(x):
