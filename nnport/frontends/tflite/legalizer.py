@@ -37,7 +37,7 @@ class TFLiteLegalization(Legalization):
             self._passing = passing(source, self.lowering)
         if hybrid := weights.hybrid_layers(source):
             source.metadata[DYNAMIC_RANGE] = hybrid
-        if any(dtypes.is_integer(op.output.dtype) for op in source.find("RESIZE_BILINEAR")):
+        if any(dtypes.is_integer(y.dtype) for op in source.find("RESIZE_BILINEAR") for y in op.outputs):
             source.metadata[INTEGER_RESIZES] = "true"
         self.variables = Variables(source)
         return super().run(source)
