@@ -48,8 +48,8 @@ def _truth_of(b: Builder, condition: str, sizes: Mapping[str, TensorInfo]) -> Te
         match node:
             case ast.Constant(int(number)) if abs(number) < 2**31:
                 return b.constant(number)
-            case ast.Constant(float(number)):
-                return b.constant(number)
+            case ast.Constant(int() | float() as number):
+                return b.constant(float(number))
             case ast.Name(name) if name in sizes:
                 return sizes[name]
             case ast.BinOp(left, ast.FloorDiv(), right):

@@ -130,7 +130,7 @@ def conditions_of(program: Mapping[str, Any], inputs: Mapping[str, Shape]) -> li
         return dim if dim.isalnum() else f"({dim})"
 
     by_path = {_words(path): shape for path, shape in inputs.items()}
-    conditions += [_SIZE_OF_INPUT.sub(size, guard) for guard in program.get("guards_code", ())]
+    conditions += [each for guard in program.get("guards_code", ()) for each in _parts(_SIZE_OF_INPUT.sub(size, guard))]
     symbols = {name for dims in inputs.values() for dim in dims for name in formulas.names_in(str(dim))}
     telling: dict[object, str] = {}  # Of those that fail for the same sizes, the shortest.
     for condition in sorted(conditions, key=len):
@@ -138,6 +138,14 @@ def conditions_of(program: Mapping[str, Any], inputs: Mapping[str, Shape]) -> li
         if names and not depends_on_data(condition) and (failures := _failures(condition, names)):
             telling.setdefault((*names, *failures), condition)
     return list(telling.values())
+
+
+def _parts(condition: str) -> list[str]:
+    """Those that `and` joins."""
+    match formulas.parse(condition):
+        case ast.BoolOp(ast.And(), parts):
+            return list(map(ast.unparse, parts))
+    return [condition]
 
 
 def _words(path: str) -> tuple[str, ...]:
