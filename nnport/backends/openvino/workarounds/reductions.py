@@ -62,7 +62,7 @@ def integer_mean_in_floats(b: Builder, op: OperationInfo) -> Replacement:
         for each in (quotients, b.Sub(x, b.Mul(quotients, count)))
     )
     mean, rest = b.Add(whole, b.Div(rest, count)), b.Mod(rest, count, fmod=1)
-    return b.Where(b.Less(b.Mul(b.Sign(mean), rest), 0), b.Sub(mean, b.Sign(mean)), mean)  # Towards zero.
+    return b.Sub(mean, b.Where(b.Less(b.Mul(b.Sign(mean), rest), 0), b.Sign(mean), 0))  # Towards zero.
 
 
 @on_layers("ReduceMean")
